@@ -24,6 +24,7 @@
 //! never promoted silently: [`Expr::cast`] fuses, and is free.
 
 mod array;
+mod compile;
 mod element;
 mod error;
 mod eval;
@@ -32,6 +33,8 @@ mod expr;
 mod fuse;
 mod io;
 mod layout;
+#[allow(dead_code)]
+mod routine;
 mod spares;
 mod storage;
 mod view;

@@ -1,4 +1,5 @@
-//! NumPy's results, from `tests/data/numpy_values.tsv`.
+//! NumPy's and SciPy's results, from the tables in `tests/data`.
+#![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::collections::HashMap;
 
@@ -21,6 +22,8 @@ pub(crate) enum Near {
     /// Within 8 units in the last place of `f32` or `f64`, or 1 of a 16-bit float; for a complex
     /// number, of its larger part.
     Close,
+    /// Within this fraction of the largest finite number expected.
+    Within(f64),
 }
 
 /// One group's rows, each of which must be used.
@@ -51,11 +54,13 @@ fn first_difference(dtype: DType, got: &[u8], wanted: &[u8], near: Near) -> Opti
         return (got != wanted).then(|| format!("bytes {got:?} are not {wanted:?}"));
     };
     let partner = usize::from(matches!(dtype, DType::C64 | DType::C128));
+    let largest = wanted.iter().filter(|x| x.is_finite()).fold(0.0, |a, b| b.abs().max(a));
     let agrees = |i: usize| {
         let (a, b, size) = (got[i], wanted[i], wanted[i].abs().max(wanted[i ^ partner].abs()));
         (a.is_nan() && b.is_nan())
             || a.to_bits() == b.to_bits()
             || (near != Near::Bits && a == b)
+            || matches!(near, Near::Within(fraction) if (a - b).abs() <= fraction * largest)
             || (near == Near::Close
                 && b.is_finite()
                 && (a - b).abs() <= (relative * size).max(smallest))
@@ -67,7 +72,12 @@ fn first_difference(dtype: DType, got: &[u8], wanted: &[u8], near: Near) -> Opti
 
 impl Expected {
     pub(crate) fn of(group: &str) -> Self {
-        let text = std::fs::read_to_string(data("numpy_values.tsv")).unwrap();
+        Self::in_file("numpy_values.tsv", group)
+    }
+
+    /// From a file that `tests/data/fixtures.py` wrote.
+    pub(crate) fn in_file(file: &str, group: &str) -> Self {
+        let text = std::fs::read_to_string(data(file)).unwrap();
         let fields = text.lines().map(|line| line.split('\t').collect::<Vec<_>>());
         let rows = fields.filter(|fields| fields[0] == group).map(|fields| {
             let shape = fields[3]

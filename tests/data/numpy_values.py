@@ -1,19 +1,16 @@
 """Writes numpy_values.tsv: the inputs of tests/array/numpy.rs and shapes.rs, and NumPy's results.
 
-A line holds the input type, a name, the result's type, its shape, and its bytes in hex.
 Needs numpy, scipy and ml_dtypes.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 import scipy.special
-
-Rows = Iterator[tuple[str, Any]]
+from fixtures import Rows, write
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
@@ -171,11 +168,7 @@ def shapes() -> Rows:
 def main() -> None:
     warnings.simplefilter("ignore")
     groups = [(name, [*elementwise(name), *reductions(name)]) for name in TYPES] + [("shapes", list(shapes()))]
-    with Path(__file__).with_suffix(".tsv").open("w") as file:
-        for group, rows in groups:
-            for name, value in rows:
-                array = np.asarray(value)
-                print(group, name, array.dtype.name, list(array.shape), array.tobytes().hex(), sep="\t", file=file)
+    write(__file__, groups)
 
 
 if __name__ == "__main__":

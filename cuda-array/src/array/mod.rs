@@ -45,7 +45,7 @@ impl<T: Element> Array<T> {
     }
 
     /// Another view, by a layout that was derived from this one's.
-    fn with(&self, layout: Layout) -> Self {
+    pub(crate) fn with(&self, layout: Layout) -> Self {
         Self::new(&self.stream, self.view.with(layout))
     }
 

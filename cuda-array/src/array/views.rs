@@ -10,7 +10,7 @@ use crate::{Array, Axes, Element, Index, Int, idx};
 /// Each is an `Err`, which names the shape, if an index or an axis does not fit.
 impl<T: Element> Array<T> {
     /// Names the operation and the shape in an error.
-    pub(super) fn during<R>(&self, name: &str, operation: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub(crate) fn during<R>(&self, name: &str, operation: impl FnOnce() -> Result<R>) -> Result<R> {
         operation()
             .map_err(|error| error.during(format_args!("{name} of shape {:?}", self.shape())))
     }

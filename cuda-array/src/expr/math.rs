@@ -155,7 +155,7 @@ methods! {
     #[doc(alias = "pow")]
     pub fn power(self, exponent: impl Operand<T>) -> Expr<T> where T: Number {
         const NEGATIVE: &str = "an integer cannot be raised to a negative power";
-        let exponent = Expr::<T>::new(exponent.into_term());
+        let exponent = Expr::<T>::of(exponent);
         Expr::attempt("power", || {
             let checked = match &exponent.term.node.as_ref().map_err(Clone::clone)?.op {
                 _ if !T::DTYPE.is_signed_integer() => exponent.term,
@@ -243,7 +243,7 @@ impl<T: Element> crate::Array<T> {
     /// that is out of range is an error, and looking for it makes evaluation wait for the GPU.
     pub fn take(&self, indices: impl Operand<i64>) -> Expr<T> {
         Expr::attempt("take", || {
-            let (indices, len) = (Expr::<i64>::new(indices.into_term()), self.len() as i64);
+            let (indices, len) = (Expr::<i64>::of(indices), self.len() as i64);
             let are_valid =
                 (indices.clone().greater_equal(-len) & indices.clone().less(len)).all(..);
             let checked = indices.term.require(are_valid.term, "take: an index is out of range");

@@ -23,6 +23,9 @@ macro_rules! methods {
     };
 }
 
+#[allow(unused_imports)]
+pub(crate) use methods;
+
 mod custom;
 mod math;
 mod node;
@@ -74,7 +77,7 @@ use crate::{Array, Element, eval};
 /// ```
 #[must_use = "an expression does nothing until it is evaluated or assigned"]
 pub struct Expr<T> {
-    term: Term,
+    pub(crate) term: Term,
     element: PhantomData<fn() -> T>,
 }
 
@@ -118,6 +121,10 @@ impl<T: Element> Expr<T> {
     #[inline]
     pub(crate) fn new(term: Term) -> Self {
         Self { term, element: PhantomData }
+    }
+
+    pub(crate) fn of(operand: impl Operand<T>) -> Self {
+        Self::new(operand.into_term())
     }
 
     /// The expression that `build` makes, or one that reports its error.
@@ -169,6 +176,18 @@ impl<T: Element> Expr<T> {
     /// As for [`eval`](Self::eval).
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.eval()?.to_vec()
+    }
+}
+
+/// The operand's elements in memory: a view of them if they are there already, and so not to be
+/// written.
+#[allow(dead_code)]
+pub(crate) fn materialize<T: Element>(operand: impl Operand<T>) -> Result<Array<T>> {
+    let expr = Expr::of(operand);
+    let (node, stream) = expr.term.parts()?;
+    match node.as_input().filter(|input| node.known.get().is_none() && !input.is_stale()) {
+        Some(input) => Ok(Array::new(stream, input.view.clone())),
+        None => expr.eval(),
     }
 }
 

@@ -218,7 +218,7 @@ methods! {
     /// # Errors
     /// As for [`eval`](Self::eval).
     pub fn array_equal(&self, other: impl Operand<T>) -> Result<bool> {
-        let other = Expr::<T>::new(other.into_term());
+        let other = Expr::<T>::of(other);
         Ok(self.shape()? == other.shape()? && self.clone().equal(other).all(..).item()?)
     }
 }

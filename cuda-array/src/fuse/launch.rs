@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use cuda_safe::{
-    Access, Args, Context, Graph, Kernel, KernelArg, Launch, Reaches, Result, Span, Stream,
+    Access, Args, Context, Graph, Kernel, KernelArg, Launch, Module, Reaches, Result, Span, Stream,
 };
 use smallvec::SmallVec;
 
 use super::Fused;
-use super::compile::Kernels;
 use super::plan::{self, Axis, MAX_SPLIT_BLOCKS, SCRATCH_BYTES};
+use super::source::source;
+use crate::compile;
 
 const COUNTS_BYTES: usize = MAX_SPLIT_BLOCKS * size_of::<u32>();
 
@@ -44,8 +45,7 @@ pub(crate) struct Prepared {
 impl Prepared {
     /// Plans and compiles `fused`, which has at least one result.
     pub(crate) fn new(context: &Context, fused: &mut Fused) -> Result<Self> {
-        let kernels = Kernels::of(context)?;
-        let plan = plan::plan(fused, kernels.multiprocessors);
+        let plan = plan::plan(fused, compile::multiprocessors(context)?);
         let (walk, axes) = (&fused.program.walk, &plan.axes);
         let lane_axis = axes.run(walk.along_reduced).1;
         let size = |axis: Axis| match walk.tile_size() {
@@ -68,7 +68,9 @@ impl Prepared {
         }
         words.extend_from_slice(&fused.constants);
         Ok(Self {
-            kernel: kernels.get(context, &fused.program)?,
+            kernel: compile::cached(context, &fused.program, || {
+                Module::compile(context, source(&fused.program))?.kernel("fused")
+            })?,
             shape: Launch::new(plan.grid, usize::from(walk.threads)),
             words,
             rank: walk.rank.into(),

@@ -1,10 +1,10 @@
 //! From a fused piece of a graph to a running kernel: plan, emit, compile, launch. The first two are
 //! pure functions.
 
-mod compile;
 mod emit;
 mod launch;
 mod plan;
+mod source;
 
 pub(crate) use launch::{Prepared, Words};
 use smallvec::SmallVec;

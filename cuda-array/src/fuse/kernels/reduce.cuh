@@ -3,17 +3,9 @@
 #pragma once
 #include "cuda_array/reducers.cuh"
 #include "cuda_array/walker.cuh"
+#include "cuda_array/warps.cuh"
 
 namespace cuda_array {
-
-// Passes a value of any type between a warp's threads, a word at a time.
-template <class T, class Exchange>
-DEVICE T shuffle(T value, Exchange exchange) {
-    u32 words[(sizeof(T) + 3) / 4] = {};
-    memcpy(words, &value, sizeof value);
-    UNROLLED(u32 & word : words) word = exchange(word);
-    return from_bits<T>(words);
-}
 
 template <class S, class Reducer>
 struct Accumulator {
@@ -54,8 +46,7 @@ struct Accumulator {
     template <int COUNT>
     DEVICE State butterfly(State own) const {
         UNROLLED(int distance = 1; distance < COUNT; distance *= 2) {
-            State other =
-                shuffle(own, [&](u32 word) { return __shfl_xor_sync(~0u, word, distance); });
+            State other = shuffle_xor(own, distance);
             bool is_second = threadIdx.x & distance;
             State first = is_second ? other : own, second = is_second ? own : other;
             own = reducer.combine(first, second);
