@@ -33,6 +33,7 @@ mod expr;
 mod fuse;
 mod io;
 mod layout;
+pub mod linalg;
 #[allow(dead_code)]
 mod routine;
 mod spares;
@@ -57,6 +58,7 @@ pub use self::io::PrintOptions;
 #[cfg(feature = "npy")]
 pub use self::io::npy;
 pub use self::layout::{Axes, Ellipsis, Index, Int, Keep, MAX_RANK, NewAxis};
+pub use self::linalg::einsum::einsum;
 
 static_assertions::assert_impl_all!(Array<f32>: Send, Sync);
 static_assertions::assert_impl_all!(Expr<f32>: Send, Sync, Clone);
