@@ -5,9 +5,12 @@ mod data;
 mod neighbours;
 #[path = "../support/mod.rs"]
 mod support;
+mod vendor;
 
 fn main() -> cuda_array::Result<()> {
-    for (id, workload) in arrays::WORKLOADS.iter().chain(neighbours::WORKLOADS) {
+    for (id, workload) in
+        arrays::WORKLOADS.iter().chain(neighbours::WORKLOADS).chain(vendor::WORKLOADS)
+    {
         if support::wanted(id) {
             support::report(
                 id,

@@ -30,6 +30,8 @@ mod error;
 mod eval;
 mod exchange;
 mod expr;
+#[cfg(feature = "cufft")]
+pub mod fft;
 mod fuse;
 mod io;
 mod layout;

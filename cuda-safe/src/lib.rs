@@ -58,6 +58,8 @@ pub mod nccl;
 pub mod nvtx;
 #[cfg(feature = "curand")]
 pub mod rand;
+#[cfg(feature = "cusolver")]
+pub mod solver;
 pub mod texture;
 
 /// The traits that buffer elements ([`Pod`](bytemuck::Pod)) and scalar arguments

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use cuda_array::{Array, Complex, DType, Element, Result, Stream};
+use cuda_array::{Array, Complex, DType, Element, Number, Result, Stream};
 
 use crate::expected::{Expected, Near};
 
@@ -145,3 +145,13 @@ macro_rules! on_gpu_for_each_type {
     };
 }
 pub(crate) use on_gpu_for_each_type;
+
+pub(crate) fn adjoint<T: Number>(x: &Array<T>) -> Result<Array<T>> {
+    x.swapaxes(-1, -2)?.conj().eval()
+}
+
+/// `a aᴴ + I`.
+pub(crate) fn positive_definite<T: Number>(a: &Array<T>) -> Result<Array<T>> {
+    let n = a.shape()[a.ndim() - 1];
+    (a.matmul(adjoint(a)?)? + Array::eye(a.stream(), [n, n], 0)?).eval()
+}

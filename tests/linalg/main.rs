@@ -2,8 +2,12 @@
 //! runs only with `--features gpu`.
 
 mod checks;
+mod cusolver;
+mod decompositions;
 #[path = "../array/expected.rs"]
 mod expected;
+mod fft;
 mod products;
+mod solvers;
 #[path = "../suite/support.rs"]
 mod support;

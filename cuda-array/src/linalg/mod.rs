@@ -1,7 +1,17 @@
 //! Linear algebra, with the names of `numpy.linalg` and `scipy.linalg`.
 //!
 //! The products are methods, such as [`matmul`](crate::Expr::matmul), and [`einsum`](crate::einsum).
+//! The solvers and decompositions need the feature `cusolver`. They work on the last two axes, and
+//! the axes before those are a batch. Inputs are never changed.
+//!
+//! # Errors
+//!
+//! A solver or decomposition is an `Err` if the shapes do not fit, if an input holds NaN or an
+//! infinity, if its iteration does not converge, or if memory runs out. It waits for the GPU to find
+//! out, and so cannot be captured in a graph.
 
+#[cfg(feature = "cusolver")]
+mod decompose;
 pub(crate) mod einsum;
 #[cfg(feature = "cublas")]
 mod gemm;
@@ -10,5 +20,7 @@ mod norms;
 mod products;
 mod subscripts;
 
+#[cfg(feature = "cusolver")]
+pub use decompose::*;
 pub use norms::{norm, vector_norm};
 pub use products::matrix_power;

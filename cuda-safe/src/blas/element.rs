@@ -5,7 +5,7 @@ use cuda_sys::v12_9::cublas::{cublasComputeType_t as Compute, cudaDataType as Da
 use half::{bf16, f16};
 use num_complex::Complex;
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     pub trait Element {
         const DATA: super::Data;
         const COMPUTE: super::Compute;

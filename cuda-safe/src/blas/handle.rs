@@ -51,14 +51,14 @@ pub(super) fn check(call: &str, status: Result<cublasStatus_t, MissingSymbol>) -
 
 /// Puts the function's name before its errors.
 #[inline]
-pub(super) fn named<R>(name: &str, function: impl FnOnce() -> Result<R>) -> Result<R> {
+pub(crate) fn named<R>(name: &str, function: impl FnOnce() -> Result<R>) -> Result<R> {
     function().map_err(|error| error.during(name))
 }
 
 /// A view as one call uses it.
 #[derive(Clone, Copy)]
-pub(super) struct Operand<'a> {
-    access: Access<'a>,
+pub(crate) struct Operand<'a> {
+    pub(crate) access: Access<'a>,
     layout: Layout,
     footprint: Footprint,
     element: usize,
@@ -74,14 +74,14 @@ impl<'a> Operand<'a> {
         Self { access, layout, footprint, element, written }
     }
 
-    pub(super) fn whole<T: Pod>(span: &'a Span<T>, written: bool) -> Self {
+    pub(crate) fn whole<T: Pod>(span: &'a Span<T>, written: bool) -> Self {
         Self::new(span, Layout::packed(span.len(), 1, true), written)
     }
 }
 
 /// Refuses what is misaligned, and an output that overlaps another operand.
 #[inline]
-pub(super) fn check_operands(operands: &[Operand<'_>]) -> Result<()> {
+pub(crate) fn check_operands(operands: &[Operand<'_>]) -> Result<()> {
     for (index, a) in operands.iter().enumerate() {
         let start = a.footprint.start;
         ensure!(

@@ -12,14 +12,14 @@ use crate::vendor::{Axis, extent, is_nested};
 /// A *line* is a row in row-major order, and a column otherwise. Lines are contiguous, and `lead`
 /// is at least 1 and at least a line's length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub(super) offset: usize,
-    pub(super) rows: usize,
-    pub(super) columns: usize,
-    pub(super) row_major: bool,
-    pub(super) lead: usize,
-    pub(super) count: usize,
-    pub(super) stride: usize,
+    pub(crate) rows: usize,
+    pub(crate) columns: usize,
+    pub(crate) row_major: bool,
+    pub(crate) lead: usize,
+    pub(crate) count: usize,
+    pub(crate) stride: usize,
 }
 
 impl Layout {
@@ -30,7 +30,7 @@ impl Layout {
     }
 
     #[inline]
-    pub(super) fn strided([rows, columns]: [usize; 2], steps: [usize; 2]) -> Result<Self> {
+    pub(crate) fn strided([rows, columns]: [usize; 2], steps: [usize; 2]) -> Result<Self> {
         let in_order = |row_major| Self::packed(rows, columns, row_major).with_steps(steps);
         in_order(true).or_else(|| in_order(false)).ok_or_else(|| {
             error!(
@@ -52,7 +52,7 @@ impl Layout {
     }
 
     /// The same elements in the other order, which a single row or column may allow.
-    pub(super) fn reordered(self) -> Option<Self> {
+    pub(crate) fn reordered(self) -> Option<Self> {
         let packed = Self::packed(self.rows, self.columns, !self.row_major);
         let Self { row_major, lead, .. } = packed.with_steps(self.steps())?;
         Some(Self { row_major, lead, ..self })
@@ -64,7 +64,7 @@ impl Layout {
     }
 
     #[inline]
-    pub(super) fn batched(self, count: usize, stride: usize) -> Self {
+    pub(crate) fn batched(self, count: usize, stride: usize) -> Self {
         Self { count, stride: if count > 1 { stride } else { 0 }, ..self }
     }
 
@@ -102,7 +102,7 @@ impl Layout {
     }
 
     #[inline]
-    pub(super) fn is_empty(self) -> bool {
+    pub(crate) fn is_empty(self) -> bool {
         self.rows == 0 || self.columns == 0 || self.count == 0
     }
 

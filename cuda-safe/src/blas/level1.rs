@@ -15,7 +15,7 @@ use crate::{Result, Span, Stream};
 
 /// Two vectors of one length, and that length.
 #[inline]
-fn pair<'a, T: Scalar>(
+pub(super) fn pair<'a, T: Scalar>(
     x: impl Into<Vector<'a, T>>,
     y: impl Into<Vector<'a, T>>,
 ) -> Result<(Matrix<'a, T>, Matrix<'a, T>, i64)> {

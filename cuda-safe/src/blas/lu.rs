@@ -152,13 +152,13 @@ fn in_column_major<T: Scalar>(
 
 /// The addresses of the matrices of two batches, and then the pivots. A kernel writes them before
 /// each call, so they are right in a graph too, and no user can change them.
-struct Tables {
+pub(crate) struct Tables {
     words: Span<usize>,
     count: usize,
 }
 
 impl Tables {
-    fn new<T: Scalar>(
+    pub(crate) fn new<T: Scalar>(
         gpu: &Stream,
         first: Matrix<'_, T>,
         second: Matrix<'_, T>,
@@ -179,7 +179,7 @@ impl Tables {
         Ok(Self { words, count })
     }
 
-    fn operand(&self) -> Operand<'_> {
+    pub(crate) fn operand(&self) -> Operand<'_> {
         Operand::whole(&self.words, false)
     }
 
@@ -187,7 +187,7 @@ impl Tables {
         (self.words.as_raw() as usize + word * size_of::<usize>()) as *const U
     }
 
-    fn first<U>(&self) -> *const U {
+    pub(crate) fn first<U>(&self) -> *const U {
         self.at(0)
     }
 

@@ -26,14 +26,15 @@
 //! whole size, or if cuBLAS is missing or refuses.
 
 mod compact;
-mod element;
-mod handle;
-mod layout;
+pub(crate) mod element;
+pub(crate) mod handle;
+pub(crate) mod layout;
 mod level1;
 mod level2;
 mod level3;
-mod lu;
+pub(crate) mod lu;
 mod rearrange;
+mod rotation;
 mod small;
 mod view;
 
@@ -44,4 +45,5 @@ pub use level2::*;
 pub use level3::*;
 pub use lu::{getrf, getri, getrs};
 pub use rearrange::set_identity;
+pub use rotation::{ModifiedRotation, rotg, rotm, rotmg};
 pub use view::{Matrix, Triangle, Vector};

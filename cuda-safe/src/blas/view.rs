@@ -14,10 +14,10 @@ use crate::{Buffer, Result, Span};
 /// make and to copy.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<'a, T> {
-    pub(super) span: &'a Span<T>,
-    pub(super) layout: Layout,
+    pub(crate) span: &'a Span<T>,
+    pub(crate) layout: Layout,
     /// Never set for a real type.
-    pub(super) conjugated: bool,
+    pub(crate) conjugated: bool,
 }
 
 impl<'a, T: GemmElement> Matrix<'a, T> {
@@ -143,7 +143,7 @@ impl<'a, T: GemmElement> Matrix<'a, T> {
     }
 
     /// The number of rows, which is that of columns.
-    pub(super) fn square(self) -> Result<usize> {
+    pub(crate) fn square(self) -> Result<usize> {
         let layout = self.layout;
         ensure!(layout.rows == layout.columns, InvalidArgument, "{layout} is not square");
         Ok(layout.rows)
@@ -151,7 +151,7 @@ impl<'a, T: GemmElement> Matrix<'a, T> {
 
     /// Checks that it can be written, and has the shape of the result.
     #[inline]
-    pub(super) fn output(self, shape: [usize; 2]) -> Result<Self> {
+    pub(crate) fn output(self, shape: [usize; 2]) -> Result<Self> {
         let (layout, [rows, columns]) = (self.layout, shape);
         ensure!(
             self.shape() == shape,
@@ -175,7 +175,7 @@ impl<'a, T: GemmElement> Matrix<'a, T> {
     }
 
     #[inline]
-    pub(super) fn address(self) -> u64 {
+    pub(crate) fn address(self) -> u64 {
         self.span.as_raw() + (self.layout.offset * size_of::<T>()) as u64
     }
 
@@ -185,18 +185,18 @@ impl<'a, T: GemmElement> Matrix<'a, T> {
     }
 
     #[inline]
-    pub(super) fn lead(self) -> i64 {
+    pub(crate) fn lead(self) -> i64 {
         self.layout.lead as i64
     }
 
     /// The shape as cuBLAS takes it. Each length of a view that has elements fits.
     #[inline]
-    pub(super) fn sizes(self) -> [i64; 2] {
+    pub(crate) fn sizes(self) -> [i64; 2] {
         self.shape().map(|len| len as i64)
     }
 
     #[inline]
-    pub(super) fn read(self) -> Operand<'a> {
+    pub(crate) fn read(self) -> Operand<'a> {
         Operand::new(self.span, self.layout, false)
     }
 
@@ -208,7 +208,7 @@ impl<'a, T: GemmElement> Matrix<'a, T> {
     }
 
     #[inline]
-    pub(super) fn write(self) -> Operand<'a> {
+    pub(crate) fn write(self) -> Operand<'a> {
         Operand::new(self.span, self.layout, true)
     }
 }

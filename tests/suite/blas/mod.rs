@@ -2,6 +2,7 @@
 
 mod levels;
 pub(crate) mod reference;
+mod rotations;
 
 use cuda_safe::ErrorKind::{InvalidArgument, InvalidState};
 use cuda_safe::blas::{self, GemmElement, Matrix, Vector};

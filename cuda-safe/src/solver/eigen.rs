@@ -1,0 +1,153 @@
+//! Eigenvalues and eigenvectors.
+//!
+//! Each raw call here is sound for one reason: its operands are checked views and lists whose sizes
+//! have been found to fit, and its session was given them all.
+
+use cuda_sys::v12_9::cusolver::{cudaDataType, cusolverEigMode_t as Mode};
+use num_complex::Complex;
+
+use super::checks::{List, check_finite, check_small_and_packed, output};
+use super::factor::LOWER;
+use super::session::{Session, cusolver, each_matrix};
+use crate::blas::element::sealed::Element;
+use crate::blas::handle::named;
+use crate::blas::{Matrix, Scalar};
+use crate::{Result, Span, Stream};
+
+pub(super) fn mode(with_vectors: bool) -> Mode {
+    if with_vectors { Mode::CUSOLVER_EIG_MODE_VECTOR } else { Mode::CUSOLVER_EIG_MODE_NOVECTOR }
+}
+
+/// Checks the operands of a Hermitian problem, and has `solve` work on them unless they are empty.
+fn hermitian<'a, T: Scalar>(
+    gpu: &'a Stream,
+    a: Matrix<'a, T>,
+    values: &'a Span<T::Real>,
+    solve: impl FnOnce(Session<'a>, Matrix<'a, T>, List<'a>) -> Result<()>,
+) -> Result<()> {
+    let (n, count) = (a.square()?, a.layout.count);
+    let (a, values) =
+        (output(a, [n; 2], count)?, List::new("eigenvalues", values, [count, n], true)?);
+    let session = Session::new(gpu, count, &[a.write(), values.operand])?;
+    if a.layout.is_empty() {
+        return Ok(());
+    }
+    check_finite(gpu, a, true)?;
+    solve(session, a, values)
+}
+
+/// The eigenvalues of a Hermitian matrix, in rising order, from its lower triangle. The matrix is
+/// overwritten: if asked for, with an orthonormal eigenvector in each column.
+#[doc(alias = "cusolverDnXsyevd", alias = "heevd", alias = "eigh")]
+pub fn syevd<T: Scalar>(
+    gpu: &Stream,
+    a: Matrix<'_, T>,
+    values: &Span<T::Real>,
+    with_vectors: bool,
+) -> Result<()> {
+    let job = mode(with_vectors);
+    named("syevd", || {
+        // SAFETY: as the module says.
+        hermitian(gpu, a, values, |session, a, values| unsafe {
+            let (n, real) = (a.sizes()[0], T::Real::DATA);
+            let statuses = each_matrix!(
+                session,
+                cusolverDnXsyevd_bufferSize,
+                cusolverDnXsyevd,
+                |i| (job, LOWER, n, T::DATA, a.at(i), a.lead(), real, values.at(i), T::DATA)
+            );
+            statuses?.check_converged()
+        })
+    })
+}
+
+/// [`syevd`] by Jacobi's method, for a whole batch at once. The matrices are at most
+/// [`MAX_JACOBI_SIDE`](super::MAX_JACOBI_SIDE) square, and have no gaps within or between them.
+#[doc(alias = "cusolverDnDsyevjBatched", alias = "heevj")]
+pub fn syevj<T: Scalar>(
+    gpu: &Stream,
+    a: Matrix<'_, T>,
+    values: &Span<T::Real>,
+    with_vectors: bool,
+) -> Result<()> {
+    let job = mode(with_vectors);
+    named("syevj", || {
+        hermitian(gpu, a, values, |session, a, values| {
+            check_small_and_packed(a.layout)?;
+            let n = a.sizes()[0] as i32;
+            // SAFETY: as the module says.
+            let statuses = unsafe {
+                session.run_batched::<T>(
+                    |handle, len, count| {
+                        cusolver!(T: cusolverDnSsyevjBatched_bufferSize cusolverDnDsyevjBatched_bufferSize
+                            cusolverDnCheevjBatched_bufferSize cusolverDnZheevjBatched_bufferSize
+                            (handle.raw(), job, LOWER, n, a.at(0), n, values.at(0), len,
+                                handle.syevj(), count))
+                    },
+                    |handle, call| {
+                        let (i, (work, len)) = (call.first, call.elements::<T>());
+                        cusolver!(T: cusolverDnSsyevjBatched cusolverDnDsyevjBatched
+                            cusolverDnCheevjBatched cusolverDnZheevjBatched
+                            (handle.raw(), job, LOWER, n, a.at(i), n, values.at(i), work.cast(), len,
+                                call.status, handle.syevj(), call.count))
+                    },
+                )
+            };
+            statuses?.check_converged()
+        })
+    })
+}
+
+/// The eigenvalues of any square matrix, which is overwritten, and a right eigenvector of norm 1 in
+/// each column of `vectors`.
+///
+/// Of a real matrix, conjugate eigenvalues are neighbours, with the positive imaginary part first.
+/// Their two columns hold the real and the imaginary part of the first one's vector.
+///
+/// It is `Unsupported` before CUDA 12.6 Update 2.
+#[doc(alias = "cusolverDnXgeev", alias = "eig")]
+pub fn geev<T: Scalar>(
+    gpu: &Stream,
+    a: Matrix<'_, T>,
+    values: &Span<Complex<T::Real>>,
+    vectors: Option<Matrix<'_, T>>,
+) -> Result<()> {
+    named("geev", || {
+        let (side, count) = (a.square()?, a.layout.count);
+        let a = output(a, [side; 2], count)?;
+        let values = List::new("eigenvalues", values, [count, side], true)?;
+        let vectors = vectors.map(|vectors| output(vectors, [side; 2], count)).transpose()?;
+        let operands = [Some(a.write()), Some(values.operand), vectors.map(Matrix::write)];
+        let session = Session::new(gpu, count, &Vec::from_iter(operands.into_iter().flatten()))?;
+        if a.layout.is_empty() {
+            return Ok(());
+        }
+        check_finite(gpu, a, false)?;
+        let is_single = size_of::<T::Real>() == 4;
+        let complex = if is_single { cudaDataType::CUDA_C_32F } else { cudaDataType::CUDA_C_64F };
+        // Vectors that are not asked for are not touched, so any matrix can stand for them.
+        let (left, right, v, n) =
+            (mode(false), mode(vectors.is_some()), vectors.unwrap_or(a), side as i64);
+        // SAFETY: as the module says. A library that lacks the routine gives an error.
+        let statuses = unsafe {
+            each_matrix!(session, cusolverDnXgeev_bufferSize, cusolverDnXgeev, |i| (
+                left,
+                right,
+                n,
+                T::DATA,
+                a.at(i),
+                a.lead(),
+                complex,
+                values.at(i),
+                T::DATA,
+                v.at(i),
+                v.lead(),
+                T::DATA,
+                v.at(i),
+                v.lead(),
+                T::DATA
+            ))
+        };
+        statuses?.check_converged()
+    })
+}

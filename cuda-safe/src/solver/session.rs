@@ -1,0 +1,273 @@
+//! One function's use of cuSOLVER: a handle, workspaces, and a status for each matrix.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::Mutex;
+
+use cuda_sys::v12_9::cusolver::{
+    Api, cusolverDnHandle_t, cusolverDnParams_t, cusolverStatus_t, gesvdjInfo_t, syevjInfo_t,
+};
+use cuda_sys::{Library, MissingSymbol};
+
+use super::checks::name;
+use crate::blas::handle::{Operand, check_operands};
+use crate::context::Pass;
+use crate::error::{ensure, error};
+use crate::handle::{Raw, lock};
+use crate::{Access, Buffer, ErrorKind, Resource, Result, Stream, vendor};
+
+/// The most matrices for one batched call, whose grid and workspace size are 32-bit.
+const BATCH: usize = 1 << 14;
+
+/// As `cublas!`, for cuSOLVER.
+macro_rules! cusolver {
+    ($function:ident $arguments:tt) => {
+        $crate::solver::session::check(
+            stringify!($function),
+            cuda_sys::v12_9::cusolver::Api::get()?.$function $arguments,
+        )
+    };
+    ($T:ty: $s:ident $d:ident $c:ident $z:ident $arguments:tt) => {
+        match (<$T>::IS_COMPLEX, size_of::<$T>()) {
+            (false, 4) => cusolver!($s $arguments),
+            (false, _) => cusolver!($d $arguments),
+            (true, 8) => cusolver!($c $arguments),
+            (true, _) => cusolver!($z $arguments),
+        }
+    };
+}
+pub(super) use cusolver;
+
+/// Runs a routine of the 64-bit interface on each matrix. It and the function that sizes its
+/// workspaces start with the same arguments, in which `$index` is the matrix's.
+macro_rules! each_matrix {
+    ($session:expr, $sizes:ident, $routine:ident, |$index:ident| ($($argument:expr),+)) => {
+        $session.run(
+            1,
+            |handle, [device, host]| {
+                let $index = 0;
+                cusolver!($sizes(handle.raw(), handle.params(), $($argument,)+ device, host))
+            },
+            |handle, call| {
+                let ($index, [device, host]) = (call.first, call.workspaces);
+                cusolver!($routine(handle.raw(), handle.params(), $($argument,)+ device.0, device.1,
+                    host.0, host.1, call.status))
+            },
+        )
+    };
+}
+pub(super) use each_matrix;
+
+pub(super) fn check(call: &str, status: Result<cusolverStatus_t, MissingSymbol>) -> Result<()> {
+    use cusolverStatus_t as S;
+    let status = status?;
+    let kind = match status {
+        S::CUSOLVER_STATUS_SUCCESS => return Ok(()),
+        S::CUSOLVER_STATUS_ALLOC_FAILED => ErrorKind::OutOfMemory,
+        S::CUSOLVER_STATUS_INVALID_VALUE => ErrorKind::InvalidArgument,
+        S::CUSOLVER_STATUS_NOT_SUPPORTED | S::CUSOLVER_STATUS_ARCH_MISMATCH => {
+            ErrorKind::Unsupported
+        }
+        _ => ErrorKind::Other,
+    };
+    Err(vendor::failure(Library::Cusolver, call, status.0, status.name(), kind))
+}
+
+/// A handle and its settings, all at their defaults. One session at a time has it.
+#[derive(Clone, Copy)]
+pub(super) struct Handle {
+    raw: Raw<cusolverDnHandle_t>,
+    params: Raw<cusolverDnParams_t>,
+    syevj: Raw<syevjInfo_t>,
+    gesvdj: Raw<gesvdjInfo_t>,
+}
+
+impl Handle {
+    pub(super) fn raw(self) -> cusolverDnHandle_t {
+        self.raw.get()
+    }
+
+    pub(super) fn params(self) -> cusolverDnParams_t {
+        self.params.get()
+    }
+
+    pub(super) fn syevj(self) -> syevjInfo_t {
+        self.syevj.get()
+    }
+
+    pub(super) fn gesvdj(self) -> gesvdjInfo_t {
+        self.gesvdj.get()
+    }
+
+    fn create() -> Result<Self> {
+        let (mut raw, mut params, mut syevj, mut gesvdj) =
+            (null_mut(), null_mut(), null_mut(), null_mut());
+        // SAFETY: only locals are written.
+        unsafe {
+            cusolver!(cusolverDnCreate(&mut raw))?;
+            cusolver!(cusolverDnCreateParams(&mut params))?;
+            cusolver!(cusolverDnCreateSyevjInfo(&mut syevj))?;
+            cusolver!(cusolverDnCreateGesvdjInfo(&mut gesvdj))?;
+        }
+        Ok(Self {
+            raw: Raw::new(raw),
+            params: Raw::new(params),
+            syevj: Raw::new(syevj),
+            gesvdj: Raw::new(gesvdj),
+        })
+    }
+}
+
+/// A context's handles whose work has finished.
+#[derive(Default)]
+struct Idle(Mutex<Vec<Handle>>);
+
+impl Drop for Idle {
+    fn drop(&mut self) {
+        let Ok(api) = Api::get() else { return };
+        for handle in lock(&self.0).drain(..) {
+            // SAFETY: its work has finished, and a resource is dropped with its context bound.
+            let _ = unsafe {
+                [
+                    api.cusolverDnDestroyGesvdjInfo(handle.gesvdj()),
+                    api.cusolverDnDestroySyevjInfo(handle.syevj()),
+                    api.cusolverDnDestroyParams(handle.params()),
+                    api.cusolverDnDestroy(handle.raw()),
+                ]
+            };
+        }
+    }
+}
+
+/// What one raw call works on.
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    pub(super) first: usize,
+    pub(super) count: c_int,
+    /// Addresses and bytes, on the device and on the host.
+    pub(super) workspaces: [(*mut c_void, usize); 2],
+    /// One for each of `count` matrices.
+    pub(super) status: *mut c_int,
+}
+
+impl Call {
+    /// The workspace of a routine of the 32-bit interface, which counts elements of `T`.
+    pub(super) fn elements<T>(self) -> (*mut c_void, c_int) {
+        (self.workspaces[0].0, (self.workspaces[0].1 / size_of::<T>()) as c_int)
+    }
+}
+
+pub(super) struct Session<'a> {
+    gpu: &'a Stream,
+    accesses: Vec<Access<'a>>,
+    count: usize,
+    _no_captures: Pass<'a>,
+}
+
+impl<'a> Session<'a> {
+    /// For `count` matrices, and calls that use only `operands`.
+    pub(super) fn new(gpu: &'a Stream, count: usize, operands: &[Operand<'a>]) -> Result<Self> {
+        check_operands(operands)?;
+        // cuSOLVER may wait for the whole device.
+        let no_captures = vendor::exclude_captures(gpu.context(), "a call of cuSOLVER")?;
+        let accesses = operands.iter().map(|operand| operand.access).collect();
+        Ok(Self { gpu, accesses, count, _no_captures: no_captures })
+    }
+
+    /// [`run`](Self::run) for a routine that takes many matrices at once. `elements` is given their
+    /// number, and sizes the workspace in elements of `T`.
+    pub(super) fn run_batched<T>(
+        &self,
+        elements: impl Fn(Handle, &mut c_int, c_int) -> Result<()>,
+        routine: impl Fn(Handle, Call) -> Result<()>,
+    ) -> Result<Statuses> {
+        let most = self.count.min(BATCH);
+        self.run(most, in_bytes::<T>(|handle, len| elements(handle, len, most as c_int)), routine)
+    }
+
+    /// Gives `routine` all the matrices, `at_once` at a time, with the workspaces that `sizes` asks
+    /// for, and waits.
+    pub(super) fn run(
+        &self,
+        at_once: usize,
+        sizes: impl FnOnce(Handle, [&mut usize; 2]) -> Result<()>,
+        routine: impl Fn(Handle, Call) -> Result<()>,
+    ) -> Result<Statuses> {
+        let context = self.gpu.context();
+        let idle = context.local(|| Ok(Resource::new(context, Idle::default())))?;
+        let spare = lock(&idle.0).pop();
+        let create = || context.with_current(|| context.allocating(0, Handle::create));
+        let handle = spare.map_or_else(create, Ok)?;
+        let statuses = self.enqueue(handle, at_once, sizes, routine);
+        // A handle whose work may not have ended is leaked.
+        self.gpu.synchronize()?;
+        lock(&idle.0).push(handle);
+        let statuses = statuses?.to_vec()?;
+        match statuses.iter().find(|status| **status < 0) {
+            Some(status) => Err(error!(InvalidArgument, "cuSOLVER refused argument {}", -status)),
+            None => Ok(Statuses(statuses)),
+        }
+    }
+
+    fn enqueue(
+        &self,
+        handle: Handle,
+        at_once: usize,
+        sizes: impl FnOnce(Handle, [&mut usize; 2]) -> Result<()>,
+        routine: impl Fn(Handle, Call) -> Result<()>,
+    ) -> Result<Buffer<c_int>> {
+        let (gpu, mut device_bytes, mut host_bytes) = (self.gpu, 0, 0);
+        gpu.submit(&self.accesses, |stream| {
+            // SAFETY: the handle is ours, and the stream outlives this session.
+            unsafe { cusolver!(cusolverDnSetStream(handle.raw(), stream)) }?;
+            sizes(handle, [&mut device_bytes, &mut host_bytes])
+        })?;
+        // SAFETY: only cuSOLVER sees it, as scratch memory.
+        let device = unsafe { gpu.uninit::<u8>(device_bytes.max(1)) }?;
+        let (host, statuses) =
+            (gpu.context().pinned::<u8>(host_bytes)?, gpu.zeros::<c_int>(self.count)?);
+        let workspaces = [(device.as_raw() as _, device_bytes), (host.as_raw() as _, host_bytes)];
+        let accesses =
+            [&self.accesses[..], &[device.write(), host.write(), statuses.write()]].concat();
+        for first in (0..self.count).step_by(at_once) {
+            if first > 0 && host_bytes > 0 {
+                // The next call writes the host's workspace at once, not in the stream's order.
+                gpu.synchronize()?;
+            }
+            let status = (statuses.as_raw() as *mut c_int).wrapping_add(first);
+            let count = at_once.min(self.count - first) as c_int;
+            gpu.submit(&accesses, |_| routine(handle, Call { first, count, workspaces, status }))?;
+        }
+        Ok(statuses)
+    }
+}
+
+/// Sizes the workspace of a routine of the 32-bit interface, which counts elements of `T`.
+pub(super) fn in_bytes<T>(
+    elements: impl FnOnce(Handle, &mut c_int) -> Result<()>,
+) -> impl FnOnce(Handle, [&mut usize; 2]) -> Result<()> {
+    |handle, [device, _]| {
+        let mut len = 0;
+        elements(handle, &mut len)?;
+        ensure!(len >= 0, InvalidArgument, "the workspace is over 2^31 - 1 elements");
+        *device = len as usize * size_of::<T>();
+        Ok(())
+    }
+}
+
+/// LAPACK's `info` for each matrix. None is negative.
+pub(super) struct Statuses(pub(super) Vec<c_int>);
+
+impl Statuses {
+    /// An error for the first matrix that failed, which `meaning` ends.
+    pub(super) fn check(self, meaning: impl FnOnce(c_int) -> String) -> Result<()> {
+        let Some(index) = self.0.iter().position(|&status| status != 0) else { return Ok(()) };
+        let error =
+            error!(InvalidArgument, "{} {}", name(index, self.0.len()), meaning(self.0[index]));
+        Err(error)
+    }
+
+    pub(super) fn check_converged(self) -> Result<()> {
+        self.check(|status| format!("did not converge (info {status})"))
+    }
+}

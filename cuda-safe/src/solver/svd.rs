@@ -1,0 +1,116 @@
+//! The singular value decomposition.
+//!
+//! Each raw call here is sound for one reason: its operands are checked views and lists whose sizes
+//! have been found to fit, and its session was given them all.
+
+use super::checks::{List, check_finite, check_small_and_packed, output};
+use super::eigen::mode;
+use super::session::{Session, cusolver, each_matrix};
+use crate::blas::element::sealed::Element;
+use crate::blas::handle::named;
+use crate::blas::{self, Matrix, Scalar};
+use crate::error::ensure;
+use crate::{Result, Span, Stream};
+
+/// `A = U S Vᴴ`, for a matrix with at least as many rows as columns, which is overwritten. `values`
+/// gets the diagonal of `S`, in falling order.
+///
+/// `vectors` are `U` and `Vᴴ`. `U` is square, or has only as many columns as `A`.
+#[doc(alias = "cusolverDnXgesvd", alias = "svd")]
+pub fn gesvd<T: Scalar>(
+    gpu: &Stream,
+    a: Matrix<'_, T>,
+    values: &Span<T::Real>,
+    vectors: Option<[Matrix<'_, T>; 2]>,
+) -> Result<()> {
+    named("gesvd", || {
+        let ([rows, columns], count) = (a.shape(), a.layout.count);
+        ensure!(rows >= columns, InvalidArgument, "{} has fewer rows than columns", a.layout);
+        let a = output(a, a.shape(), count)?;
+        let values = List::new("singular values", values, [count, columns], true)?;
+        let mut operands = vec![a.write(), values.operand];
+        // Vectors that are not asked for are not touched, so any matrix can stand for them.
+        let (mut jobs, mut u, mut vh) = (*b"NN", a, a);
+        if let Some([left, right]) = vectors {
+            let is_full = left.shape() == [rows; 2];
+            jobs = if is_full { *b"AA" } else { *b"SS" };
+            u = output(left, [rows, if is_full { rows } else { columns }], count)?;
+            vh = output(right, [columns; 2], count)?;
+            operands.extend([u.write(), vh.write()]);
+        }
+        let session = Session::new(gpu, count, &operands)?;
+        if a.layout.is_empty() {
+            return blas::set_identity(gpu, u);
+        }
+        check_finite(gpu, a, false)?;
+        let ([m, n], [left, right], real) = (a.sizes(), jobs.map(|job| job as i8), T::Real::DATA);
+        // SAFETY: as the module says.
+        let statuses = unsafe {
+            each_matrix!(session, cusolverDnXgesvd_bufferSize, cusolverDnXgesvd, |i| (
+                left,
+                right,
+                m,
+                n,
+                T::DATA,
+                a.at(i),
+                a.lead(),
+                real,
+                values.at(i),
+                T::DATA,
+                u.at(i),
+                u.lead(),
+                T::DATA,
+                vh.at(i),
+                vh.lead(),
+                T::DATA
+            ))
+        };
+        statuses?.check_converged()
+    })
+}
+
+/// [`gesvd`] by Jacobi's method, for a whole batch at once. The matrices have at most
+/// [`MAX_JACOBI_SIDE`](super::MAX_JACOBI_SIDE) rows and columns, and no gaps within or between them.
+///
+/// `u` and `v` are square, and `v` gets `V` itself, not `Vᴴ`.
+#[doc(alias = "cusolverDnDgesvdjBatched")]
+pub fn gesvdj<T: Scalar>(
+    gpu: &Stream,
+    a: Matrix<'_, T>,
+    values: &Span<T::Real>,
+    u: Matrix<'_, T>,
+    v: Matrix<'_, T>,
+) -> Result<()> {
+    named("gesvdj", || {
+        let ([rows, columns], count) = (a.shape(), a.layout.count);
+        let a = output(a, a.shape(), count)?;
+        let (u, v) = (output(u, [rows; 2], count)?, output(v, [columns; 2], count)?);
+        [a, u, v].iter().try_for_each(|each| check_small_and_packed(each.layout))?;
+        let values = List::new("singular values", values, [count, rows.min(columns)], true)?;
+        let session = Session::new(gpu, count, &[a.write(), values.operand, u.write(), v.write()])?;
+        if a.layout.is_empty() {
+            return [u, v].into_iter().try_for_each(|each| blas::set_identity(gpu, each));
+        }
+        check_finite(gpu, a, false)?;
+        let (job, m, n) = (mode(true), rows as i32, columns as i32);
+        // SAFETY: as the module says.
+        let statuses = unsafe {
+            session.run_batched::<T>(
+                |handle, len, count| {
+                    cusolver!(T: cusolverDnSgesvdjBatched_bufferSize cusolverDnDgesvdjBatched_bufferSize
+                        cusolverDnCgesvdjBatched_bufferSize cusolverDnZgesvdjBatched_bufferSize
+                        (handle.raw(), job, m, n, a.at(0), m, values.at(0), u.at(0), m, v.at(0), n,
+                            len, handle.gesvdj(), count))
+                },
+                |handle, call| {
+                    let (i, (work, len)) = (call.first, call.elements::<T>());
+                    cusolver!(T: cusolverDnSgesvdjBatched cusolverDnDgesvdjBatched
+                        cusolverDnCgesvdjBatched cusolverDnZgesvdjBatched
+                        (handle.raw(), job, m, n, a.at(i), m, values.at(i), u.at(i), m, v.at(i), n,
+                            work.cast(), len, call.status, handle.gesvdj(), call.count))
+                },
+            )
+        };
+        statuses?.check_converged()
+    })
+}

@@ -1,0 +1,144 @@
+//! Factors that are unique only up to signs, checked by multiplying them out on the host.
+
+use cuda_array::linalg::{self, Factors, Scalar, Svd};
+use cuda_array::{Array, DType, Element, Result, idx};
+
+use crate::checks::*;
+use crate::support::gpu;
+
+/// On both sides of each change of algorithm, and past the most matrices for one call.
+const SQUARE: &[&[usize]] =
+    &[&[1, 1], &[2, 1, 1], &[70, 70], &[2, 2, 5, 5], &[2, 32, 32], &[2, 33, 33]];
+const OBLONG: &[&[usize]] =
+    &[&[7, 3], &[3, 7], &[4, 1], &[1, 4], &[2, 32, 3], &[2, 3, 32], &[2, 33, 3], &[2, 3, 1]];
+const MANY: &[usize] = &[16_400, 3, 3];
+
+/// Runs `check` on plain, rank-deficient, zero, huge and tiny matrices of each shape.
+fn for_each_input<'a, T: Scalar>(
+    shapes: impl IntoIterator<Item = &'a &'a [usize]>,
+    check: impl Fn(&Array<T>) -> Result<()>,
+) {
+    let (gpu, mut wrong) = (gpu(), Mismatches::default());
+    let huge = if T::Real::DTYPE == DType::F32 { 1e30 } else { 1e250 };
+    for shape in shapes {
+        let a = sample::<T>(&gpu, 1, shape);
+        let times = |scale: f64| (&a * Array::full(&gpu, [], scale)?.cast()).eval();
+        let rank_one = || a.slice_axis(-1, ..1)?.matmul(a.slice_axis(-2, ..1)?);
+        let inputs = [
+            ("plain", times(1.0)),
+            ("rank 1", rank_one()),
+            ("zero", times(0.0)),
+            ("huge", times(huge)),
+            ("tiny", times(1.0 / huge)),
+        ];
+        for (name, input) in inputs {
+            wrong.note(format_args!("{name} {shape:?}"), || check(&input?));
+        }
+    }
+    wrong.finish();
+}
+
+fn close<T: Element>(what: &str, got: Vec<Z>, wanted: &Array<T>) -> Result<()> {
+    near(what, &got, &host(wanted)?, 10.0 * tolerance::<T>())
+}
+
+fn check_orthonormal<T: Scalar>(what: &str, columns: &Array<T>) -> Result<()> {
+    let (batch, &[_, n]) = columns.shape().split_last_chunk().unwrap();
+    let identity =
+        Array::<T>::eye(columns.stream(), [n, n], 0)?.broadcast_to([batch, &[n, n]].concat())?;
+    close(what, product(&adjoint(columns)?, columns)?, &identity)
+}
+
+fn check_sorted<T: Element>(values: &Array<T>) -> Result<()> {
+    let (all, n) = (host(values)?, values.shape()[values.ndim() - 1]);
+    require(
+        all.chunks(n).all(|row| row.is_sorted_by(|a, b| a.re <= b.re)),
+        "the values are out of order",
+    )
+}
+
+fn check_columns<T: Element>(q: &Array<T>, a: &Array<T>, factors: Factors) -> Result<usize> {
+    let (batch, &[m, n]) = a.shape().split_last_chunk().unwrap();
+    let columns = if factors == Factors::Full { m } else { m.min(n) };
+    let fits = q.shape() == [batch, &[m, columns]].concat() && q.is_contiguous();
+    require(fits, format_args!("a factor is {q:?}")).map(|()| m.min(n))
+}
+
+fn qr<T: Scalar>() {
+    for_each_input::<T>(SQUARE.iter().chain(OBLONG), |a| {
+        [Factors::Reduced, Factors::Full].into_iter().try_for_each(|factors| {
+            let (q, r) = linalg::qr(a, factors)?;
+            check_columns(&q, a, factors)?;
+            check_orthonormal("Qᴴ Q", &q)?;
+            require(r.array_equal(r.triu(0))?, "R is not triangular")?;
+            close("Q R", product(&q, &r)?, a)
+        })
+    });
+}
+
+fn svd<T: Scalar>() {
+    for_each_input::<T>(SQUARE.iter().chain(OBLONG).chain([&MANY]), |a| {
+        [Factors::Reduced, Factors::Full].into_iter().try_for_each(|factors| {
+            let Svd { u, s, vh, .. } = linalg::svd(a, factors)?;
+            let (k, v) = (check_columns(&u, a, factors)?, adjoint(&vh)?);
+            check_columns(&v, &a.swapaxes(-1, -2)?, factors)?;
+            check_orthonormal("Uᴴ U", &u)?;
+            check_orthonormal("Vᴴ V", &v)?;
+            check_sorted(&s.flip(-1)?)?;
+            close("svdvals", host(&linalg::svdvals(a)?)?, &s)?;
+            let scaled = (u.slice_axis(-1, ..k)? * s.expand_dims(-2)?.cast()).eval()?;
+            close("U S Vᴴ", product(&scaled, &vh.slice_axis(-2, ..k)?)?, a)
+        })
+    });
+}
+
+fn eigh<T: Scalar>() {
+    for_each_input::<T>(SQUARE.iter().chain([&MANY]), |a| {
+        let hermitian = (a + adjoint(a)?).eval()?;
+        let nan = Array::full(a.stream(), a.shape(), f64::NAN)?.cast::<T>();
+        let (values, vectors) = linalg::eigh(hermitian.tril(0) + nan.triu(1))?;
+        check_orthonormal("Vᴴ V", &vectors)?;
+        check_sorted(&values)?;
+        close("eigvalsh", host(&linalg::eigvalsh(&hermitian)?)?, &values)?;
+        let scaled = (&vectors * values.expand_dims(-2)?.cast()).eval()?;
+        close("V W Vᴴ", product(&scaled, &adjoint(&vectors)?)?, &hermitian)
+    });
+}
+
+fn eig<T: Scalar>() {
+    for_each_input::<T>(&SQUARE[..4], |a| {
+        let (values, vectors) = linalg::eig(a)?;
+        let lengths = linalg::norm(&vectors, -2).eval()?;
+        close("the norms", host(&lengths)?, &lengths.ones_like()?)?;
+        close("A V", product(a, &vectors)?, &(&vectors * values.expand_dims(-2)?).eval()?)?;
+        // Their order is not set, but these sums do not depend on it.
+        let sizes = |values: Array<T::Complex>| values.abs().sum(-1).eval();
+        close("eigvals", host(&sizes(linalg::eigvals(a)?)?)?, &sizes(values)?)
+    });
+}
+
+fn cholesky<T: Scalar>() {
+    let (gpu, mut wrong) = (gpu(), Mismatches::default());
+    for shape in SQUARE.iter().chain(&[MANY, &[2, 256, 256], &[2, 257, 257]]) {
+        wrong.note(format_args!("{shape:?}"), || {
+            let a = positive_definite(&sample::<T>(&gpu, 1, shape))?;
+            let lower = linalg::cholesky(a.tril(0))?;
+            require(lower.array_equal(lower.tril(0))?, "L is not triangular")?;
+            close("L Lᴴ", product(&lower, &adjoint(&lower)?)?, &a)
+        });
+    }
+    wrong.finish();
+}
+
+on_gpu_for_each_type!(qr, "cuSOLVER needs a GPU");
+on_gpu_for_each_type!(svd, "cuSOLVER needs a GPU");
+on_gpu_for_each_type!(eigh, "cuSOLVER needs a GPU");
+on_gpu_for_each_type!(eig, "cuSOLVER needs a GPU");
+on_gpu_for_each_type!(cholesky, "cuSOLVER needs a GPU");
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "cuSOLVER needs a GPU")]
+fn a_quarter_turn_has_imaginary_eigenvalues() -> Result<()> {
+    let wider = Array::from_slice(&gpu(), [2, 3], &[9.0, 0.0, -1.0, 9.0, 1.0, 0.0])?;
+    near("eigvals", &linalg::eigvals(wider.slice(idx![.., 1..])?)?.to_vec()?, &[Z::I, -Z::I], 1e-15)
+}
