@@ -229,6 +229,8 @@ def workloads(p: Cupy) -> Iterator[tuple[str, Function, dict[str, Function]]]:
     yield "image.gaussian_s3", image, {"cupy": lambda a: p.ndimage.gaussian_filter(a, 3.0)}
     yield "image.median_3x3", image, {"cupy": lambda a: p.ndimage.median_filter(a, 3)}
     yield "image.convolve_7x7", lambda: (r(8192, 8192), r(7, 7)), {"cupy": lambda a, w: p.ndimage.convolve(a, w)}
+    yield "image.gaussian_3d", lambda: (r(256, 512, 512),), {"cupy": lambda a: p.ndimage.gaussian_filter(a, 2.0)}
+    yield "image.label", lambda: (r(8192, 8192) > 0.5,), {"cupy": lambda a: p.ndimage.label(a)}
 
     def host() -> Any:
         return np.random.default_rng(1).random(N, dtype="float32")

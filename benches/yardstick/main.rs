@@ -2,14 +2,18 @@
 
 mod arrays;
 mod data;
+mod images;
 mod neighbours;
 #[path = "../support/mod.rs"]
 mod support;
 mod vendor;
 
 fn main() -> cuda_array::Result<()> {
-    for (id, workload) in
-        arrays::WORKLOADS.iter().chain(neighbours::WORKLOADS).chain(vendor::WORKLOADS)
+    for (id, workload) in arrays::WORKLOADS
+        .iter()
+        .chain(neighbours::WORKLOADS)
+        .chain(vendor::WORKLOADS)
+        .chain(images::WORKLOADS)
     {
         if support::wanted(id) {
             support::report(

@@ -36,6 +36,7 @@ mod fuse;
 mod io;
 mod layout;
 pub mod linalg;
+pub mod ndimage;
 #[allow(dead_code)]
 mod routine;
 mod spares;

@@ -1,0 +1,76 @@
+//! The Euclidean distance transform.
+
+use cuda_safe::{Launch, Result};
+
+use super::{PerAxis, filtered};
+use crate::compile::cuda_file;
+use crate::error::ensure;
+use crate::routine::Routines;
+use crate::{Array, Element, Expr, Function, Operand, where_};
+
+static DISTANCE: Routines =
+    Routines(&[cuda_file!("distance.cu" in "kernels"), cuda_file!("boundary.cuh" in "kernels")]);
+
+/// Within this, no squared distance overflows or underflows.
+const SAMPLING: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
+
+/// The exact distance from each element to the nearest one that is 0, or infinity if none is.
+/// `sampling` is the distance between neighbours: 1.0 counts in elements.
+///
+/// # Errors
+/// If a sampling is not 10⁻¹⁰⁰ to 10¹⁰⁰, or memory runs out.
+pub fn distance_transform_edt<T: Element>(
+    input: impl Operand<T>,
+    sampling: impl Into<PerAxis<f64>>,
+) -> Result<Array<f64>> {
+    filtered("distance_transform_edt", Expr::of(input).cast::<bool>(), |image| {
+        let mut sampling = sampling.into().for_axes(image.ndim(), "sampling")?;
+        for spacing in &sampling {
+            ensure!(SAMPLING.contains(spacing), "the sampling {spacing:?} is not in {SAMPLING:?}");
+        }
+        let longest = (0..image.ndim()).max_by_key(|&axis| image.shape()[axis]);
+        let Some(longest) = longest.filter(|_| !image.is_empty()) else {
+            return where_(image, f64::INFINITY, 0.0).eval();
+        };
+        // Scans take the longest axis in parallel. The others take a thread for each line.
+        let last = image.ndim() - 1;
+        sampling.swap(longest, last);
+        let along_rows = gaps_along_rows(&image.swapaxes(longest, last)?)? * sampling[last];
+        let mut squares = along_rows.square().eval()?;
+        for axis in (0..last).rev() {
+            squares = lower_envelope(&squares, axis, sampling[axis])?;
+        }
+        squares.swapaxes(longest, last)?.sqrt().eval()
+    })
+}
+
+/// How many elements along the last axis the nearest false one is.
+fn gaps_along_rows(image: &Array<bool>) -> Result<Expr<f64>> {
+    const LATER: &str = "__device__ double later(double a, double b) { return a < b ? b : a; }";
+    // SAFETY: it only compares.
+    let later = unsafe { Function::new("later", LATER) }?;
+    let since_false = |image: &Array<bool>| {
+        let place = Expr::index(image.stream(), image.shape(), -1).cast::<f64>();
+        let latest = where_(image, f64::NEG_INFINITY, &place);
+        place - latest.scan_with(&later, f64::NEG_INFINITY, -1)
+    };
+    Ok(since_false(image).minimum(since_false(&image.flip(-1)?).eval()?.flip(-1)?))
+}
+
+/// `squares` is row-major and not empty, and has an axis that is at least as long as `axis`.
+fn lower_envelope(squares: &Array<f64>, axis: usize, spacing: f64) -> Result<Array<f64>> {
+    let (stream, shape) = (squares.stream(), squares.shape());
+    let (size, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+    let lines = squares.len() / size;
+    let kernel = DISTANCE.kernel(stream, "ndimage::lower_envelope", &[&"u32"])?;
+    // SAFETY: each thread keeps to its own line of the three arrays, writes all of the output's, and
+    // reads only the part of the stack that it wrote. The square of `size` is at most the length,
+    // so places fit 32 bits.
+    unsafe {
+        let (output, stack) = (Array::uninit(stream, shape)?, Array::<u32>::uninit(stream, shape)?);
+        let (from, to) = (squares.pointer(), output.pointer_mut()?);
+        let arguments = (from, to, stack.pointer_mut()?, lines, size, inner, spacing);
+        stream.launch(&kernel, Launch::new(lines.div_ceil(64), 64), arguments)?;
+        Ok(output)
+    }
+}

@@ -1,0 +1,184 @@
+//! Gaussian smoothing and derivatives.
+
+use cuda_safe::Result;
+
+use super::linear::{correlate_line, sum_of};
+use super::options::setters;
+use super::{Filter, MAX_WINDOW, Mode, PerAxis, filtered};
+use crate::error::ensure;
+use crate::{Array, Axes, DType, Expr, Int, Number, Operand, Real};
+
+const MAX_ORDER: usize = 32;
+/// An axis with a sigma up to this is left as it is.
+const NEGLIGIBLE_SIGMA: f64 = 1e-15;
+
+/// A Gaussian filter's options. A [`Mode`], or an array of them, converts to these.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Gaussian {
+    filter: Filter,
+    order: PerAxis<usize>,
+    truncate: f64,
+    radius: Option<PerAxis<usize>>,
+}
+
+impl Default for Gaussian {
+    fn default() -> Self {
+        Self { filter: Filter::default(), order: 0.into(), truncate: 4.0, radius: None }
+    }
+}
+
+impl<M: Into<PerAxis<Mode>>> From<M> for Gaussian {
+    fn from(mode: M) -> Self {
+        Self::default().mode(mode)
+    }
+}
+
+impl Gaussian {
+    setters! {
+        /// What lies past the edges: [`Mode::Reflect`] by default.
+        mode(mode: impl Into<PerAxis<Mode>>) => filter.mode = mode.into();
+        /// The value of [`Mode::Constant`]: 0 by default.
+        cval(value: f64) => filter.cval = value;
+        /// The axes to filter along: all by default. Whatever is given for each axis is for these.
+        axes(axes: impl Into<Axes>) => filter.axes = axes.into();
+        /// Which derivative to take, up to 32: none by default.
+        order(order: impl Into<PerAxis<usize>>) => order = order.into();
+        /// How many sigmas the window reaches to each side: 4 by default.
+        truncate(sigmas: f64) => truncate = sigmas;
+        /// How many elements the window reaches to each side, in place of `truncate`.
+        radius(radius: impl Into<PerAxis<usize>>) => radius = Some(radius.into());
+    }
+
+    fn apply<T: Number>(&self, image: &Array<T>, sigma: &PerAxis<f64>) -> Result<Array<T>> {
+        let lines = self.filter.lines(image.ndim())?;
+        let sigmas = sigma.for_axes(lines.len(), "sigma")?;
+        let orders = self.order.for_axes(lines.len(), "order")?;
+        let radii = self.radius.as_ref().map(|radius| radius.for_axes(lines.len(), "radius"));
+        let (radii, mut result) = (radii.transpose()?, image.view());
+        for (i, line) in lines.iter().enumerate() {
+            let radius = self.checked_radius(sigmas[i], radii.as_ref().map(|radii| radii[i]))?;
+            ensure!(orders[i] <= MAX_ORDER, "the order {} is above {MAX_ORDER}", orders[i]);
+            if sigmas[i] > NEGLIGIBLE_SIGMA {
+                result = correlate_line(&result, line, &weights(sigmas[i], orders[i], radius))?;
+            }
+        }
+        Ok(result)
+    }
+
+    fn checked_radius(&self, sigma: f64, given: Option<usize>) -> Result<usize> {
+        let (truncate, limit) = (self.truncate, (MAX_WINDOW - 1) / 2);
+        for (name, value) in [("sigma", sigma), ("truncate", truncate)] {
+            ensure!(
+                value >= 0.0 && value.is_finite(),
+                "{name} {value:?} is negative or not finite"
+            );
+        }
+        let radius = given.unwrap_or((truncate * sigma + 0.5) as usize);
+        ensure!(given.is_none() || radius <= limit, "the radius {radius} is above {limit}");
+        ensure!(
+            radius <= limit,
+            "sigma {sigma:?} with truncate {truncate:?} needs a radius above {limit}"
+        );
+        Ok(radius)
+    }
+
+    /// The sum over the filtered axes of `term` of the derivative of `order` along each.
+    fn sum_of_derivatives<T: Number>(
+        self,
+        image: &Array<T>,
+        sigma: &PerAxis<f64>,
+        order: usize,
+        term: fn(Expr<T>) -> Expr<T>,
+    ) -> Result<Option<Expr<T>>> {
+        ensure!(self.order == 0.into(), "the option `order` is set, but the function chooses it");
+        let count = self.filter.lines(image.ndim())?.len();
+        sum_of((0..count).map(|along| {
+            let orders: Vec<_> = (0..count).map(|i| if i == along { order } else { 0 }).collect();
+            Ok(term(self.clone().order(orders).apply(image, sigma)?.expr()))
+        }))
+    }
+}
+
+/// The sum in NumPy's order. An integer image is truncated, so the weights' last bits show in it.
+fn pairwise_sum(values: &[f64]) -> f64 {
+    if values.len() > 128 {
+        let (front, back) = values.split_at(values.len() / 16 * 8);
+        return pairwise_sum(front) + pairwise_sum(back);
+    }
+    let (whole, rest) = values.split_at(values.len() / 8 * 8);
+    let lane = |first: usize| whole.iter().skip(first).step_by(8).sum::<f64>();
+    let four = |first: usize| (lane(first) + lane(first + 1)) + (lane(first + 2) + lane(first + 3));
+    rest.iter().fold(four(0) + four(4), |sum, value| sum + value)
+}
+
+/// What to correlate with for the derivative of `order`.
+fn weights(sigma: f64, order: usize, radius: usize) -> Vec<f64> {
+    let variance = sigma * sigma;
+    let places = || (0..=2 * radius).map(|i| radius as f64 - i as f64);
+    let bell: Vec<_> = places().map(|x| (-0.5 / variance * (x * x)).exp()).collect();
+    let total = pairwise_sum(&bell);
+    // Each derivative is a polynomial q times the bell, and the next one's is q' - q x / variance.
+    let mut polynomial = vec![1.0];
+    for _ in 0..order {
+        let at = |power: usize| polynomial.get(power).copied().unwrap_or(0.0);
+        let next = |power: usize| {
+            (power + 1) as f64 * at(power + 1)
+                + power.checked_sub(1).map_or(0.0, at) * (-1.0 / variance)
+        };
+        polynomial = (0..=polynomial.len()).map(next).collect();
+    }
+    let factor = |x: f64| (0..).zip(&polynomial).map(|(power, c)| c * x.powi(power)).sum::<f64>();
+    places().zip(bell).map(|(x, height)| factor(x) * (height / total)).collect()
+}
+
+/// Smooths by a Gaussian of standard deviation `sigma`, or takes a derivative of that, along one
+/// axis after another. An axis whose sigma is 0 is left as it is.
+#[doc(alias = "blur")]
+pub fn gaussian_filter<T: Number>(
+    input: impl Operand<T>,
+    sigma: impl Into<PerAxis<f64>>,
+    options: impl Into<Gaussian>,
+) -> Result<Array<T>> {
+    filtered("gaussian_filter", input, |image| options.into().apply(image, &sigma.into()))
+}
+
+/// [`gaussian_filter`] along one axis.
+pub fn gaussian_filter1d<T: Number>(
+    input: impl Operand<T>,
+    sigma: f64,
+    axis: impl Int,
+    options: impl Into<Gaussian>,
+) -> Result<Array<T>> {
+    filtered("gaussian_filter1d", input, |image| {
+        let options = options.into();
+        Gaussian { filter: options.filter.only(axis)?, ..options }.apply(image, &sigma.into())
+    })
+}
+
+/// The sum of the Gaussian second derivatives along the axes.
+pub fn gaussian_laplace<T: Number>(
+    input: impl Operand<T>,
+    sigma: impl Into<PerAxis<f64>>,
+    options: impl Into<Gaussian>,
+) -> Result<Array<T>> {
+    filtered("gaussian_laplace", input, |image| {
+        let sum = options.into().sum_of_derivatives(image, &sigma.into(), 2, |term| term)?;
+        sum.map_or_else(|| Ok(image.view()), |sum| sum.eval())
+    })
+}
+
+/// The length of the gradient of Gaussian first derivatives.
+pub fn gaussian_gradient_magnitude<T: Real>(
+    input: impl Operand<T>,
+    sigma: impl Into<PerAxis<f64>>,
+    options: impl Into<Gaussian>,
+) -> Result<Array<T>> {
+    filtered("gaussian_gradient_magnitude", input, |image| {
+        match options.into().sum_of_derivatives(image, &sigma.into(), 1, Expr::square)? {
+            None => Ok(image.view()),
+            Some(sum) if T::DTYPE.widened() == DType::F32 => sum.cast::<f32>().sqrt().cast().eval(),
+            Some(sum) => sum.cast::<f64>().sqrt().cast().eval(),
+        }
+    })
+}

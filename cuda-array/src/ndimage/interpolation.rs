@@ -1,0 +1,239 @@
+//! Geometric transforms: each output is the image's spline at some point. Integers are rounded, and
+//! saturate.
+
+use cuda_safe::Result;
+
+use super::options::setters;
+use super::spline::{Points, interpolation_setters};
+use super::table::Table;
+use super::{Interpolation, Mode, PerAxis, named};
+use crate::error::{ensure, invalid};
+use crate::expr::materialize;
+use crate::{Array, Axes, Element, Number, Operand, Real};
+
+/// The options of [`affine_transform`].
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Affine {
+    spline: Interpolation,
+    offset: Option<PerAxis<f64>>,
+    output_shape: Option<Vec<usize>>,
+}
+
+/// The options of [`rotate`].
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Rotation {
+    spline: Interpolation,
+    axes: Axes,
+    reshape: bool,
+}
+
+impl Default for Rotation {
+    fn default() -> Self {
+        Self { spline: Interpolation::default(), axes: [0, 1].into(), reshape: true }
+    }
+}
+
+/// The options of [`zoom`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Zoom {
+    spline: Interpolation,
+    grid_mode: bool,
+}
+
+interpolation_setters!(Affine.spline);
+interpolation_setters!(Rotation.spline);
+interpolation_setters!(Zoom.spline);
+
+impl Affine {
+    setters! {
+        /// The point of the image that the first output takes: 0 by default.
+        offset(offset: impl Into<PerAxis<f64>>) => offset = Some(offset.into());
+        /// The shape of the result: the image's by default.
+        output_shape(shape: impl AsRef<[usize]>) => output_shape = Some(shape.as_ref().into());
+    }
+}
+
+impl Rotation {
+    setters! {
+        /// The two axes of the plane, in either order: the first two by default.
+        axes(axes: impl Into<Axes>) => axes = axes.into();
+        /// Whether the result grows to hold the whole image: true by default.
+        reshape(reshape: bool) => reshape = reshape;
+    }
+}
+
+impl Zoom {
+    setters! {
+        /// Whether the outer edges of the first and last elements line up with the result's, and not
+        /// their centres: false by default.
+        grid_mode(grid_mode: bool) => grid_mode = grid_mode;
+    }
+}
+
+/// The output at `index` lies at `matrix (index + before) + after`.
+struct Map {
+    before: Vec<f64>,
+    /// Each row of the matrix, and then its element of `after`.
+    rows: Vec<Vec<f64>>,
+}
+
+impl Map {
+    fn diagonal(before: Vec<f64>, scales: &[f64], after: f64) -> Self {
+        let row = |axis: usize| {
+            let mut row = vec![0.0; scales.len() + 1];
+            (row[axis], row[scales.len()]) = (scales[axis], after);
+            row
+        };
+        Self { before, rows: (0..scales.len()).map(row).collect() }
+    }
+
+    fn points<T: Element>(self, image: &Array<T>, shape: Vec<usize>) -> Result<Points> {
+        let table = Table::new(image.stream(), &[self.before, self.rows.concat()].concat())?;
+        Ok(Points { shape, moving: (0..image.ndim()).collect(), table, is_affine: true })
+    }
+}
+
+fn check_finite(name: &str, values: &[f64]) -> Result<()> {
+    let bad = values.iter().find(|value| !value.is_finite());
+    bad.map_or(Ok(()), |value| Err(invalid!("the {name} has {value}, which is not finite")))
+}
+
+/// The image at `coordinates`, whose first axis has an entry for each axis of the image. The result
+/// has the shape of their other axes. A point with a NaN gives the constant.
+pub fn map_coordinates<T: Number, C: Real>(
+    input: impl Operand<T>,
+    coordinates: impl Operand<C>,
+    options: impl Into<Interpolation>,
+) -> Result<Array<T>> {
+    named("map_coordinates", input, |image| {
+        let coordinates = materialize(crate::Expr::of(coordinates).cast::<f64>())?;
+        let (shape, rank) = (coordinates.shape(), image.ndim());
+        ensure!(
+            shape.first() == Some(&rank),
+            "the shape {shape:?} of the coordinates does not start with {rank}"
+        );
+        let table = Table::unaligned(&coordinates.on(image.stream())?)?;
+        let (shape, moving) = (shape[1..].into(), (0..rank).collect());
+        options.into().sample(image, &Points { shape, moving, table, is_affine: false })
+    })
+}
+
+/// The output at each `index` is the image at `matrix · index + offset`.
+///
+/// `matrix` has a row for each axis of the image and a column for each of the output. A further
+/// column stands for the offset, and may have the further row `[0, …, 0, 1]` under it.
+#[doc(alias = "warp")]
+pub fn affine_transform<T: Number>(
+    input: impl Operand<T>,
+    matrix: &[impl AsRef<[f64]>],
+    options: impl Into<Affine>,
+) -> Result<Array<T>> {
+    named("affine_transform", input, |image| {
+        let Affine { spline, offset, output_shape } = options.into();
+        let shape = output_shape.unwrap_or_else(|| image.shape().into());
+        let (rank, columns) = (image.ndim(), shape.len());
+        let mut rows: Vec<_> = matrix.iter().map(|row| row.as_ref().to_vec()).collect();
+        let has_offsets = rows.first().is_some_and(|row| row.len() == columns + 1);
+        if has_offsets && rows.len() == rank + 1 {
+            let last = [vec![0.0; columns], vec![1.0]].concat();
+            ensure!(rows.pop() == Some(last), "the matrix's last row is not [0, ..., 0, 1]");
+        }
+        let width = columns + usize::from(has_offsets);
+        ensure!(
+            rows.len() == rank && rows.iter().all(|row| row.len() == width),
+            "the matrix does not have {rank} rows of {columns}, or of one more"
+        );
+        check_finite("matrix", &rows.concat())?;
+        if has_offsets {
+            ensure!(offset.is_none(), "the option `offset` is set, but the matrix has one");
+        } else {
+            let offset = offset.unwrap_or(0.0.into()).for_axes(rank, "offset")?;
+            check_finite("offset", &offset)?;
+            rows.iter_mut().zip(offset).for_each(|(row, offset)| row.push(offset));
+        }
+        spline.sample(image, &Map { before: vec![0.0; columns], rows }.points(image, shape)?)
+    })
+}
+
+/// The image moved by `shift` towards higher indices.
+pub fn shift<T: Number>(
+    input: impl Operand<T>,
+    shift: impl Into<PerAxis<f64>>,
+    options: impl Into<Interpolation>,
+) -> Result<Array<T>> {
+    named("shift", input, |image| {
+        let shift = shift.into().for_axes(image.ndim(), "shift")?;
+        check_finite("shift", &shift)?;
+        let map = Map::diagonal(shift.iter().map(|by| -by).collect(), &vec![1.0; shift.len()], 0.0);
+        options.into().sample(image, &map.points(image, image.shape().into())?)
+    })
+}
+
+/// The image resampled to `factor` times its size, rounded.
+#[doc(alias = "resize")]
+pub fn zoom<T: Number>(
+    input: impl Operand<T>,
+    factor: impl Into<PerAxis<f64>>,
+    options: impl Into<Zoom>,
+) -> Result<Array<T>> {
+    named("zoom", input, |image| {
+        let Zoom { spline, grid_mode } = options.into();
+        let factors = factor.into().for_axes(image.ndim(), "zoom")?;
+        let (mut shape, mut scales) = (Vec::new(), Vec::new());
+        for (&size, factor) in image.shape().iter().zip(factors) {
+            let (old, new) = (size as f64, (size as f64 * factor).round_ties_even());
+            ensure!(
+                factor >= 0.0 && new < isize::MAX as f64,
+                "the zoom {factor:?} is negative or too large"
+            );
+            let ends = if grid_mode { 0.0 } else { 1.0 };
+            shape.push(new as usize);
+            scales.push(if new == ends { 1.0 } else { (old - ends) / (new - ends) });
+        }
+        let half = if grid_mode { 0.5 } else { 0.0 };
+        let map = Map::diagonal(vec![half; shape.len()], &scales, -half);
+        spline.sample(image, &map.points(image, shape)?)
+    })
+}
+
+/// The sine and the cosine, exact at right angles.
+fn sin_cos_degrees(angle: f64) -> (f64, f64) {
+    let angle = angle % 360.0;
+    let quarters = (angle / 90.0).round();
+    let start = (angle - 90.0 * quarters).to_radians().sin_cos();
+    (0..quarters.rem_euclid(4.0) as u32).fold(start, |(sin, cos), _| (cos, -sin))
+}
+
+/// The image turned about its centre by `angle` degrees; anticlockwise, if its rows run downwards.
+pub fn rotate<T: Number>(
+    input: impl Operand<T>,
+    angle: f64,
+    options: impl Into<Rotation>,
+) -> Result<Array<T>> {
+    named("rotate", input, |image| {
+        let Rotation { spline, axes, reshape } = options.into();
+        check_finite("angle", &[angle])?;
+        let (rank, mut plane) = (image.ndim(), axes.list(image.ndim())?.to_vec());
+        plane.sort_unstable();
+        let [y, x] = plane[..] else { return Err(invalid!("the axes {plane:?} are not two")) };
+        let (sin, cos) = sin_cos_degrees(angle);
+        let turn = [(y, [cos, sin]), (x, [-sin, cos])];
+
+        let (old, mut shape) = (image.shape(), image.shape().to_vec());
+        for (axis, [down, across]) in turn.into_iter().filter(|_| reshape) {
+            shape[axis] =
+                (down.abs() * old[y] as f64 + across.abs() * old[x] as f64 + 0.5) as usize;
+        }
+        let centre = |size: usize| (size as f64 - 1.0) / 2.0;
+        let mut map = Map::diagonal(vec![0.0; rank], &vec![1.0; rank], 0.0);
+        for (axis, [down, across]) in turn {
+            let offset = centre(old[axis]) - (down * centre(shape[y]) + across * centre(shape[x]));
+            let row = &mut map.rows[axis];
+            (row[y], row[x], row[rank]) = (down, across, offset);
+        }
+        spline.sample(image, &Points { moving: plane, ..map.points(image, shape)? })
+    })
+}

@@ -1,0 +1,121 @@
+// Connected components, by union-find over the elements' row-major places.
+//
+// An element's parent never comes after it, so a component's root is its first element whatever
+// the order in which threads run, and counting the roots numbers the components as SciPy does.
+#include "cuda_array/boundary.cuh"
+
+namespace cuda_array::ndimage {
+
+template <class Index>
+constexpr Index BACKGROUND = ~Index(0);
+
+struct Sizes {
+    i64 at[MAX_RANK];
+};
+
+// A neighbour that comes earlier. It exists unless the element is at the start of an axis in
+// `lower`, or at the end of one in `higher`.
+struct Neighbour {
+    i64 distance, lower, higher;
+};
+
+DEVICE i64 own_place() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+// Halves the path on the way. Any ancestor is a valid parent, so those writes may race.
+template <class Index>
+DEVICE Index find_root(volatile Index* parents, Index node) {
+    Index parent = parents[node];
+    while (parent != node) {
+        Index grandparent = parents[parent];
+        if (grandparent == parent) return parent;
+        parents[node] = grandparent;
+        node = grandparent;
+        parent = parents[node];
+    }
+    return node;
+}
+
+template <class Index>
+DEVICE void unite(Index* parents, Index a, Index b) {
+    while (true) {
+        a = find_root(parents, a), b = find_root(parents, b);
+        if (a == b) return;
+        Index later = max(a, b);
+        if (atomicCAS(parents + later, later, min(a, b)) == later) return;
+    }
+}
+
+// With `joins_rows`, each element's parent is the first of its run, as far as its warp sees.
+template <class Index>
+__global__ void start_runs(const u8* image, Index* parents, i64 count, i64 width, u32 joins_rows) {
+    i64 place = own_place(), rest = place;
+    u32 lane = threadIdx.x % 32;
+    bool is_set = place < count && image[place];
+    u32 set = __ballot_sync(WHOLE_WARP, is_set);
+    bool continues = joins_rows && (set << 1 >> lane & 1) && split_off(rest, width) > 0;
+    u32 starts = __ballot_sync(WHOLE_WARP, !continues);
+    if (place < count)
+        parents[place] = is_set ? place - __clz(starts << (31 - lane)) : BACKGROUND<Index>;
+}
+
+// `neighbours` leaves out the previous element of the row.
+template <class Index, int RANK>
+__global__ void join_neighbours(Index* parents, i64 count, const Sizes sizes,
+                                const void* __restrict__ table, u32 neighbours, u32 joins_rows) {
+    constexpr u32 ROW = 1u << (RANK - 1);
+    // This does not change, so a stale parent tells it as well as a new one.
+    auto is_set = [&](i64 at) { return parents[at] != BACKGROUND<Index>; };
+    i64 place = own_place(), rest = place, column;
+    if (place >= count || !is_set(place)) return;
+    u32 at_start = 0, at_end = 0;
+    UNROLLED(int axis = RANK - 1; axis >= 0; axis--) {
+        i64 index = axis ? split_off(rest, sizes.at[axis]) : rest;
+        at_start |= u32(index == 0) << axis;
+        at_end |= u32(index == sizes.at[axis] - 1) << axis;
+        if (axis == RANK - 1) column = index;
+    }
+    bool continues = joins_rows && column > 0 && is_set(place - 1);
+    if (continues && threadIdx.x % 32 == 0) unite<Index>(parents, place, place - 1);
+    for (u32 i = 0; i < neighbours; i++) {
+        Neighbour neighbour = ((const Neighbour*)table)[i];
+        if ((neighbour.lower & at_start) | (neighbour.higher & at_end)) continue;
+        i64 other = place - neighbour.distance;
+        if (!is_set(other)) continue;
+        // Where two runs lie side by side, their first pair joins them.
+        if (continues && column > (neighbour.lower & ROW ? 1 : 0) && is_set(other - 1)) continue;
+        unite<Index>(parents, place, other);
+    }
+}
+
+// For each 32 elements, a bit for each root and the number of them.
+template <class Index>
+__global__ void find_roots(const Index* parents, u32* roots, u8* counts, i64 count) {
+    i64 place = own_place();
+    u32 found = __ballot_sync(WHOLE_WARP, place < count && parents[place] == place);
+    if (place < count && place % 32 == 0)
+        roots[place / 32] = found, counts[place / 32] = __popc(found);
+}
+
+// `totals` are the running sums of the counts.
+template <class Index>
+__global__ void number_components(Index* parents, const u32* roots, const u64* totals, i32* labels,
+                                  i64 count) {
+    i64 place = own_place();
+    if (place >= count) return;
+    i32 label = 0;
+    if (((volatile Index*)parents)[place] != BACKGROUND<Index>) {
+        Index root = find_root<Index>(parents, place);
+        label = totals[root / 32] - __popc(roots[root / 32] >> root % 32) + 1;
+    }
+    labels[place] = label;
+}
+
+// Sets `is_seeded` for each label above 0 that has a seed.
+template <class Label>
+__global__ void mark_seeded(const Label* labels, const u8* seeds, volatile u8* is_seeded,
+                            i64 count) {
+    i64 place = own_place();
+    if (place < count && seeds[place] && labels[place] > 0) is_seeded[labels[place]] = 1;
+}
+
+}  // namespace cuda_array::ndimage

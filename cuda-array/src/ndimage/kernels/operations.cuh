@@ -1,0 +1,357 @@
+// What the stencil kernel can make of a window. An operation has:
+//
+//   Element, Staged   the type of the image, and the one that it computes with
+//   stage, constant   an element, and the value outside the image, as Staged
+//   apply             a thread's outputs, from their windows, a table with an entry for each tap
+//                     in row-major order, and a rank. Whole warps call it.
+#pragma once
+#include "cuda_array/boundary.cuh"
+#include "cuda_array/selection.cuh"
+
+namespace cuda_array::ndimage {
+
+#define FOR_EACH_OUTPUT(i) UNROLLED(int i = 0; i < Window::OUTPUTS; i++)
+
+template <class Window>
+DEVICE int tap_count(const Window& window) {
+    return window.planes * window.height * window.width;
+}
+
+template <bool UNROLLS, class Body>
+DEVICE void repeat(int count, Body body) {
+    if constexpr (UNROLLS) {
+        UNROLLED(int i = 0; i < count; i++) body(i);
+    } else {
+#pragma unroll 1
+        for (int i = 0; i < count; i++) body(i);
+    }
+}
+
+// Counts to `count` as `first + i`, where `i` is known at compile time.
+template <class Body>
+DEVICE void in_runs(int count, Body body) {
+    constexpr int RUN = 8;
+    repeat<false>(count / RUN, [&](int run) {
+        UNROLLED(int i = 0; i < RUN; i++) body(run * RUN, i);
+    });
+    UNROLLED(int i = 0; i < RUN - 1; i++) {
+        if (i >= count % RUN) break;
+        body(count / RUN * RUN, i);
+    }
+}
+
+// Calls `visit` with the number and the values of each tap, in row-major order.
+template <class Window, class Visit>
+DEVICE void for_each_tap(const Window& window, Visit visit) {
+    constexpr bool IS_FIXED = Window::IS_FIXED;
+    repeat<IS_FIXED>(window.planes, [&](int plane) {
+        auto tap = [&](int row, int column) {
+            return (plane * window.height + row) * window.width + column;
+        };
+        if constexpr (IS_FIXED || !Window::IS_STAGED) {
+            repeat<IS_FIXED>(window.height, [&](int row) {
+                repeat<IS_FIXED>(window.width, [&](int column) {
+                    visit(tap(row, column), window.at(plane, row, column));
+                });
+            });
+        } else if (window.width == 1) {
+            in_runs(window.height, [&](int first, int i) {
+                visit(tap(first, 0) + i, window.from(plane, first, 0).at(0, i, 0));
+            });
+        } else {
+            repeat<false>(window.height, [&](int row) {
+                in_runs(window.width, [&](int first, int i) {
+                    visit(tap(row, first) + i, window.from(plane, row, first).at(0, 0, i));
+                });
+            });
+        }
+    });
+}
+
+// Whether `test` holds below `count`. The warp shares the work.
+template <class Test>
+DEVICE bool holds_for_all(int count, Test test) {
+    bool holds = true;
+    for (int first = 0; first < count; first += 32)
+        holds &= test(min(first + int(threadIdx.x % 32), count - 1));
+    return __all_sync(WHOLE_WARP, holds);
+}
+
+// The operations that compute in the floating-point type Sum.
+template <class T, class Sum>
+struct Arithmetic {
+    typedef T Element;
+    typedef Sum Staged;
+    static constexpr f64 EPSILON = 0x1p-52;
+
+    DEVICE static Sum stage(T x) { return Sum(widen(x)); }
+    DEVICE static Sum constant(f64 x) { return Sum(x); }
+
+    // Integers truncate and wrap, as SciPy's do.
+    template <int N>
+    DEVICE static Values<T, N> finish(const Values<Sum, N>& sums) {
+        Values<T, N> outputs;
+        UNROLLED(int i = 0; i < N; i++) {
+            if constexpr (!is_integer<decltype(widen(T()))>)
+                outputs[i] = narrow<T>(sums[i]);
+            else if constexpr (sizeof(T) < 4)
+                outputs[i] = T(__double2int_rz(sums[i]));
+            else
+                outputs[i] = is_same<T, u64> && sums[i] > 0 ? T(to_integer<u64>(sums[i]))
+                                                            : T(to_integer<i64>(sums[i]));
+        }
+        return outputs;
+    }
+
+    // Only f32 fuses: in f64 each step rounds as SciPy's does, so that integers truncate alike.
+    template <class Weight>
+    DEVICE static Sum add_product(Sum sum, Sum x, Weight weight) {
+        if constexpr (is_same<Sum, f32>)
+            return fmaf(x, weight, sum);
+        else
+            return sum + x * weight;
+    }
+};
+
+// A weighted sum. With SKIPS, taps of negligible weight are left out, even if they hold NaN.
+template <class T, class Sum, class Weight, bool SKIPS>
+struct Correlate : Arithmetic<T, Sum> {
+    typedef Arithmetic<T, Sum> Base;
+
+    DEVICE static bool counts(Weight weight) {
+        if constexpr (is_complex<Weight>)
+            return weight != Weight(0);
+        else
+            return fabs(weight) > Weight(Base::EPSILON);
+    }
+
+    template <class Window>
+    DEVICE static auto apply(const Window& window, const void* table, u32) {
+        auto weights = (const Weight*)__builtin_assume_aligned(table, 16);
+        Values<Sum, Window::OUTPUTS> sums = {};
+        auto add = [&](int tap, const auto& values) {
+            FOR_EACH_OUTPUT(i) sums[i] = Base::add_product(sums[i], values[i], weights[tap]);
+        };
+        auto tap_counts = [&](int tap) { return counts(weights[tap]); };
+        if (!SKIPS || holds_for_all(tap_count(window), tap_counts)) {
+            for_each_tap(window, add);
+        } else {
+            for_each_tap(window, [&](int tap, const auto& values) {
+                if (tap_counts(tap)) add(tap, values);
+            });
+        }
+        return Base::finish(sums);
+    }
+};
+
+// A weighted sum along x or y in f64, in SciPy's order: if the weights are symmetric or
+// antisymmetric, the centre and then pairs from the outside in; else the last tap and then the
+// rest.
+template <class T>
+struct CorrelateLine : Arithmetic<T, f64> {
+    typedef Arithmetic<T, f64> Base;
+
+    template <class Window>
+    DEVICE static auto apply(const Window& window, const void* table, u32) {
+        auto weights = (const f64*)__builtin_assume_aligned(table, 16);
+        const int last = tap_count(window) - 1, centre = last / 2;
+        auto mirrors = [&](f64 sign) {
+            return last % 2 == 0 && holds_for_all(centre, [&](int tap) {
+                       return !(fabs(weights[tap] - sign * weights[last - tap]) > Base::EPSILON);
+                   });
+        };
+        f64 sign = mirrors(1) ? 1 : mirrors(-1) ? -1 : 0;
+        Values<f64, Window::OUTPUTS> sums;
+        if (sign != 0) {
+            sums = window.along(centre);
+            FOR_EACH_OUTPUT(i) sums[i] *= weights[centre];
+            repeat<Window::IS_FIXED>(centre, [&](int tap) {
+                auto low = window.along(tap), high = window.along(last - tap);
+                FOR_EACH_OUTPUT(i) sums[i] += fma(sign, high[i], low[i]) * weights[tap];
+            });
+        } else {
+            sums = window.along(last);
+            FOR_EACH_OUTPUT(i) sums[i] *= weights[last];
+            repeat<Window::IS_FIXED>(last, [&](int tap) {
+                auto values = window.along(tap);
+                FOR_EACH_OUTPUT(i) sums[i] += values[i] * weights[tap];
+            });
+        }
+        return Base::finish(sums);
+    }
+};
+
+// It divides last, so that the mean of equal integers is exact.
+template <class T, class Sum, class Real>
+struct Mean : Arithmetic<T, Sum> {
+    template <class Window>
+    DEVICE static auto apply(const Window& window, const void*, u32) {
+        Values<Sum, Window::OUTPUTS> sums = {};
+        for_each_tap(window, [&](int, const auto& values) {
+            FOR_EACH_OUTPUT(i) sums[i] += values[i];
+        });
+        FOR_EACH_OUTPUT(i) sums[i] /= Real(tap_count(window));
+        return Arithmetic<T, Sum>::finish(sums);
+    }
+};
+
+// The greatest or the least of the taps plus their heights. A tap whose height is NaN is left out.
+template <class T, class Sum, bool GREATEST>
+struct Relief : Arithmetic<T, Sum> {
+    template <class Window>
+    DEVICE static auto apply(const Window& window, const void* table, u32) {
+        Values<Sum, Window::OUTPUTS> best;
+        FOR_EACH_OUTPUT(i) best[i] = NAN;
+        for_each_tap(window, [&](int tap, const auto& values) {
+            Sum height = ((const Sum*)table)[tap];
+            FOR_EACH_OUTPUT(i) {
+                best[i] = GREATEST ? fmax(best[i], values[i] + height)
+                                   : fmin(best[i], values[i] + height);
+            }
+        });
+        Values<T, Window::OUTPUTS> outputs;
+        FOR_EACH_OUTPUT(i) outputs[i] = narrow<T>(best[i]);
+        return outputs;
+    }
+};
+
+// Which taps belong to a footprint: all, those with a bit in a mask, or those with a byte in the
+// table.
+struct Every {
+    static constexpr bool has(const void*, int) { return true; }
+};
+template <u64 LOW, u64 HIGH>
+struct Masked {
+    static constexpr bool has(const void*, int tap) {
+        return (tap < 64 ? LOW : HIGH) >> tap % 64 & 1;
+    }
+};
+struct Listed {
+    DEVICE static bool has(const void* table, int tap) { return ((const u8*)table)[tap]; }
+};
+
+// The operations that compare. They stage unsigned keys in the elements' order, with NaN last.
+template <class T>
+struct Ordering {
+    typedef T Element;
+    typedef Unsigned<T> Staged, Key;
+    typedef decltype(widen(T())) Wide;
+    typedef
+        typename Choose<sizeof(T) == 1, u8, typename Choose<sizeof(T) == 2, u16, Key>::Type>::Type
+            Bits;
+    static constexpr Key ONES = Bits(~0ull), SIGN = ONES - ONES / 2;
+
+    DEVICE static Key spread_sign(Key bits) { return -(bits / SIGN) & ONES; }
+
+    DEVICE static Key stage(T x) {
+        Key bits = from_bits<Bits>(x);
+        if constexpr (is_same<T, boolean>)
+            return bits != 0;
+        else if constexpr (is_float<Wide>)
+            return widen(x) != widen(x) ? ONES : bits ^ (spread_sign(bits) | SIGN);
+        else
+            return is_signed<T> ? bits ^ SIGN : bits;
+    }
+
+    DEVICE static Key constant(f64 x) { return stage(narrow<T>(x)); }
+
+    template <int N>
+    DEVICE static Values<T, N> finish(const Values<Key, N>& keys) {
+        Values<T, N> outputs;
+        UNROLLED(int i = 0; i < N; i++) {
+            Key key = keys[i];
+            if constexpr (is_same<T, boolean>)
+                key = key != 0;
+            else if constexpr (is_float<Wide>)
+                key ^= ~spread_sign(key) | SIGN;
+            else if constexpr (is_signed<T>)
+                key ^= SIGN;
+            outputs[i] = from_bits<T>(Bits(key));
+        }
+        return outputs;
+    }
+};
+
+template <class T, class Members, bool GREATEST>
+struct Extremum : Ordering<T> {
+    template <class Window>
+    DEVICE static auto apply(const Window& window, const void* table, u32) {
+        Values<Unsigned<T>, Window::OUTPUTS> best;
+        FOR_EACH_OUTPUT(i) best[i] = GREATEST ? 0 : Ordering<T>::ONES;
+        for_each_tap(window, [&](int tap, const auto& keys) {
+            if (!Members::has(table, tap)) return;
+            FOR_EACH_OUTPUT(i) best[i] = GREATEST ? max(best[i], keys[i]) : min(best[i], keys[i]);
+        });
+        return Ordering<T>::finish(best);
+    }
+};
+
+// The key of a given rank, a bit at a time: the largest that has at most `rank` keys below it.
+template <class T, class Members>
+struct RankByBits : Ordering<T> {
+    template <class Window>
+    DEVICE static auto apply(const Window& window, const void* table, u32 rank) {
+        Values<Unsigned<T>, Window::OUTPUTS> found = {};
+#pragma unroll 1
+        for (Unsigned<T> bit = Ordering<T>::SIGN; bit; bit >>= 1) {
+            Values<u32, Window::OUTPUTS> below = {};
+            FOR_EACH_OUTPUT(i) found[i] |= bit;
+            for_each_tap(window, [&](int tap, const auto& keys) {
+                if (Members::has(table, tap)) FOR_EACH_OUTPUT(i) below[i] += keys[i] < found[i];
+            });
+            FOR_EACH_OUTPUT(i) found[i] ^= below[i] > rank ? bit : 0;
+        }
+        return Ordering<T>::finish(found);
+    }
+};
+
+// The key of rank RANK in a fixed window, by a merging network. The window is sorted column by
+// column, so that neighbouring outputs have most of their work in common. The compiler does that
+// once, and drops each comparison that the one rank does not depend on.
+template <class T, class Members, int RANK>
+struct RankByNetwork : Ordering<T> {
+    // The members among taps FROM up to TO of one column, counted through all planes, in order.
+    template <int COLUMN, int FROM, int TO, class Window>
+    DEVICE static auto sort_column(const Window& window, int row, int shift) {
+        if constexpr (TO - FROM > 1) {
+            return merge(sort_column<COLUMN, FROM, (FROM + TO) / 2>(window, row, shift),
+                         sort_column<COLUMN, (FROM + TO) / 2, TO>(window, row, shift));
+        } else if constexpr (Members::has(nullptr, FROM * Window::width + COLUMN)) {
+            return Values<Unsigned<T>, 1>{
+                window.element(FROM / Window::height, row + FROM % Window::height, shift + COLUMN)};
+        } else {
+            return Values<Unsigned<T>, 0>{};
+        }
+    }
+
+    template <int FROM, int TO, class Window>
+    DEVICE static auto sort_columns(const Window& window, int row, int shift) {
+        if constexpr (TO == FROM) {
+            return Values<Unsigned<T>, 0>{};
+        } else if constexpr (TO - FROM == 1) {
+            return sort_column<FROM, 0, Window::planes * Window::height>(window, row, shift);
+        } else {
+            // Splitting off whole pairs makes the same pairs for every second output.
+            constexpr int MIDDLE = FROM + (TO - FROM == 2 ? 1 : (TO - FROM + 2) / 4 * 2);
+            return merge(sort_columns<FROM, MIDDLE>(window, row, shift),
+                         sort_columns<MIDDLE, TO>(window, row, shift));
+        }
+    }
+
+    template <class Window>
+    DEVICE static auto apply(const Window& window, const void*, u32) {
+        constexpr int WIDTH = Window::width;
+        Values<Unsigned<T>, Window::OUTPUTS> keys;
+        UNROLLED(int i = 0; i < Window::OUTPUTS; i += 2) {
+            int row = i / Window::COLUMNS, shift = i % Window::COLUMNS;
+            // Two neighbours share all but one column each.
+            keys[i] = select<RANK>(sort_columns<1, WIDTH>(window, row, shift),
+                                   sort_columns<0, 1>(window, row, shift));
+            keys[i + 1] = select<RANK>(sort_columns<0, WIDTH - 1>(window, row, shift + 1),
+                                       sort_columns<WIDTH - 1, WIDTH>(window, row, shift + 1));
+        }
+        return Ordering<T>::finish(keys);
+    }
+};
+
+}  // namespace cuda_array::ndimage

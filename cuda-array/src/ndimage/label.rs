@@ -1,0 +1,131 @@
+//! Connected components.
+
+use cuda_safe::{Launch, Result};
+
+use super::footprint::steps;
+use super::table::Table;
+use super::{Structure, generate_binary_structure, named};
+use crate::compile::cuda_file;
+use crate::error::ensure;
+use crate::routine::Routines;
+use crate::{Array, Element, Expr, MAX_RANK, Operand};
+
+static LABEL: Routines =
+    Routines(&[cuda_file!("label.cu" in "kernels"), cuda_file!("boundary.cuh" in "kernels")]);
+
+/// A thread for each element, in whole warps.
+fn over(count: usize) -> Launch {
+    Launch::new(count.div_ceil(256), 256)
+}
+
+/// Numbers the connected parts of the elements other than 0, from 1, in the row-major order of
+/// their first elements. It gives those numbers, with 0 for the background, and waits for how many
+/// there are.
+///
+/// `structure` says which elements are neighbours: by default, those that share a face.
+///
+/// # Errors
+/// If the structure does not have size 3 along each axis of the image, or differs from its
+/// reflection through its centre; if there are 2³¹ parts or more; or if memory runs out.
+#[doc(alias = "connected_components")]
+pub fn label<T: Element>(
+    input: impl Operand<T>,
+    structure: Option<&Structure>,
+) -> Result<(Array<i32>, usize)> {
+    named("label", Expr::of(input).cast::<bool>(), |image| match structure {
+        Some(structure) => components(image, structure),
+        None => components(image, &generate_binary_structure(image.ndim(), 1)?),
+    })
+}
+
+fn components(image: &Array<bool>, structure: &Structure) -> Result<(Array<i32>, usize)> {
+    let (shape, rank) = (structure.shape(), image.ndim());
+    ensure!(
+        shape == vec![3; rank],
+        "the structure has shape {shape:?}, not size 3 along {rank} axes"
+    );
+    ensure!(structure.is_connectivity(), "the structure is not symmetric about its centre");
+    match image.len() {
+        0 => Ok((Array::zeros(image.stream(), image.shape())?, 0)),
+        len if len < u32::MAX as usize => unite::<u32>(&image.to_contiguous()?, structure),
+        _ => unite::<u64>(&image.to_contiguous()?, structure),
+    }
+}
+
+/// The kernel's `Neighbour` for each member that precedes the centre, but for the one just before.
+fn earlier_neighbours(shape: &[usize], members: &[bool]) -> Vec<[i64; 3]> {
+    let neighbour = |place| {
+        let ([mut distance, mut lower, mut higher], mut stride) = ([0; 3], 1);
+        for (axis, step) in (0..shape.len()).rev().zip(steps(place, shape.len())) {
+            distance -= step * stride;
+            lower |= i64::from(step < 0) << axis;
+            higher |= i64::from(step > 0) << axis;
+            stride *= shape[axis] as i64;
+        }
+        [distance, lower, higher]
+    };
+    let earlier = 0..(members.len() / 2).saturating_sub(1);
+    earlier.filter(|&place| members[place]).map(neighbour).collect()
+}
+
+/// The image is row-major and not empty, and `Index` holds its length.
+fn unite<Index: Element>(
+    image: &Array<bool>,
+    structure: &Structure,
+) -> Result<(Array<i32>, usize)> {
+    let (stream, count, index) = (image.stream(), image.len(), Index::DTYPE.cpp());
+    let shape = if image.ndim() == 0 { &[1] } else { image.shape() };
+    let members = structure.members();
+    let joins_rows = u32::from(image.ndim() > 0 && members[members.len() / 2 - 1]);
+    let neighbours = earlier_neighbours(shape, members);
+    let table = Table::new(stream, &neighbours)?;
+    let mut sizes = [0; MAX_RANK];
+    sizes[..shape.len()].copy_from_slice(shape);
+
+    let kernel = |name| LABEL.kernel(stream, name, &[&index]);
+    let join = LABEL.kernel(stream, "ndimage::join_neighbours", &[&index, &shape.len()])?;
+    // SAFETY: each kernel keeps to `count` elements, or one for each 32, and writes all of the array
+    // that it makes. A neighbour is read only where it is inside the image, and a parent is always
+    // an earlier element: only the first kernel reads the image, which others may write meanwhile.
+    let (labels, totals) = unsafe {
+        let parents = Array::<Index>::uninit(stream, [count])?;
+        let width = shape[shape.len() - 1];
+        let arguments = (image.pointer(), parents.pointer_mut()?, count, width, joins_rows);
+        stream.launch(&*kernel("ndimage::start_runs")?, over(count), arguments)?;
+        let (table, listed) = (table.pointer(), neighbours.len() as u32);
+        let arguments = (parents.pointer_mut()?, count, sizes, table, listed, joins_rows);
+        stream.launch(&join, over(count), arguments)?;
+
+        let roots = Array::<u32>::uninit(stream, [count.div_ceil(32)])?;
+        let counts = Array::<u8>::uninit(stream, roots.shape())?;
+        let arguments = (parents.pointer(), roots.pointer_mut()?, counts.pointer_mut()?, count);
+        stream.launch(&*kernel("ndimage::find_roots")?, over(count), arguments)?;
+        let totals = counts.cumsum(0).eval()?;
+        let labels = Array::<i32>::uninit(stream, image.shape())?;
+        let (from, to) = (parents.pointer_mut()?, labels.pointer_mut()?);
+        let arguments = (from, roots.pointer(), totals.pointer(), to, count);
+        stream.launch(&*kernel("ndimage::number_components")?, over(count), arguments)?;
+        (labels, totals)
+    };
+    let found = totals.slice_axis(0, -1)?.item()?;
+    ensure!(i32::try_from(found).is_ok(), "{found} parts are more than an i32 can number");
+    Ok((labels, found as usize))
+}
+
+/// Whether each element is in a connected part of `mask` that has one of the `seeds`.
+pub(super) fn components_with_seeds(
+    mask: &Array<bool>,
+    structure: &Structure,
+    seeds: &Array<bool>,
+) -> Result<Expr<bool>> {
+    let (stream, (labels, found)) = (mask.stream(), components(mask, structure)?);
+    let (seeds, count) = (seeds.broadcast_to(mask.shape())?.to_contiguous()?, mask.len());
+    let is_seeded = Array::<bool>::zeros(stream, [found + 1])?;
+    if count > 0 {
+        let kernel = LABEL.kernel(stream, "ndimage::mark_seeded", &[&"i32"])?;
+        let arguments = (labels.pointer(), seeds.pointer(), is_seeded.pointer_mut()?, count);
+        // SAFETY: both arrays have `count` elements, and no label is above `found`.
+        unsafe { stream.launch(&kernel, over(count), arguments) }?;
+    }
+    Ok(is_seeded.take(labels.cast::<i64>()))
+}

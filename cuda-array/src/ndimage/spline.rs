@@ -1,0 +1,214 @@
+//! B-splines through an image: their coefficients, and their values at any points.
+
+use cuda_safe::{Launch, Result};
+
+use super::linear::correlate_line;
+use super::table::{Table, sum_type, weight_type};
+use super::{Filter, MAX_WINDOW, Mode, filtered};
+use crate::compile::cuda_file;
+use crate::error::ensure;
+use crate::expr::materialize;
+use crate::layout::checked_len;
+use crate::routine::Routines;
+use crate::{Array, Axes, Complex, DType, Element, Int, MAX_RANK, Number, Operand, Pad};
+
+static INTERPOLATE: Routines =
+    Routines(&[cuda_file!("interpolate.cu" in "kernels"), cuda_file!("boundary.cuh" in "kernels")]);
+
+const MAX_ORDER: usize = 3;
+/// For the modes that are not periodic, SciPy filters the image with this many more elements at
+/// each end.
+const PADDING: usize = 12;
+
+/// The options of interpolation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct Interpolation {
+    pub(super) order: usize,
+    pub(super) mode: Mode,
+    pub(super) cval: f64,
+    pub(super) prefilter: bool,
+}
+
+impl Default for Interpolation {
+    fn default() -> Self {
+        Self { order: 3, mode: Mode::Constant, cval: 0.0, prefilter: true }
+    }
+}
+
+/// Gives an options struct the setters of the [`Interpolation`] that it is or has, and has a
+/// [`Mode`] convert to it.
+macro_rules! interpolation_setters {
+    ($options:ident $(. $field:ident)?) => {
+        impl $options {
+            super::options::setters! {
+                /// The degree of the spline, 0 to 3: 3 by default.
+                order(order: usize) => $($field.)? order = order;
+                /// What lies past the edges: [`Mode::Constant`] by default.
+                mode(mode: Mode) => $($field.)? mode = mode;
+                /// The value of the constant modes: 0 by default.
+                cval(value: f64) => $($field.)? cval = value;
+                /// True by default. False takes the input to be the spline's coefficients, such as
+                /// [`spline_filter`](super::spline_filter) gives.
+                prefilter(prefilter: bool) => $($field.)? prefilter = prefilter;
+            }
+        }
+
+        impl From<Mode> for $options {
+            fn from(mode: Mode) -> Self {
+                Self::default().mode(mode)
+            }
+        }
+    };
+}
+pub(super) use interpolation_setters;
+
+interpolation_setters!(Interpolation);
+
+fn check_order(order: usize) -> Result<()> {
+    ensure!(order <= MAX_ORDER, "the spline order {order} is not 0 to {MAX_ORDER}");
+    Ok(())
+}
+
+/// The inverse of a spline's own filter falls off geometrically. So, cut off where it no longer
+/// shows in `dtype`, it is a correlation, which needs no recursion along a line.
+fn inverse_weights(order: usize, dtype: DType) -> Vec<f64> {
+    let pole = if order == 2 { 8f64.sqrt() - 3.0 } else { 3f64.sqrt() - 2.0 };
+    let epsilon = if weight_type(dtype) == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    let radius = (epsilon / 4.0).log(-pole) as i32;
+    (-radius..=radius).map(|i| (1.0 - pole) / (1.0 + pole) * pole.powi(i.abs())).collect()
+}
+
+fn coefficients<C: Element>(
+    image: Array<C>,
+    axes: Axes,
+    order: usize,
+    mode: Mode,
+) -> Result<Array<C>> {
+    check_order(order)?;
+    let extension = match mode {
+        Mode::Reflect | Mode::Nearest => Mode::Reflect,
+        Mode::GridWrap => Mode::GridWrap,
+        _ => Mode::Mirror,
+    };
+    let lines = Filter::from(extension).axes(axes).lines(image.ndim())?;
+    lines.iter().try_fold(image, |image, line| match (order, image.shape()[line.axis]) {
+        (0 | 1, _) | (_, 1) => Ok(image),
+        _ => correlate_line(&image, line, &inverse_weights(order, C::DTYPE)),
+    })
+}
+
+/// The coefficients of the spline of `order` that passes through the image. SciPy's defaults are 3
+/// and [`Mode::Mirror`]. Integers give `f64`, and other types their own.
+pub fn spline_filter<T: Element>(
+    input: impl Operand<T>,
+    order: usize,
+    mode: Mode,
+) -> Result<Array<T::Mean>> {
+    filtered("spline_filter", input, |image| {
+        coefficients(materialize(image.cast())?, (..).into(), order, mode)
+    })
+}
+
+/// [`spline_filter`] along one axis.
+pub fn spline_filter1d<T: Element>(
+    input: impl Operand<T>,
+    order: usize,
+    axis: impl Int,
+    mode: Mode,
+) -> Result<Array<T::Mean>> {
+    filtered("spline_filter1d", input, |image| {
+        coefficients(materialize(image.cast())?, axis.into(), order, mode)
+    })
+}
+
+/// Where in the image each output lies.
+#[derive(Debug)]
+pub(super) struct Points {
+    pub(super) shape: Vec<usize>,
+    /// The axes of the image along which points may lie between elements.
+    pub(super) moving: Vec<usize>,
+    /// As the kernel's `Affine` or `Given` reads it.
+    pub(super) table: Table,
+    pub(super) is_affine: bool,
+}
+
+impl Interpolation {
+    pub(super) fn sample<T: Number>(&self, image: &Array<T>, points: &Points) -> Result<Array<T>> {
+        let (order, moving) = (self.order, points.moving.len());
+        check_order(order)?;
+        ensure!(moving > 0, "there is no axis to interpolate along");
+        ensure!(
+            (order + 1).saturating_pow(moving as u32) <= MAX_WINDOW,
+            "a spline of order {order} along {moving} axes has more than {MAX_WINDOW} terms"
+        );
+        if checked_len(&points.shape)? == 0 {
+            return Array::zeros(image.stream(), &points.shape);
+        }
+        ensure!(!image.is_empty(), "there are no elements to interpolate between");
+        match sum_type(T::DTYPE) {
+            _ if order < 2 || !self.prefilter => self.evaluate(image, points, 0),
+            DType::F32 => self.filter_and_evaluate::<T, f32>(image, points),
+            DType::F64 => self.filter_and_evaluate::<T, f64>(image, points),
+            DType::C64 => self.filter_and_evaluate::<T, Complex<f32>>(image, points),
+            _ => self.filter_and_evaluate::<T, Complex<f64>>(image, points),
+        }
+    }
+
+    fn filter_and_evaluate<T: Number, C: Number>(
+        &self,
+        image: &Array<T>,
+        points: &Points,
+    ) -> Result<Array<T>> {
+        let mut image = materialize(image.cast::<C>())?;
+        let pad = match self.mode {
+            Mode::Nearest => Some(Pad::Edge),
+            Mode::GridConstant => Some(Pad::Constant(C::nearest(self.cval))),
+            _ => None,
+        };
+        if let Some(pad) = pad {
+            let mut widths = vec![(0, 0); image.ndim()];
+            points.moving.iter().for_each(|&axis| widths[axis] = (PADDING, PADDING));
+            image = image.pad(widths, pad)?;
+        }
+        let filtered = coefficients(image, points.moving[..].into(), self.order, self.mode)?;
+        self.evaluate(&filtered, points, pad.map_or(0, |_| PADDING))
+    }
+
+    fn evaluate<T: Number, C: Number>(
+        &self,
+        coefficients: &Array<C>,
+        points: &Points,
+        padding: usize,
+    ) -> Result<Array<T>> {
+        let (stream, rank) = (coefficients.stream(), coefficients.ndim());
+        let mut axes = [[0, 0, padding, 0]; MAX_RANK];
+        for (axis, packed) in axes.iter_mut().enumerate().take(rank) {
+            packed[0] = coefficients.shape()[axis];
+            packed[1] = coefficients.strides()[axis] as usize;
+        }
+        axes.iter_mut().zip(&points.shape).for_each(|(packed, &size)| packed[3] = size);
+        let [element, coefficient, sum, real] =
+            [T::DTYPE, C::DTYPE, sum_type(T::DTYPE), weight_type(T::DTYPE)].map(DType::cpp);
+        let moving = format!("{}u", points.moving.iter().map(|axis| 1 << axis).sum::<u32>());
+        let source = match points.is_affine {
+            true => format!("ndimage::Affine<{}>", points.shape.len()),
+            false => "ndimage::Given".into(),
+        };
+        let kernel = INTERPOLATE.kernel(
+            stream,
+            "ndimage::interpolate",
+            &[&element, &coefficient, &sum, &real, &rank, &moving, &self.order, &source],
+        )?;
+        // SAFETY: a thread writes each output. The table has what its kind of points reads, and every
+        // index into the coefficients, which are not empty, is folded into its axis.
+        unsafe {
+            let output = Array::<T>::uninit(stream, &points.shape)?;
+            let (from, to, count) = (coefficients.pointer(), output.pointer_mut()?, output.len());
+            let arguments =
+                (from, to, axes, points.table.pointer(), count, self.mode as i32, self.cval);
+            stream.launch(&kernel, Launch::over(count), arguments)?;
+            Ok(output)
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Makes the calls in `tests/data/ndimage.tsv`, and compares their results with SciPy's.
+
+use cuda_array::ndimage::{self as nd, Affine, Interpolation, Rotation, Zoom};
+use cuda_array::{Array, Complex, Element, Number, Real, Result, f16};
+
+use crate::expected::{Expected, Near};
+use crate::support::data;
+use crate::words::{Words, with};
+
+/// Exact results with more elements than this are stored as a digest.
+const MAX_STORED: usize = 48;
+
+struct Call<'a> {
+    text: &'a str,
+    words: &'a Words<'a>,
+    expected: &'a mut Expected,
+}
+
+impl Call<'_> {
+    fn gives<T: Element>(&mut self, result: Result<Array<T>>) {
+        match result {
+            _ if self.words.has("within") => {
+                self.expected.check(self.text, Near::Within(self.words.one("within")), result);
+            }
+            Ok(large) if large.len() > MAX_STORED => {
+                assert!(large.is_contiguous(), "{}", self.text);
+                self.expected.check(self.text, Near::Bits, digest(&large));
+            }
+            _ => self.expected.check(self.text, Near::Value, result),
+        }
+    }
+}
+
+fn digest<T: Element>(result: &Array<T>) -> Result<Array<u64>> {
+    let terms = result.ravel()?.cast::<f64>().to_vec()?.into_iter().zip((1..).step_by(2));
+    let total = terms.fold(0u64, |total, (value, factor)| {
+        let bits = (value + 0.0).to_bits();
+        total.wrapping_add((bits ^ bits >> 29).wrapping_mul(factor))
+    });
+    let words: Vec<_> = result.shape().iter().map(|&size| size as u64).chain([total]).collect();
+    Array::from_slice(result.stream(), [words.len()], &words)
+}
+
+macro_rules! spline {
+    ($words:expr, $options:ty $(, $($more:tt)+)?) => {
+        with!($words, <$options>::default(), order: one, mode: one, cval: one, prefilter: flag $(, $($more)+)?)
+    };
+}
+
+/// The functions that complex images have too. Weights are of type `W`.
+fn linear<T: Number, W: Element>(call: &mut Call<'_>, x: &Array<T>) -> Result<()> {
+    let w = call.words;
+    let (axis, sigma) = (|| w.one::<i32>("axis"), || w.each::<f64>("sigma"));
+    let result = match w.function {
+        "correlate" => nd::correlate(x, w.weights::<W>()?, w.filter()),
+        "convolve" => nd::convolve(x, w.weights::<W>()?, w.filter()),
+        "correlate1d" => nd::correlate1d(x, w.weights::<W>()?, axis(), w.filter()),
+        "convolve1d" => nd::convolve1d(x, w.weights::<W>()?, axis(), w.filter()),
+        "uniform_filter" => nd::uniform_filter(x, w.each::<usize>("size"), w.filter()),
+        "uniform_filter1d" => nd::uniform_filter1d(x, w.one("size"), axis(), w.filter()),
+        "sobel" => nd::sobel(x, axis(), w.filter()),
+        "prewitt" => nd::prewitt(x, axis(), w.filter()),
+        "laplace" => nd::laplace(x, w.filter()),
+        "gaussian_filter" => nd::gaussian_filter(x, sigma(), w.gaussian()),
+        "gaussian_filter1d" => nd::gaussian_filter1d(x, w.one("sigma"), axis(), w.gaussian()),
+        "gaussian_laplace" => nd::gaussian_laplace(x, sigma(), w.gaussian()),
+        "shift" => nd::shift(x, w.each::<f64>("shift"), spline!(w, Interpolation)),
+        "zoom" => nd::zoom(x, w.each::<f64>("zoom"), spline!(w, Zoom, grid_mode: flag)),
+        "rotate" => nd::rotate(x, w.one("angle"), spline!(w, Rotation, axes: axes, reshape: flag)),
+        "map_coordinates" => {
+            let points = w.noise(&[x.ndim(), w.one("points")], 3, |value| value / 4.0 - 22.0);
+            nd::map_coordinates(x, points, spline!(w, Interpolation))
+        }
+        "affine_transform" => {
+            let (shape, matrix) = w.array("matrix");
+            let options = spline!(w, Affine, offset: each::<f64>, output_shape: list::<usize>);
+            nd::affine_transform(x, &matrix.chunks(shape[1]).collect::<Vec<_>>(), options)
+        }
+        other => panic!("there is no function {other}"),
+    };
+    call.gives(result);
+    Ok(())
+}
+
+fn ordered<T: Real>(call: &mut Call<'_>, x: &Array<T>) -> Result<()> {
+    let w = call.words;
+    let axis = || w.one::<i32>("axis");
+    macro_rules! by_name {
+        ($($name:ident)+; $($rest:tt)+) => {
+            match w.function {
+                $(stringify!($name) => nd::$name(x, w.footprint(), w.filter()),)+
+                $($rest)+
+            }
+        };
+    }
+    let result = by_name! {
+        minimum_filter maximum_filter median_filter grey_erosion grey_dilation grey_opening
+        grey_closing white_tophat black_tophat morphological_gradient;
+        "rank_filter" => nd::rank_filter(x, w.one("rank"), w.footprint(), w.filter()),
+        "percentile_filter" => nd::percentile_filter(x, w.one("percentile"), w.footprint(), w.filter()),
+        "minimum_filter1d" => nd::minimum_filter1d(x, w.one("size"), axis(), w.filter()),
+        "maximum_filter1d" => nd::maximum_filter1d(x, w.one("size"), axis(), w.filter()),
+        "gaussian_gradient_magnitude" => {
+            nd::gaussian_gradient_magnitude(x, w.each::<f64>("sigma"), w.gaussian())
+        }
+        _ => return linear::<T, f64>(call, x),
+    };
+    call.gives(result);
+    Ok(())
+}
+
+/// The functions whose results have another type, and then the rest.
+fn real<T: Real>(call: &mut Call<'_>, x: &Array<T>) -> Result<()> {
+    let w = call.words;
+    let binary = || if w.has("mask") { w.binary().mask(w.mask(x.shape())) } else { w.binary() };
+    match w.function {
+        "binary_erosion" => call.gives(nd::binary_erosion(x, binary())),
+        "binary_dilation" => call.gives(nd::binary_dilation(x, binary())),
+        "binary_opening" => call.gives(nd::binary_opening(x, binary())),
+        "binary_closing" => call.gives(nd::binary_closing(x, binary())),
+        "binary_fill_holes" => call.gives(nd::binary_fill_holes(x, binary())),
+        "binary_propagation" => {
+            call.gives(nd::binary_propagation(x, w.mask(x.shape()), w.binary()))
+        }
+        "spline_filter" => call.gives(nd::spline_filter(x, w.one("order"), w.one("mode"))),
+        "spline_filter1d" => {
+            call.gives(nd::spline_filter1d(x, w.one("order"), w.one::<i32>("axis"), w.one("mode")));
+        }
+        "distance_transform_edt" => {
+            call.gives(nd::distance_transform_edt(x, w.each::<f64>("sampling")));
+        }
+        "label" => {
+            let structure = w.has("structure").then(|| w.structure("structure"));
+            let (labels, count) = nd::label(x, structure.as_ref())?;
+            assert_eq!(labels.to_vec()?.into_iter().max(), Some(count as i32), "{}", call.text);
+            call.gives(Ok(labels));
+        }
+        _ => ordered(call, x)?,
+    }
+    Ok(())
+}
+
+fn run<T: Element>(group: &str, make: fn(&mut Call<'_>, &Array<T>) -> Result<()>) {
+    let table = std::fs::read_to_string(data("ndimage.tsv")).unwrap();
+    let rows = table.lines().filter_map(|line| line.strip_prefix(group)?.strip_prefix('\t'));
+    let calls: Vec<_> = rows.map(|row| row.split_once('\t').unwrap().0).collect();
+    assert!(!calls.is_empty(), "there is no group {group}");
+    let mut expected = Expected::in_file("ndimage.tsv", group);
+    let gpu = expected.gpu.clone();
+    for text in calls {
+        let words = Words::new(&gpu, text);
+        let mut call = Call { text, words: &words, expected: &mut expected };
+        let made = words.image().and_then(|image| make(&mut call, &image));
+        made.unwrap_or_else(|error| panic!("{text}: {error}"));
+    }
+    expected.finish();
+}
+
+macro_rules! groups {
+    ($(#[$attribute:meta])? $group:ident: $make:expr, $($rest:tt)*) => {
+        #[test]
+        $(#[$attribute])?
+        fn $group() {
+            run(stringify!($group), $make);
+        }
+        groups!($($rest)*);
+    };
+    (on a gpu: $($group:ident: $make:expr,)+) => {
+        groups!($(#[cfg_attr(not(feature = "gpu"), ignore = "slow on the emulator")] $group: $make,)+);
+    };
+    () => {};
+}
+
+groups! {
+    boundaries: real::<f32>,
+    integers: real::<u8>,
+    tiles: real::<f32>,
+    ranks: real::<f32>,
+    binary: real::<u8>,
+    regions: real::<u8>,
+    splines: real::<f64>,
+    single_precision: real::<f32>,
+    complex: linear::<Complex<f32>, Complex<f64>>,
+    each_type_int64: real::<i64>,
+    each_type_float16: real::<f16>,
+    on a gpu:
+    large: real::<f32>,
+    wide_tiles: real::<i64>,
+    signed_integers: real::<i32>,
+    half_precision: real::<f16>,
+    double_complex: linear::<Complex<f64>, Complex<f64>>,
+    each_type_int8: real::<i8>,
+    each_type_int16: real::<i16>,
+    each_type_int32: real::<i32>,
+    each_type_uint8: real::<u8>,
+    each_type_uint16: real::<u16>,
+    each_type_uint32: real::<u32>,
+    each_type_uint64: real::<u64>,
+    each_type_float64: real::<f64>,
+}

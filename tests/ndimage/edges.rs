@@ -1,0 +1,155 @@
+//! Results that follow from a definition: empty images, special values, and what aliases or waits.
+
+use cuda_array::ndimage::{
+    self as nd, Binary, Filter, Interpolation, Mode, Spectrum, Structure, Zoom,
+};
+use cuda_array::{Array, Complex, Element, Result, Stream, bf16};
+
+use crate::support::gpu;
+
+fn line<T: Element>(gpu: &Stream, values: &[T]) -> Array<T> {
+    Array::from_slice(gpu, [values.len()], values).unwrap()
+}
+
+#[test]
+fn a_reversed_view_convolves_as_its_values_do() -> Result<()> {
+    let gpu = gpu();
+    let reversed = line(&gpu, &[1.0f32, 2.0, 3.0, 4.0]).flip(0)?;
+    let result = nd::convolve1d(reversed, line(&gpu, &[1, 10, 100]), -1, Mode::Constant)?;
+    assert_eq!(result.to_vec()?, [43.0, 432.0, 321.0, 210.0]);
+    Ok(())
+}
+
+#[test]
+fn the_mean_of_equal_integers_is_exact() -> Result<()> {
+    let gpu = gpu();
+    let mean = |values: &[u8]| nd::uniform_filter1d(line(&gpu, values), 6, 0, Mode::Reflect);
+    let plateau = mean(&[0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 0])?;
+    assert_eq!(plateau.to_vec()?, [0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0]);
+    assert_eq!(mean(&[1; 8])?.to_vec()?, [1; 8]);
+    Ok(())
+}
+
+#[test]
+fn each_axis_has_its_own_mode() -> Result<()> {
+    let image = Array::arange(&gpu(), 1.0f64, 10.0, 1.0)?.reshape([3, 3])?;
+    let edges = nd::sobel(&image, 1, [Mode::Reflect, Mode::Wrap])?;
+    assert_eq!(edges.to_vec()?, [-4.0, 8.0, -4.0].repeat(3));
+    Ok(())
+}
+
+#[test]
+fn empty_and_zero_dimensional_images_pass_through() -> Result<()> {
+    let gpu = gpu();
+    for shape in [&[0, 4][..], &[3, 0], &[]] {
+        let image = Array::full(&gpu, shape, 5.0f32)?;
+        let weights = Array::<f32>::ones(&gpu, vec![1; shape.len()])?;
+        for result in [
+            nd::gaussian_filter(&image, 1.0, Mode::Reflect)?,
+            nd::median_filter(&image, 3, Mode::Wrap)?,
+            nd::correlate(&image, weights, Mode::Mirror)?,
+        ] {
+            assert_eq!((result.shape(), result.to_vec()?), (shape, image.to_vec()?));
+        }
+        assert_eq!(nd::binary_fill_holes(&image, Binary::default())?.shape(), shape);
+        assert_eq!(nd::label(&image, None)?.1, image.len());
+        let distances = nd::distance_transform_edt(&image, 1.0)?;
+        assert_eq!(distances.to_vec()?, vec![f64::INFINITY; image.len()]);
+    }
+    let image = Array::<f32>::ones(&gpu, [0, 4])?;
+    assert_eq!(nd::zoom(&image, 2.0, Zoom::default())?.shape(), [0, 8]);
+    Ok(())
+}
+
+#[test]
+fn a_filter_that_changes_nothing_still_gives_a_new_array() -> Result<()> {
+    let image = line(&gpu(), &[1.0f32, 2.0]);
+    for result in [
+        nd::gaussian_filter(&image, 0.0, Mode::Reflect)?,
+        nd::uniform_filter(&image, 1, Mode::Reflect)?,
+        nd::spline_filter(&image, 1, Mode::Mirror)?,
+    ] {
+        assert!(!result.may_share_memory(&image));
+        assert_eq!(result.to_vec()?, [1.0, 2.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn rank_filters_put_nan_last_and_keep_every_bit() -> Result<()> {
+    let gpu = gpu();
+    let image = line(&gpu, &[f32::NEG_INFINITY, -f32::NAN, 2.0, f32::INFINITY].map(bf16::from_f32));
+    let shown = |result: Array<bf16>| result.to_vec().map(|values| format!("{values:?}"));
+    assert_eq!(shown(nd::median_filter(&image, 3, Mode::Nearest)?)?, "[-inf, 2.0, inf, inf]");
+    assert_eq!(shown(nd::maximum_filter(&image, 3, Mode::Nearest)?)?, "[NaN, NaN, NaN, inf]");
+
+    let huge = line(&gpu, &[u64::MAX, u64::MAX - 2, u64::MAX - 1]);
+    let options = Filter::from(Mode::Constant).cval(f64::INFINITY);
+    assert_eq!(nd::minimum_filter(&huge, 2, options)?.to_vec()?, [0, 2, 2].map(|by| u64::MAX - by));
+    Ok(())
+}
+
+#[test]
+fn coordinates_of_any_size_stay_inside_the_image() -> Result<()> {
+    let gpu = gpu();
+    let image = line(&gpu, &[3.0f64; 14]);
+    let points = [f64::NAN, 1e300, -1e300, f64::INFINITY, f64::NEG_INFINITY];
+    let points = Array::from_slice(&gpu, [1, 5], &points)?;
+    for (modes, expected) in [
+        (&[Mode::Constant, Mode::GridConstant][..], [-1.0; 5]),
+        (&[Mode::Nearest], [-1.0, 3.0, 3.0, 3.0, 3.0]),
+        (&[Mode::Reflect, Mode::Mirror, Mode::Wrap, Mode::GridWrap], [-1.0, 3.0, 3.0, -1.0, -1.0]),
+    ] {
+        for &mode in modes {
+            let options = Interpolation::from(mode).order(1).cval(-1.0);
+            assert_eq!(nd::map_coordinates(&image, &points, options)?.to_vec()?, expected);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_shifted_impulse_has_the_spectrum_of_its_new_place() -> Result<()> {
+    let ones = Array::<Complex<f64>>::ones(&gpu(), [4, 3])?;
+    for (spectrum, columns) in [
+        (Spectrum::Full, [0.0, 1.0 / 3.0, -1.0 / 3.0]),
+        (Spectrum::Half { axis: -1, size: 5 }, [0.0, 0.2, 0.4]),
+    ] {
+        let shifted = nd::fourier_shift(&ones, [0.5, -1.25], spectrum).to_vec()?;
+        let turns = [0.0, 0.25, -0.5, -0.25].map(|row| columns.map(|by| row * 0.5 - by * 1.25));
+        for (got, turn) in shifted.iter().zip(turns.as_flattened()) {
+            assert!((got - Complex::cis(-std::f64::consts::TAU * turn)).norm() < 1e-14, "{got}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn structures_come_from_a_connectivity_or_an_array() -> Result<()> {
+    let count = |connectivity| {
+        let structure = nd::generate_binary_structure(3, connectivity).unwrap();
+        structure.members().iter().filter(|&&is_member| is_member).count()
+    };
+    assert_eq!([0, 1, 2, 3, 4].map(count), [7, 7, 19, 27, 27]);
+    let cross = Array::from_slice(&gpu(), [3, 3], &[0u8, 2, 0, 1, 1, 1, 0, 9, 0])?;
+    assert_eq!(Structure::from_array(&cross)?, nd::generate_binary_structure(2, 1)?);
+    Ok(())
+}
+
+/// A capture refuses whatever waits.
+#[test]
+fn filters_wait_for_nothing_and_so_can_be_captured() -> Result<()> {
+    let gpu = gpu();
+    let (image, weights) = (Array::full(&gpu, [5, 6], 2.0f32)?, Array::full(&gpu, [4, 3], 1.0f32)?);
+    let output = image.zeros_like()?;
+    let work = || {
+        let smooth = nd::gaussian_filter1d(&image, 0.6, 1, Mode::Reflect)?;
+        let median = nd::median_filter(smooth, 3, Mode::Reflect)?;
+        output.assign(nd::convolve(median, &weights, Mode::Reflect)?)
+    };
+    let (graph, ()) = gpu.capture(work)?;
+    weights.assign(0.5)?;
+    gpu.replay(&graph)?;
+    assert!(output.to_vec()?.iter().all(|value| (value - 12.0).abs() < 1e-5));
+    Ok(())
+}
