@@ -1,4 +1,4 @@
-//! The rows of element-wise expressions, copies, reductions and scans.
+//! The rows of element-wise expressions, copies and reductions.
 
 use cuda_array::{Array, Expr, Keep, Result, Stream, f16, idx};
 
@@ -71,14 +71,6 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
             || a.var(..).eval(),
             |_| (0..N).map(|i| (at(1, i) - mean).powi(2)).sum::<f64>() / N as f64,
         )
-    }),
-    ("scan.cumsum", |gpu| {
-        let a = random(gpu, 1, &[N])?;
-        measure(gpu, || a.cumsum(0).eval(), |i| sum(0, 1, i + 1))
-    }),
-    ("scan.cumsum_axis0", |gpu| {
-        let a = random(gpu, 1, &[SIDE, SIDE])?;
-        measure(gpu, || a.cumsum(0).eval(), |i| sum(i % SIDE, SIDE, i / SIDE + 1))
     }),
 ];
 

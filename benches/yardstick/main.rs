@@ -1,5 +1,6 @@
 //! The workloads of `peers.py`, written as a user would write them, and timed in the same way.
 
+mod algorithms;
 mod arrays;
 mod data;
 mod images;
@@ -9,12 +10,14 @@ mod support;
 mod vendor;
 
 fn main() -> cuda_array::Result<()> {
-    for (id, workload) in arrays::WORKLOADS
-        .iter()
-        .chain(neighbours::WORKLOADS)
-        .chain(vendor::WORKLOADS)
-        .chain(images::WORKLOADS)
-    {
+    let groups = [
+        arrays::WORKLOADS,
+        algorithms::WORKLOADS,
+        vendor::WORKLOADS,
+        images::WORKLOADS,
+        neighbours::WORKLOADS,
+    ];
+    for (id, workload) in groups.concat() {
         if support::wanted(id) {
             support::report(
                 id,

@@ -130,6 +130,10 @@ impl DType {
         matches!(self, Self::C64 | Self::C128)
     }
 
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+
     pub(crate) fn is_signed_integer(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
@@ -162,7 +166,9 @@ impl Scalar {
         &self.bits[..self.dtype.size().div_ceil(8)]
     }
 
-    pub(crate) fn is_negative_integer(&self) -> bool {
-        self.dtype.is_signed_integer() && self.bits[0] >> (8 * self.dtype.size() - 1) == 1
+    /// `None` if it has another type.
+    pub(crate) fn get<T: Element>(&self) -> Option<T> {
+        // SAFETY: these are the bytes of a `T`, which only `of` has put here.
+        (self.dtype == T::DTYPE).then(|| unsafe { self.bits.as_ptr().cast::<T>().read() })
     }
 }

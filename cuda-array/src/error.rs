@@ -10,7 +10,8 @@ macro_rules! invalid {
 /// Returns an error about an argument unless a condition holds.
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {
-        if !$condition {
+        let holds: bool = $condition;
+        if !holds {
             return Err($crate::error::invalid!($($message)+));
         }
     };

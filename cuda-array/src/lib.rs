@@ -33,13 +33,17 @@ mod expr;
 #[cfg(feature = "cufft")]
 pub mod fft;
 mod fuse;
+mod index;
 mod io;
 mod layout;
 pub mod linalg;
 pub mod ndimage;
-#[allow(dead_code)]
+pub mod random;
 mod routine;
+mod signal;
+mod sort;
 mod spares;
+mod stats;
 mod storage;
 mod view;
 
@@ -57,11 +61,15 @@ pub use self::exchange::dlpack;
 pub use self::expr::{
     Argument, Assignments, Expr, Exprs, Function, Operand, Tolerance, assign_all, eval_all, where_,
 };
+pub use self::index::{Bounds, Pick, Picks, Selection, ravel_multi_index, select};
 pub use self::io::PrintOptions;
 #[cfg(feature = "npy")]
 pub use self::io::npy;
 pub use self::layout::{Axes, Ellipsis, Index, Int, Keep, MAX_RANK, NewAxis};
 pub use self::linalg::einsum::einsum;
+pub use self::signal::Overlap;
+pub use self::sort::{Side, lexsort};
+pub use self::stats::{Bins, Interpolation};
 
 static_assertions::assert_impl_all!(Array<f32>: Send, Sync);
 static_assertions::assert_impl_all!(Expr<f32>: Send, Sync, Clone);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use cuda_safe::{Access, Address, Args, Kernel, KernelArg, Module, Reaches, Result, Stream};
 
 use crate::compile::{self, File};
+use crate::view::View;
 use crate::{Array, Element};
 
 /// A `.cu` file, and then the headers of its own that it includes.
@@ -42,23 +43,41 @@ impl Routines {
 }
 
 /// A kernel argument: the address of the element whose indices are all 0, whatever the strides.
-pub(crate) struct Pointer<'a>(u64, Access<'a>);
+pub(crate) struct Pointer<'a>(u64, Option<Access<'a>>);
+
+impl Pointer<'_> {
+    pub(crate) fn or_null(pointer: Option<Self>) -> Self {
+        pointer.unwrap_or(Self(0, None))
+    }
+}
 
 impl<'a> KernelArg<'a> for Pointer<'a> {
     fn add_to(self, args: &mut Args<'a>) -> Result<()> {
         args.push(Address(self.0))?;
-        args.push(Reaches(self.1))
+        self.1.map_or(Ok(()), |access| args.push(Reaches(access)))
     }
 }
 
 impl<T: Element> Array<T> {
     /// For a kernel that reads it.
     pub(crate) fn pointer(&self) -> Pointer<'_> {
-        Pointer(self.as_raw(), self.read())
+        Pointer(self.as_raw(), Some(self.read()))
     }
 
     /// For a kernel that writes it, as with [`write`](Self::write).
     pub(crate) fn pointer_mut(&self) -> Result<Pointer<'_>> {
-        Ok(Pointer(self.as_raw(), self.write()?))
+        Ok(Pointer(self.as_raw(), Some(self.write()?)))
+    }
+}
+
+impl View {
+    /// For a kernel that reads it.
+    pub(crate) fn pointer(&self) -> Pointer<'_> {
+        Pointer(self.address(), Some(self.access(false).expect("a view is inside its storage")))
+    }
+
+    /// For a kernel that writes it, while no expression reads it.
+    pub(crate) fn pointer_mut(&self) -> Pointer<'_> {
+        Pointer(self.address(), Some(self.access(true).expect("a view is inside its storage")))
     }
 }

@@ -40,6 +40,12 @@ impl View {
         Ok(Self { storage, layout: Layout::contiguous(shape), dtype, writable: true })
     }
 
+    pub(crate) fn zeros(stream: &Stream, dtype: DType, shape: &[usize]) -> Result<Self> {
+        // SAFETY: the fill writes every element.
+        let view = unsafe { Self::uninit(stream, dtype, shape) }?;
+        stream.fill(&view.storage.span, 0).map(|()| view)
+    }
+
     /// A view of `span`, which is aligned for `dtype`, by a layout that nothing has checked.
     pub(crate) fn checked(span: Span<u8>, dtype: DType, layout: Layout) -> Result<Self> {
         let Layout { offset, shape, strides } = &layout;

@@ -218,10 +218,11 @@ fn array_code_replays_in_a_graph() -> Result<()> {
     assert_eq!((before.max(..).item()?, total.item()?), (7, 50_000));
     refused(stale.eval(), InvalidState, &["graph replay"]);
 
-    // What was checked before a capture is not checked again in it.
+    // A replay could meet other exponents than those that were checked before the capture.
     let checked = x.power(&x);
     checked.eval()?;
-    let (graph, (powers, next)) = gpu.capture(|| eval_all((checked, &sum + 1)))?;
+    refused(gpu.capture(|| checked.eval()), InvalidState, &["cannot be captured"]);
+    let (graph, (powers, next)) = gpu.capture(|| eval_all((x.power(3), &sum + 1)))?;
     gpu.replay(&graph)?;
     assert_eq!((powers.max(..).item()?, next.item()?), (27, 149_998));
     Ok(())

@@ -1,13 +1,12 @@
 //! Turning graphs into the steps of one kernel, or saying what must happen first.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
 use super::split::{BUDGET, cost};
 use super::values::Values;
-use crate::expr::{Input, Node, Op};
+use crate::expr::{Complaint, Input, Node, Op};
 use crate::fuse::{Action, Fused, Operand, Output, Step, StepId};
 use crate::layout::{AxisSet, Strides};
 use crate::view::View;
@@ -21,8 +20,6 @@ const SHORT_AXIS: usize = 4;
 pub(super) enum Obstacle<'a> {
     /// This node needs a kernel of its own.
     Value(&'a Arc<Node>),
-    /// This node's requirement must be looked at.
-    Unchecked(&'a Arc<Node>),
     /// There is too much for one kernel. If a reduction gave it its axes, this is that.
     TooLarge(Option<&'a Arc<Node>>),
     /// The results have shapes that no one kernel has.
@@ -45,13 +42,17 @@ pub(super) struct Lowered<'a> {
     pub(super) inputs: SmallVec<[(&'a Node, &'a Input, Option<usize>); 4]>,
     /// Each scalar, with its place among the constants.
     pub(super) scalars: SmallVec<[(&'a Node, usize); 4]>,
+    /// Each check, with the place among the constants for the address of its report.
+    pub(super) checks: Vec<(&'a Complaint, usize)>,
+    /// Whether the results can be thrown away, should a check fail.
+    may_check: bool,
     frames: SmallVec<[Frame; 2]>,
     done: SmallVec<[(*const Node, Frame, StepId); 8]>,
     /// The step of each operand.
     loads: SmallVec<[StepId; 8]>,
     first_reduction: Option<&'a Arc<Node>>,
-    /// The root, if it is a scan. Nothing else then goes along its axis.
-    scan: Option<&'a Arc<Node>>,
+    /// The root, if it is a scan or a feed. Nothing else then goes along its axes.
+    ending: Option<&'a Arc<Node>>,
     spent: usize,
 }
 
@@ -68,11 +69,15 @@ impl<'a> Lowered<'a> {
         values: &'a Values,
     ) -> Result<(), Obstacle<'a>> {
         self.fused.shape.extend_from_slice(roots[0].1);
-        if let [(root, _)] = *roots
-            && let Op::Scan { axis, .. } = values.resolve(root).op
-            && to_new_arrays
-        {
-            (self.scan, self.fused.reduced) = (Some(root), Some(AxisSet::only(axis)));
+        self.may_check = to_new_arrays;
+        let (root, shape) = roots[0];
+        self.fused.reduced = match values.resolve(root).op {
+            Op::Scan { axis, .. } if to_new_arrays && roots.len() == 1 => Some(AxisSet::only(axis)),
+            Op::Feed(_) => Some(AxisSet::all(shape.len())),
+            _ => None,
+        };
+        if self.fused.reduced.is_some() {
+            (self.ending, self.may_check) = (Some(root), true);
             return self.lower_roots(roots, values);
         }
         let mapped = match roots.iter().all(|root| root.1 == roots[0].1) {
@@ -83,7 +88,7 @@ impl<'a> Lowered<'a> {
         let Err(Obstacle::Value(reduction)) = mapped else { return mapped };
         let Op::Reduce { axes, keep, .. } = reduction.op else { return mapped };
         let shape = &reduction.args[0].shape;
-        *self = Self::default();
+        *self = Self { may_check: to_new_arrays, ..Self::default() };
         (self.fused.shape, self.fused.reduced) = (shape[..].into(), Some(axes));
         for &(_, own) in roots {
             let (frame, per_row) = match own {
@@ -164,27 +169,26 @@ impl<'a> Lowered<'a> {
                     &[input.view.address(), layout.shape[0] as u64, layout.strides[0] as u64],
                 )
             }
-            Op::Require { met, .. } if met.load(Relaxed) => {
-                self.node(&node.args[0], frame, values)?
+            Op::Check(_) if !self.may_check => return Err(Obstacle::Value(node)),
+            Op::Check(complaint) => {
+                let args = self.args(node, frame, values)?;
+                self.checks.push((complaint, self.fused.constants.len()));
+                self.fused.constants.push(0);
+                self.add_function(Action::Check, node, args)
             }
-            Op::Require { .. } => return Err(Obstacle::Unchecked(node)),
             Op::Apply(function) => {
                 let args = self.args(node, frame, values)?;
-                let per_row = args.iter().all(|&arg| self.step(arg).per_row);
-                let pass = args.iter().map(|&arg| self.step(arg).pass).max().unwrap_or(0);
-                self.add(Step {
-                    action: Action::Apply(function.clone()),
-                    dtype: node.dtype,
-                    args,
-                    per_row,
-                    pass,
-                })
+                self.add_function(Action::Apply(function.clone()), node, args)
             }
             Op::Scan { function, exclusive, .. }
-                if self.scan.is_some_and(|root| Arc::ptr_eq(root, node)) =>
+                if self.ending.is_some_and(|root| Arc::ptr_eq(root, node)) =>
             {
                 let (args, action) =
                     (self.args(node, frame, values)?, Action::Scan(function.clone(), *exclusive));
+                self.add(Step { action, dtype: node.dtype, args, per_row: false, pass: 0 })
+            }
+            Op::Feed(sink) => {
+                let (args, action) = (self.args(node, frame, values)?, Action::Feed(*sink));
                 self.add(Step { action, dtype: node.dtype, args, per_row: false, pass: 0 })
             }
             Op::Scan { .. } => return Err(Obstacle::Value(node)),
@@ -195,7 +199,7 @@ impl<'a> Lowered<'a> {
                     frame == Frame::Kept || axes.is_leading()
                 };
                 if !lines_up
-                    || self.scan.is_some()
+                    || self.ending.is_some()
                     || self.fused.reduced != Some(*axes)
                     || self.fused.shape != node.args[0].shape
                 {
@@ -245,6 +249,13 @@ impl<'a> Lowered<'a> {
         self.fused.program.steps.push(step);
         // Each step costs at least 2 of the budget.
         (self.fused.program.steps.len() - 1) as StepId
+    }
+
+    #[inline]
+    fn add_function(&mut self, action: Action, node: &Node, args: SmallVec<[StepId; 8]>) -> StepId {
+        let per_row = args.iter().all(|&arg| self.step(arg).per_row);
+        let pass = args.iter().map(|&arg| self.step(arg).pass).max().unwrap_or(0);
+        self.add(Step { action, dtype: node.dtype, args, per_row, pass })
     }
 
     #[inline]
@@ -319,6 +330,13 @@ impl<'a> Lowered<'a> {
         self.fused.operands.push(operand);
     }
 
+    /// Gives a feed its targets, which are contiguous.
+    pub(super) fn add_targets(&mut self, targets: &[&View]) {
+        self.fused.program.outputs.clear();
+        let words = targets.iter().flat_map(|view| [view.address(), view.layout.len() as u64]);
+        self.fused.constants.extend(words);
+    }
+
     /// Whether every input that overlaps `target`, the output of root `index`, is read by just the
     /// points that overwrite it.
     pub(super) fn can_overwrite(&self, index: usize, target: &View) -> bool {
@@ -351,8 +369,7 @@ fn first_reduction<'a>(roots: &[Root<'a>], values: &'a Values) -> Option<&'a Arc
         if matches!(node.op, Op::Reduce { .. } | Op::Scan { .. }) {
             return Some(node);
         }
-        let used = if matches!(node.op, Op::Require { .. }) { 1 } else { node.args.len() };
-        found.extend(node.args[..used].iter().map(|arg| values.resolve(arg)));
+        found.extend(node.args.iter().map(|arg| values.resolve(arg)));
     }
     None
 }

@@ -2,21 +2,22 @@
 
 mod lower;
 mod recipes;
+mod reports;
 mod split;
 mod values;
 pub(crate) mod write;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use cuda_safe::{Error, ErrorKind, Result, Stream};
 use smallvec::SmallVec;
 
 use self::lower::{Lowered, Obstacle, Root};
 use self::recipes::{Recipes, Signature};
+use self::reports::Reports;
 use self::split::Cut;
 use self::values::Values;
-use crate::error::{ensure, invalid};
+use crate::error::invalid;
 use crate::expr::{Node, Op};
 use crate::fuse::{Prepared, Words};
 use crate::view::View;
@@ -41,6 +42,13 @@ pub(crate) fn evaluate_one(stream: &Stream, node: &Arc<Node>) -> Result<View> {
     Ok(evaluation.run(&[(node, &node.shape)], None)?.swap_remove(0))
 }
 
+/// Runs `node`, which is a feed with at least one point. Its targets are new and contiguous.
+pub(crate) fn feed(stream: &Stream, node: &Arc<Node>, targets: &[&View]) -> Result<()> {
+    let targets = Targets { views: targets, are_read: false };
+    let mut evaluation = Evaluation { stream, values: Values::new() };
+    evaluation.run(&[(node, &node.shape)], Some(targets)).map(drop)
+}
+
 /// Lets `node`, if it is a reduction, keep `value` for later evaluations.
 #[inline]
 pub(crate) fn keep(node: &Node, value: &View) {
@@ -61,13 +69,8 @@ struct Evaluation<'a> {
     values: Values,
 }
 
-enum Goal {
-    Value(Cut),
-    Check(Arc<Node>),
-}
-
-fn value_of(node: &Arc<Node>) -> Goal {
-    Goal::Value(Cut { node: Arc::clone(node), last_to_need: Vec::new() })
+fn value_of(node: &Arc<Node>) -> Cut {
+    Cut { node: Arc::clone(node), last_to_need: Vec::new() }
 }
 
 enum Progress {
@@ -93,36 +96,20 @@ impl Evaluation<'_> {
     }
 
     /// Works through a stack of goals, to which each may add what it needs first.
-    fn reach(&mut self, goals: &mut Vec<Goal>) -> Result<()> {
-        while let Some(goal) = goals.pop() {
-            match goal {
-                Goal::Check(node) => self.check(&node)?,
-                Goal::Value(cut) => {
-                    let (node, mut first) = (Arc::clone(&cut.node), Vec::new());
-                    if self.values.resolve(&node).as_input().is_none() {
-                        let Progress::Done(mut results) =
-                            self.attempt(&[(&node, &node.shape)], None, &mut first)?
-                        else {
-                            goals.push(Goal::Value(cut));
-                            goals.append(&mut first);
-                            continue;
-                        };
-                        self.values.insert(&node, results.swap_remove(0));
-                    }
-                    cut.last_to_need.iter().for_each(|done| self.values.remove(done));
-                }
+    fn reach(&mut self, goals: &mut Vec<Cut>) -> Result<()> {
+        while let Some(cut) = goals.pop() {
+            let (node, mut first) = (Arc::clone(&cut.node), Vec::new());
+            if self.values.resolve(&node).as_input().is_none() {
+                let Progress::Done(mut results) =
+                    self.attempt(&[(&node, &node.shape)], None, &mut first)?
+                else {
+                    goals.push(cut);
+                    goals.append(&mut first);
+                    continue;
+                };
+                self.values.insert(&node, results.swap_remove(0));
             }
-        }
-        Ok(())
-    }
-
-    /// Looks at a requirement whose condition has been computed.
-    fn check(&self, node: &Node) -> Result<()> {
-        if let (Op::Require { otherwise, met }, Some(condition)) =
-            (&node.op, self.values.resolve(&node.args[1]).as_input())
-        {
-            ensure!(self.stream.download(&condition.view.span()?)? != [0], "{otherwise}");
-            met.store(true, Relaxed);
+            cut.last_to_need.iter().for_each(|done| self.values.remove(done));
         }
         Ok(())
     }
@@ -132,7 +119,7 @@ impl Evaluation<'_> {
         &self,
         roots: &[Root<'_>],
         targets: Option<Targets<'_>>,
-        goals: &mut Vec<Goal>,
+        goals: &mut Vec<Cut>,
     ) -> Result<Progress> {
         let (given, in_place) =
             targets.map_or((&[][..], false), |targets| (targets.views, targets.are_read));
@@ -147,7 +134,9 @@ impl Evaluation<'_> {
         recipe.fill(&mut words, &signature, given.iter().copied().chain(&results));
         // SAFETY: the launch was planned for graphs and targets that differ from these only in the
         // addresses and scalars just filled in. No target is read.
-        unsafe { self.launch(&recipe.prepared, &mut words, &signature.nodes, targets, results) }
+        unsafe {
+            self.launch(&recipe.prepared, &mut words, &signature.nodes, targets, results, None)
+        }
     }
 
     #[inline(never)]
@@ -156,22 +145,19 @@ impl Evaluation<'_> {
         roots: &[Root<'_>],
         targets: Option<Targets<'_>>,
         signature: Option<&Signature<'_>>,
-        goals: &mut Vec<Goal>,
+        goals: &mut Vec<Cut>,
     ) -> Result<Progress> {
         let mut lowered = Lowered::default();
         match lowered.lower(roots, targets.is_none(), &self.values) {
             Ok(()) => return self.run_lowered(&mut lowered, roots, targets, signature),
             Err(Obstacle::Shapes) => return Ok(Progress::Apart),
             Err(Obstacle::Value(node)) => goals.push(value_of(node)),
-            Err(Obstacle::Unchecked(node)) => {
-                goals.extend([Goal::Check(Arc::clone(node)), value_of(&node.args[1])])
-            }
             Err(Obstacle::TooLarge(reduction)) => {
                 let (nodes, ranks): (Vec<_>, Vec<_>) =
                     roots.iter().map(|root| (root.0, root.1.len())).unzip();
                 let cuts = split::cuts(&nodes, ranks.into_iter().max().unwrap_or(0), &self.values);
                 match reduction.filter(|reduction| !Arc::ptr_eq(reduction, nodes[0])) {
-                    _ if !cuts.is_empty() => goals.extend(cuts.into_iter().rev().map(Goal::Value)),
+                    _ if !cuts.is_empty() => goals.extend(cuts.into_iter().rev()),
                     _ if roots.len() > 1 => return Ok(Progress::Apart),
                     Some(reduction) => goals.push(value_of(reduction)),
                     None => {
@@ -203,19 +189,24 @@ impl Evaluation<'_> {
         if roots.iter().all(|root| root.1.contains(&0)) {
             return Ok(Progress::Done(results));
         }
-        given
-            .iter()
-            .copied()
-            .chain(&results)
-            .enumerate()
-            .for_each(|(index, view)| lowered.add_output(index, view));
+        match roots[0].0.op {
+            Op::Feed(_) => lowered.add_targets(given),
+            _ => (given.iter().copied().chain(&results).enumerate())
+                .for_each(|(index, view)| lowered.add_output(index, view)),
+        }
+        let reports = Reports::for_checks(self.stream, lowered)?;
         let prepared = Prepared::new(self.stream.context(), &mut lowered.fused)?;
         let inputs: SmallVec<[_; 8]> = lowered.inputs.iter().map(|input| input.0).collect();
+        let mut words = prepared.words().into();
         // SAFETY: each operand is one of these inputs or outputs, broadcast to the kernel's shape, and
-        // views reach only their own storage. The outputs are new, or can be overwritten.
+        // views reach only their own storage. The outputs are new, or can be overwritten. A feed keeps
+        // to the lengths of its targets, and a check to its report.
         let progress = unsafe {
-            self.launch(&prepared, &mut prepared.words().into(), &inputs, targets, results)
+            self.launch(&prepared, &mut words, &inputs, targets, results, reports.as_ref())
         }?;
+        if let (Some(reports), Progress::Done(_)) = (reports, &progress) {
+            reports.look_at(self.stream, lowered)?;
+        }
         if let Some(signature) = signature {
             Recipes::of(self.stream.context())?.add(signature, lowered, prepared);
         }
@@ -243,6 +234,7 @@ impl Evaluation<'_> {
         nodes: &[&Node],
         targets: Option<Targets<'_>>,
         results: Views,
+        reports: Option<&Reports>,
     ) -> Result<Progress> {
         let (given, in_place) =
             targets.map_or((&[][..], false), |targets| (targets.views, targets.are_read));
@@ -261,6 +253,7 @@ impl Evaluation<'_> {
             accesses.push(target.access(true)?);
         }
         results.iter().for_each(|result| accesses.push(result.storage.span.write()));
+        accesses.extend(reports.map(Reports::write));
 
         let nonempty = || given.iter().filter(|target| target.layout.len() > 0);
         nonempty().for_each(|target| target.storage.begin_write());
@@ -274,10 +267,10 @@ impl Evaluation<'_> {
         if nodes.iter().all(|node| node.as_input().is_none() || node.known.get().is_none()) {
             return Ok(Progress::Done(results));
         }
-        match in_place {
+        match in_place || prepared.is_feed() {
             true => Err(Error::new(
                 ErrorKind::InvalidState,
-                "another thread wrote an array during an update in place",
+                "another thread wrote an array while it was being updated in place, counted or filtered",
             )),
             false => Ok(Progress::Again),
         }

@@ -20,9 +20,9 @@ pub(super) fn operand_cost(rank: usize) -> usize {
 pub(super) fn cost(node: &Node, rank: usize) -> usize {
     match node.op {
         Op::Input(_) | Op::Indices(_) => operand_cost(rank),
-        Op::Reduce { .. } | Op::Scan { .. } => 12,
+        Op::Reduce { .. } | Op::Scan { .. } | Op::Feed(_) => 12,
         Op::Table => 3,
-        Op::Scalar(_) | Op::Apply(_) | Op::Require { .. } => 2,
+        Op::Scalar(_) | Op::Apply(_) | Op::Check(_) => 2,
     }
 }
 

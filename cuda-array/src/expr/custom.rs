@@ -87,7 +87,7 @@ impl Function {
 /// An array, an expression or a scalar of any type, for [`Function::call`].
 pub trait Argument: sealed::ToTerm {}
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait ToTerm {
         fn term(&self) -> super::Term;
     }

@@ -1,6 +1,6 @@
 //! The element-wise functions.
 
-use super::{Op, Term};
+use super::Term;
 use crate::element::Scalar;
 use crate::error::ensure;
 use crate::{DType, Element, Expr, Float, Inexact, Number, Operand, Ordered, Real};
@@ -123,7 +123,7 @@ impl Tolerance {
 }
 
 /// `a` where `condition` is true, and `b` elsewhere.
-#[doc(alias = "where", alias = "if_positive", alias = "select")]
+#[doc(alias = "where", alias = "if_positive")]
 pub fn where_<T: Element>(
     condition: impl Operand<bool>,
     a: impl Operand<T>,
@@ -137,7 +137,7 @@ pub fn where_<T: Element>(
 }
 
 impl<T: Element> Expr<T> {
-    fn call<R: Element>(self, function: &'static str) -> Expr<R> {
+    pub(crate) fn call<R: Element>(self, function: &'static str) -> Expr<R> {
         Expr::new(Term::call(function, R::DTYPE, [self.term]))
     }
 }
@@ -154,22 +154,16 @@ methods! {
     /// makes evaluation wait for the GPU.
     #[doc(alias = "pow")]
     pub fn power(self, exponent: impl Operand<T>) -> Expr<T> where T: Number {
-        const NEGATIVE: &str = "an integer cannot be raised to a negative power";
         let exponent = Expr::<T>::of(exponent);
-        Expr::attempt("power", || {
-            let checked = match &exponent.term.node.as_ref().map_err(Clone::clone)?.op {
-                _ if !T::DTYPE.is_signed_integer() => exponent.term,
-                Op::Scalar(scalar) => {
-                    ensure!(!scalar.is_negative_integer(), "{NEGATIVE}");
-                    exponent.term
-                }
-                _ => {
-                    let valid = exponent.clone().cast::<i64>().greater_equal(0).all(..);
-                    exponent.term.require(valid.term, NEGATIVE)
-                }
-            };
-            Ok(Expr::new(Term::call("op::power", T::DTYPE, [self.term, checked])))
-        })
+        let is_valid = |value: T| value.approximate() >= 0.0;
+        let exponent = match !T::DTYPE.is_signed_integer() || exponent.as_scalar().is_some_and(is_valid) {
+            true => exponent,
+            false => {
+                let complaint = |value: &str| format!("power: an integer cannot be raised to the negative power {value}");
+                exponent.cast::<i64>().within(0, i64::MAX, complaint).cast()
+            }
+        };
+        Expr::new(Term::call("op::power", T::DTYPE, [self.term, exponent.term]))
     }
 
     /// Rounds to `decimals` places, which may be negative; halves go to the even digit.
@@ -214,8 +208,7 @@ methods! {
         Expr::attempt("interp", || {
             let (x, y) = (xs.shape(), ys.shape());
             ensure!(x == y && x.len() == 1 && x[0] > 0, "the points have shapes {x:?} and {y:?}, not one length above 0");
-            let table = |points: &crate::Array<T>| points.expr().term.table();
-            Ok(Expr::new(Term::call("op::interp", T::DTYPE, [self.term, table(xs), table(ys)])))
+            Ok(Expr::new(Term::call("op::interp", T::DTYPE, [self.term, xs.table(), ys.table()])))
         })
     }
 
@@ -223,7 +216,7 @@ methods! {
     pub fn polyval(self, coefficients: &crate::Array<T>) -> Expr<T> where T: Number {
         Expr::attempt("polyval", || {
             ensure!(coefficients.ndim() == 1, "the coefficients have shape {:?}, not one axis", coefficients.shape());
-            Ok(Expr::new(Term::call("op::polyval", T::DTYPE, [self.term, coefficients.expr().term.table()])))
+            Ok(Expr::new(Term::call("op::polyval", T::DTYPE, [self.term, coefficients.table()])))
         })
     }
 
@@ -235,24 +228,6 @@ methods! {
     /// The last two axes, with zeros below the diagonal that is `k` above the main one.
     pub fn triu(self, k: i64) -> Expr<T> {
         Expr::attempt("triu", || Ok(where_(self.diagonal_number()?.greater_equal(k), self, T::nearest(0.0))))
-    }
-}
-
-impl<T: Element> crate::Array<T> {
-    /// The elements at `indices`, which count in row-major order, and from the end if negative. One
-    /// that is out of range is an error, and looking for it makes evaluation wait for the GPU.
-    pub fn take(&self, indices: impl Operand<i64>) -> Expr<T> {
-        Expr::attempt("take", || {
-            let (indices, len) = (Expr::<i64>::of(indices), self.len() as i64);
-            let are_valid =
-                (indices.clone().greater_equal(-len) & indices.clone().less(len)).all(..);
-            let checked = indices.term.require(are_valid.term, "take: an index is out of range");
-            Ok(Expr::new(Term::call(
-                "op::take",
-                T::DTYPE,
-                [checked, self.ravel()?.expr().term.table()],
-            )))
-        })
     }
 }
 

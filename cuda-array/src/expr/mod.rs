@@ -23,9 +23,9 @@ macro_rules! methods {
     };
 }
 
-#[allow(unused_imports)]
 pub(crate) use methods;
 
+mod check;
 mod custom;
 mod math;
 mod node;
@@ -38,14 +38,15 @@ mod term;
 use std::fmt;
 use std::marker::PhantomData;
 
-use cuda_safe::{Result, Stream};
+use cuda_safe::{Error, ErrorKind, Result, Stream};
 pub use custom::{Argument, Function};
 pub use math::{Tolerance, where_};
-pub(crate) use node::{Callee, Code, Input, Node, Op, Reducer};
+pub(crate) use node::{Callee, Code, Complaint, Input, Node, Op, Reducer, Sink};
 pub use several::{Assignments, Exprs, assign_all, eval_all};
 pub(crate) use term::{Term, check_same_context};
 
 use crate::element::Scalar;
+use crate::view::View;
 use crate::{Array, Element, eval};
 
 /// A computation on arrays that has not run yet. Clones share it.
@@ -127,6 +128,26 @@ impl<T: Element> Expr<T> {
         Self::new(operand.into_term())
     }
 
+    /// A scalar that gives a stream to what is built on it.
+    pub(crate) fn on(stream: &Stream, value: T) -> Self {
+        Self::new(Term { stream: Some(stream.clone()), ..Term::scalar(Scalar::of(value)) })
+    }
+
+    /// The array that it is, unless that has been written since.
+    pub(crate) fn as_array(&self) -> Option<Array<T>> {
+        let (node, stream) = self.term.parts().ok()?;
+        let input =
+            node.as_input().filter(|input| node.known.get().is_none() && !input.is_stale())?;
+        Some(Array::new(stream, input.view.clone()))
+    }
+
+    /// Hands its points and those of `others` to a sink. There is at least one.
+    pub(crate) fn feed(self, sink: Sink, others: Option<Term>, targets: &[&View]) -> Result<()> {
+        let feed = self.term.with_others(Op::Feed(sink), others);
+        let (node, stream) = feed.parts()?;
+        eval::feed(stream, node, targets)
+    }
+
     /// The expression that `build` makes, or one that reports its error.
     pub(crate) fn attempt(name: &str, build: impl FnOnce() -> Result<Self>) -> Self {
         Self::new(Term::attempt(name, || build().map(|expr| expr.term)))
@@ -181,13 +202,18 @@ impl<T: Element> Expr<T> {
 
 /// The operand's elements in memory: a view of them if they are there already, and so not to be
 /// written.
-#[allow(dead_code)]
 pub(crate) fn materialize<T: Element>(operand: impl Operand<T>) -> Result<Array<T>> {
     let expr = Expr::of(operand);
-    let (node, stream) = expr.term.parts()?;
-    match node.as_input().filter(|input| node.known.get().is_none() && !input.is_stale()) {
-        Some(input) => Ok(Array::new(stream, input.view.clone())),
-        None => expr.eval(),
+    expr.as_array().map_or_else(|| expr.eval(), Ok)
+}
+
+impl<T: Element> Array<T> {
+    /// For work that reads it more than once, and would go wrong if another thread wrote it between.
+    pub(crate) fn undisturbed<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        let (witness, result) = (self.expr(), work()?);
+        witness.as_array().map(|_| result).ok_or_else(|| {
+            Error::new(ErrorKind::InvalidState, "another thread wrote the array meanwhile")
+        })
     }
 }
 

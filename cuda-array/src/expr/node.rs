@@ -1,7 +1,6 @@
 //! The graph behind an expression.
 
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use cuda_safe::{CaptureId, Graph};
@@ -47,11 +46,22 @@ pub(crate) enum Op {
         axis: usize,
         exclusive: bool,
     },
-    /// Its first argument, once its second, a single `bool`, has been found true.
-    Require {
-        otherwise: &'static str,
-        met: AtomicBool,
-    },
+    /// Its first argument, where its second, a `bool`, is true. Elsewhere it is an error, whose
+    /// message is made of the bits of its third, a 64-bit number.
+    Check(Complaint),
+    /// Only ever a root, whose arguments go to the targets in the sink's own way.
+    Feed(Sink),
+}
+
+pub(crate) type Complaint = Box<dyn Fn(u64) -> String + Send + Sync>;
+
+/// What takes the points of an expression, other than an array of their shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Sink {
+    /// Values and a mask, for `compact.cuh`. The targets get the values that stay, and their count.
+    Compact,
+    /// Integers, for `count.cuh`. The target's counters are added to.
+    Count { few_bins: bool },
 }
 
 pub(crate) struct Input {
@@ -92,7 +102,7 @@ impl Reducer {
 /// A C++ function of widened values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Callee {
-    /// One of CUDA's, or with `op::` one in `functions.cuh`.
+    /// One of CUDA's, or one in a namespace that `fuse/source.rs` lists.
     Builtin(&'static str),
     Custom(Arc<Code>),
 }

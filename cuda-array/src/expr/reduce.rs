@@ -76,11 +76,9 @@ impl<T: Element> Expr<T> {
         find: fn(&Self, Axes) -> Expr<i64>,
     ) -> Expr<i64> {
         let is_nan = self.clone().isnan();
-        let has_numbers = !is_nan.all(axes.clone()).any(..);
-        let found = find(&where_(is_nan, T::nearest(worst), self), axes);
-        Expr::new(
-            found.term.require(has_numbers.term, "there is nothing but NaN along the reduced axes"),
-        )
+        let has_numbers = !is_nan.all(axes.clone());
+        find(&where_(is_nan, T::nearest(worst), self), axes)
+            .only_if(has_numbers, "there is nothing but NaN along the reduced axes")
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cuda_safe::{Result, Stream};
 use smallvec::{SmallVec, smallvec};
 
-use super::node::{Callee, Node, Op, Reducer};
+use super::node::{Callee, Complaint, Node, Op, Reducer};
 use crate::DType;
 use crate::element::Scalar;
 use crate::error::{ensure, invalid};
@@ -114,18 +114,18 @@ impl Term {
         Self { node, ..self }
     }
 
-    /// Makes evaluating this an error unless `condition`, a single `bool`, holds. That costs a wait.
-    pub(crate) fn require(self, condition: Self, otherwise: &'static str) -> Self {
-        let node = self.node.and_then(|value| {
-            let (dtype, shape) = (value.dtype, value.shape.clone());
-            Ok(Node::new(
-                Op::Require { otherwise, met: false.into() },
-                dtype,
-                shape,
-                smallvec![value, condition.node?],
-            ))
-        });
-        Self { node, ..self }
+    /// Makes evaluating this an error wherever `is_valid` is false. That costs a wait. `culprit` is
+    /// 64 bits wide, and `complaint` makes a message of those bits.
+    pub(crate) fn check(self, is_valid: Self, culprit: Self, complaint: Complaint) -> Self {
+        self.with_others(Op::Check(complaint), [is_valid, culprit])
+    }
+
+    /// A node of this type, with this as its first argument, and the others broadcast with it.
+    pub(crate) fn with_others(self, op: Op, others: impl IntoIterator<Item = Self>) -> Self {
+        let mut stream = None;
+        let node = gather("operands", [self].into_iter().chain(others), &mut stream)
+            .map(|(shape, args)| Node::new(op, args[0].dtype, shape, args));
+        Self { node, stream }
     }
 
     #[inline]

@@ -4,8 +4,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::plan::{Access, Pattern, Walk};
+use super::source::libraries;
 use super::{Action, Program, Step, StepId};
-use crate::expr::{Callee, Code};
+use crate::expr::{Callee, Code, Sink};
 
 /// Appends a formatted line.
 macro_rules! line {
@@ -79,12 +80,10 @@ impl<'a> Emitter<'a> {
         &self.program.steps[usize::from(id)]
     }
 
-    /// The reductions that end with `pass`, or the scan.
+    /// The reductions that end with `pass`.
     fn reductions(&self, pass: usize) -> impl Iterator<Item = (usize, &'a Step)> + use<'a> {
-        self.steps().filter(move |(_, step)| match step.action {
-            Action::Reduce(..) => usize::from(step.pass) == pass + 1,
-            Action::Scan(..) => true,
-            _ => false,
+        self.steps().filter(move |(_, step)| {
+            matches!(step.action, Action::Reduce(..)) && usize::from(step.pass) == pass + 1
         })
     }
 
@@ -93,12 +92,15 @@ impl<'a> Emitter<'a> {
             line!(self, "#include \"cuda_array/complex_types.cuh\"");
         }
         (0..customs).for_each(|index| line!(self, "#include \"user/{index}\""));
-        let walker = match self.program.state_sizes().next() {
-            _ if self.program.scan().is_some() => "scan",
-            Some(_) => "reduce",
-            None => "walker",
+        let walker = match (self.program.ending(), self.program.sink()) {
+            (_, Some(Sink::Compact)) => "compact",
+            (_, Some(Sink::Count { .. })) => "count",
+            (Some(_), None) => "scan",
+            _ if self.program.state_sizes().next().is_some() => "reduce",
+            _ => "walker",
         };
         line!(self, "#include \"cuda_array/functions.cuh\"\n#include \"cuda_array/{walker}.cuh\"");
+        libraries(self.program).for_each(|file| line!(self, "#include \"{}\"", file.name));
     }
 
     fn constants(&mut self) {
@@ -146,11 +148,18 @@ impl<'a> Emitter<'a> {
             match step.action {
                 Action::Scalar => line!(self, "Scalar<{}> s{id};", step.dtype.cpp()),
                 Action::Table => line!(self, "Table<{}> s{id};", step.dtype.cpp()),
+                Action::Check => line!(self, "Check s{id};"),
+                Action::Feed(Sink::Compact) => {
+                    line!(self, "Target<{}> kept;\nTarget<i64> count;", step.dtype.cpp())
+                }
+                Action::Feed(Sink::Count { .. }) => line!(self, "Target<i64> counts;"),
                 _ => {}
             }
         }
-        if self.program.walk.split {
-            line!(self, "Scratch scratch;\nu64 is_second_launch;");
+        if self.program.is_ordered() {
+            line!(self, "Board board;");
+        } else if self.program.walk.split && self.program.ending().is_none() {
+            line!(self, "Scratch scratch;");
         }
         line!(self, "}};");
     }
@@ -160,8 +169,68 @@ impl<'a> Emitter<'a> {
             self,
             "extern \"C\" __global__ void __launch_bounds__(S::THREADS) fused(const Parameters p) {{"
         );
-        line!(self, "const Walker<S> walker(p.space);\nif (walker.is_spare()) return;");
+        let block = if self.program.is_ordered() {
+            line!(self, "const Place place = take_place<S>(p.board);");
+            "place.block"
+        } else {
+            "blockIdx.x"
+        };
+        line!(self, "const Walker<S> walker(p.space, {block});\nif (walker.is_spare()) return;");
         line!(self, "constexpr int RESULTS = Walker<S>::RESULTS;");
+        match self.program.ending() {
+            Some(ending) => self.ending(ending),
+            None => self.passes(),
+        }
+        line!(self, "}}");
+    }
+
+    /// Hands the means to load chunks and to compute their points to the scan or the sink.
+    fn ending(&mut self, ending: &Step) {
+        self.row_steps(0);
+        let last = self.program.steps.len() - 1;
+        let used: Vec<_> = self.steps().map(|(id, step)| !step.per_row && id < last).collect();
+        self.loader(0, &used);
+        let is_masked = self.program.sink() == Some(Sink::Compact);
+        let value = self.step(ending.args[0]).dtype.cpp();
+        line!(self, "struct Point {{\n{value} value;\nboolean mask;\n}};");
+        line!(self, "auto at = [&](const Chunk<S>& chunk, const Loaded0& loaded, int lane) {{");
+        line!(self, "constexpr int b = 0;");
+        for (id, step) in self.steps().filter(|step| used[step.0]) {
+            line!(self, "const {} v{id} = {};", step.dtype.cpp(), self.at_point(id, step));
+        }
+        let mask = if is_masked { self.value(ending.args[1]) } else { "{}".into() };
+        line!(self, "return Point{{{}, {mask}}};\n}};", self.value(ending.args[0]));
+        match &ending.action {
+            Action::Scan(function, exclusive) => {
+                let (identity, body) = (self.value(ending.args[1]), call(function, "x..."));
+                line!(
+                    self,
+                    "scan<{exclusive}, {}>(walker, p.board, place, widen({identity}),",
+                    ending.dtype.cpp()
+                );
+                line!(self, "[](auto... x) {{ return {body}; }}, load0, at, p.out0);");
+            }
+            Action::Feed(Sink::Count { few_bins }) => {
+                line!(self, "count<{few_bins}>(walker, load0, at, p.counts);")
+            }
+            _ => line!(self, "compact(walker, p.board, place, load0, at, p.kept, p.count);"),
+        }
+    }
+
+    /// The function `load{pass}`, which loads a chunk of each operand that `is_wanted`.
+    fn loader(&mut self, pass: usize, is_wanted: &[bool]) {
+        let loads = self.steps().filter(|(id, step)| {
+            is_wanted[*id] && matches!(step.action, Action::Load | Action::Indices)
+        });
+        let loads: Vec<_> = loads.map(|load| load.0).collect();
+        line!(self, "struct Loaded{pass} {{");
+        loads.iter().for_each(|id| line!(self, "decltype(p.s{id})::Tile s{id};"));
+        line!(self, "}};\nauto load{pass} = [&](const Chunk<S>& chunk) {{ return Loaded{pass}{{");
+        loads.iter().for_each(|id| line!(self, "p.s{id}.load(chunk),"));
+        line!(self, "}}; }};");
+    }
+
+    fn passes(&mut self) {
         let passes = self.program.passes();
         let uses: Vec<_> = (0..passes).map(|pass| self.steps_of(pass)).collect();
         for (pass, used) in uses.iter().enumerate() {
@@ -180,7 +249,6 @@ impl<'a> Emitter<'a> {
             line!(self, "FOR_EACH_POINT(S) tile.set(lane, b, {});", self.value(output.step));
             line!(self, "p.out{index}.store(walker.start(), tile);\n}}");
         }
-        line!(self, "}}");
     }
 
     /// The steps that each point of `pass` needs, apart from those of its row.
@@ -191,7 +259,7 @@ impl<'a> Emitter<'a> {
             .chain(self.stored_in(pass).map(|output| output.1))
             .for_each(|id| used[usize::from(id)] = true);
         for (id, step) in self.program.steps.iter().enumerate().rev() {
-            used[id] &= !step.per_row && !matches!(step.action, Action::Scan(..));
+            used[id] &= !step.per_row;
             if used[id] && self.computed_in[id].is_none() {
                 step.args.iter().for_each(|&arg| used[usize::from(arg)] = true);
                 // Without reduced axes there is one chunk, which always stays in registers.
@@ -227,13 +295,28 @@ impl<'a> Emitter<'a> {
         format!("narrow<{}>({})", step.dtype.cpp(), call(function, &args.join(", ")))
     }
 
+    fn checked(&self, id: usize, step: &Step, exists: &str) -> String {
+        let [value, is_valid, culprit] = [0, 1, 2].map(|arg| self.value(step.args[arg]));
+        format!("p.s{id}({exists}, {value}, widen({is_valid}), {culprit})")
+    }
+
+    /// What computes a step at the point `lane`, `b` of `chunk`.
+    fn at_point(&self, id: usize, step: &Step) -> String {
+        match &step.action {
+            Action::Apply(function) => self.applied(step, function),
+            Action::Check => self.checked(id, step, "chunk.has(lane, b)"),
+            _ => format!("loaded.s{id}.get(lane, b)"),
+        }
+    }
+
     fn row_steps(&mut self, pass: usize) {
         for (id, step) in
             self.steps().filter(|(_, step)| step.per_row && usize::from(step.pass) == pass)
         {
             let cpp = step.dtype.cpp();
             let value = match &step.action {
-                Action::Scalar | Action::Table | Action::Scan(..) => continue,
+                Action::Scalar | Action::Table | Action::Scan(..) | Action::Feed(_) => continue,
+                Action::Check => self.checked(id, step, "walker.has_result(lane)"),
                 Action::Load | Action::Indices => {
                     line!(self, "const auto tile{id} = p.s{id}.load(walker.start());");
                     format!("tile{id}.get(lane, 0)")
@@ -252,48 +335,26 @@ impl<'a> Emitter<'a> {
 
     fn pass(&mut self, pass: usize, used: &[bool], kept: &[bool]) {
         for (id, step) in self.reductions(pass) {
-            let (maker, function) = match &step.action {
-                Action::Reduce(reducer, function) => {
-                    (format!("accumulator<S, {reducer:?}>"), function)
-                }
-                Action::Scan(function, exclusive) => (format!("scanner<S, {exclusive}>"), function),
-                _ => continue,
-            };
+            let Action::Reduce(reducer, function) = &step.action else { continue };
             let (parameter, body) = (self.value(step.args[1]), call(function, "x..."));
             line!(
                 self,
-                "auto total{id} = {maker}(widen({parameter}), [](auto... x) {{ return {body}; }});"
+                "auto total{id} = accumulator<S, {reducer:?}>(widen({parameter}), [](auto... x) {{ return {body}; }});"
             );
         }
-        let scanner = self.program.scan().map(|_| format!("total{}", used.len() - 1));
-        let split_scanner = scanner.as_ref().filter(|_| self.program.walk.split);
-        split_scanner.iter().for_each(|total| {
-            line!(self, "if (p.is_second_launch) {total}.resume(walker, p.scratch);")
-        });
         for (id, step) in self.steps().filter(|step| kept[step.0]) {
             line!(self, "{} kept{id}[S::SLOTS][S::LANES][S::BUNDLE];", step.dtype.cpp());
         }
         let is_new = |id: usize| used[id] && self.computed_in[id].is_none_or(|first| first == pass);
-        let loads = self.steps().filter(|(id, step)| {
-            is_new(*id) && matches!(step.action, Action::Load | Action::Indices)
-        });
-        let loads: Vec<_> = loads.map(|load| load.0).collect();
-        line!(self, "struct Loaded{pass} {{");
-        loads.iter().for_each(|id| line!(self, "decltype(p.s{id})::Tile s{id};"));
-        let for_each = scanner
-            .as_ref()
-            .map_or("walker.for_each(".into(), |total| format!("{total}.for_each(walker, "));
-        line!(self, "}};\n{for_each}[&](const Chunk<S>& chunk) {{ return Loaded{pass}{{");
-        loads.iter().for_each(|id| line!(self, "p.s{id}.load(chunk),"));
-        line!(self, "}}; }}, [&](const Chunk<S>& chunk, const Loaded{pass}& loaded, int slot) {{");
+        let is_new: Vec<_> = (0..used.len()).map(is_new).collect();
+        self.loader(pass, &is_new);
+        line!(
+            self,
+            "walker.for_each(load{pass}, [&](const Chunk<S>& chunk, const Loaded{pass}& loaded, int slot) {{"
+        );
         self.chunk(pass, used, kept);
         line!(self, "}});");
 
-        if scanner.is_some() {
-            return split_scanner.iter().for_each(|total| {
-                line!(self, "if (!p.is_second_launch) {total}.publish(walker, p.scratch);")
-            });
-        }
         let totals: Vec<_> = self.reductions(pass).map(|(id, _)| format!("total{id}")).collect();
         totals.iter().for_each(|total| line!(self, "{total}.combine_group(walker);"));
         if self.program.walk.split {
@@ -309,12 +370,9 @@ impl<'a> Emitter<'a> {
             .for_each(|(index, _)| line!(self, "decltype(p.out{index})::Tile out{index};"));
         line!(self, "FOR_EACH_POINT(S) {{");
         for (id, step) in self.steps().filter(|step| used[step.0]) {
-            let value = match &step.action {
-                _ if self.computed_in[id].is_some_and(|first| first < pass) => {
-                    format!("kept{id}[slot][lane][b]")
-                }
-                Action::Apply(function) => self.applied(step, function),
-                _ => format!("loaded.s{id}.get(lane, b)"),
+            let value = match self.computed_in[id] {
+                Some(first) if first < pass => format!("kept{id}[slot][lane][b]"),
+                _ => self.at_point(id, step),
             };
             line!(self, "const {} v{id} = {value};", step.dtype.cpp());
             if kept[id] {
@@ -329,13 +387,6 @@ impl<'a> Emitter<'a> {
                 self,
                 "parts{id}[lane * S::BUNDLE + b] = total{id}.reducer.of({widened}, {index});"
             );
-        }
-        if let Some(scan) = self.program.scan() {
-            let (id, cpp) = (used.len() - 1, scan.dtype.cpp());
-            let is_wanted = if self.program.walk.split { " && p.is_second_launch" } else { "" };
-            line!(self, "}}\ntotal{id}.add(chunk, parts{id});");
-            line!(self, "FOR_EACH_POINT(S) out0.set(lane, b, narrow<{cpp}>(parts{id}[lane]));");
-            return line!(self, "if (chunk.lanes > 0{is_wanted}) p.out0.store(chunk, out0);");
         }
         self.stored_in(pass).for_each(|(index, step)| {
             line!(self, "out{index}.set(lane, b, {});", self.value(step))

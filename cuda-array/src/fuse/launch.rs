@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use cuda_safe::{
-    Access, Args, Context, Graph, Kernel, KernelArg, Launch, Module, Reaches, Result, Span, Stream,
+    Access, Args, Buffer, Context, Graph, Kernel, KernelArg, Launch, Module, Reaches, Result, Span,
+    Stream,
 };
 use smallvec::SmallVec;
 
-use super::Fused;
 use super::plan::{self, Axis, MAX_SPLIT_BLOCKS, SCRATCH_BYTES};
 use super::source::source;
+use super::{Fused, Program};
 use crate::compile;
 
+/// The words of a board that its ticket counter has to itself.
+const BOARD_HEAD: usize = 16;
 const COUNTS_BYTES: usize = MAX_SPLIT_BLOCKS * size_of::<u32>();
 
 /// A stream's memory for `Scratch` in `reduce.cuh`: the counts, and then the parts.
@@ -37,9 +40,40 @@ pub(crate) struct Prepared {
     words: Words,
     rank: usize,
     operands: usize,
-    needs_scratch: bool,
-    /// A split scan needs two launches.
-    runs_twice: bool,
+    meeting: Meeting,
+    is_feed: bool,
+}
+
+/// Where the blocks of split rows meet.
+#[derive(Clone, Copy)]
+enum Meeting {
+    Nowhere,
+    Scratch,
+    /// `Board` in `tiles.cuh`: its counts, and the words that it needs, which are none unless split.
+    Board {
+        counts: u64,
+        words: usize,
+    },
+}
+
+impl Meeting {
+    fn of(program: &Program, [blocks, splits]: [usize; 2]) -> Self {
+        let walk = &program.walk;
+        if !program.is_ordered() {
+            return if walk.split && program.ending().is_none() {
+                Self::Scratch
+            } else {
+                Self::Nowhere
+            };
+        }
+        // Each level of the tree has at most an eighth as many nodes as the one below.
+        let entries = splits + splits / 7 + 1;
+        let results = if walk.along_reduced { 1 } else { usize::from(walk.lanes) };
+        let entry = (results * program.state_sizes().sum::<usize>()).div_ceil(4)
+            * usize::from(walk.threads / walk.group);
+        let words = if walk.split { BOARD_HEAD + blocks * entries * entry } else { 0 };
+        Self::Board { counts: blocks as u64 | (entries as u64) << 32, words }
+    }
 }
 
 impl Prepared {
@@ -67,22 +101,29 @@ impl Prepared {
             words.extend(axes.all().map(|axis| axis.stride(&operand.strides) as u64));
         }
         words.extend_from_slice(&fused.constants);
+        let grid =
+            if fused.program.is_ordered() { [plan.grid[0] * plan.grid[1], 1] } else { plan.grid };
         Ok(Self {
             kernel: compile::cached(context, &fused.program, || {
                 Module::compile(context, source(&fused.program))?.kernel("fused")
             })?,
-            shape: Launch::new(plan.grid, usize::from(walk.threads)),
+            shape: Launch::new(grid, usize::from(walk.threads)),
             words,
             rank: walk.rank.into(),
             operands: fused.operands.len(),
-            needs_scratch: walk.split,
-            runs_twice: walk.split && fused.program.scan().is_some(),
+            meeting: Meeting::of(&fused.program, plan.grid),
+            is_feed: fused.program.sink().is_some(),
         })
     }
 
     #[inline]
     pub(crate) fn words(&self) -> &[u64] {
         &self.words
+    }
+
+    #[inline]
+    pub(crate) fn is_feed(&self) -> bool {
+        self.is_feed
     }
 
     /// Where an operand's address is among the words.
@@ -108,36 +149,35 @@ impl Prepared {
         accesses: &[Access<'_>],
     ) -> Result<()> {
         let zeros = || Graph::outside_capture(|| stream.zeros(COUNTS_BYTES + SCRATCH_BYTES));
-        let own;
-        let scratch = match (self.needs_scratch, self.runs_twice) {
-            (false, _) => None,
-            (true, false) => Some(stream.local(|| Ok(Scratch(zeros()?.into_span())))?),
-            // Another thread could use the stream's between the two launches.
-            (true, true) => {
-                // SAFETY: a scan has no counts, and its first launch writes what the second reads.
-                own = Scratch(unsafe { stream.uninit(COUNTS_BYTES + SCRATCH_BYTES) }?.into_span());
-                Some(&own)
+        let board;
+        let scratch = match self.meeting {
+            Meeting::Nowhere => None,
+            Meeting::Scratch => {
+                let Scratch(scratch) = stream.local(|| Ok(Scratch(zeros()?.into_span())))?;
+                words.extend([scratch.as_raw(), scratch.as_raw() + COUNTS_BYTES as u64]);
+                Some(scratch)
+            }
+            Meeting::Board { counts, words: len } => {
+                board = (len > 0)
+                    .then(|| stream.zeros::<u8>(8 * len))
+                    .transpose()?
+                    .map(Buffer::into_span);
+                let address = board.as_ref().map_or(0, Span::as_raw);
+                words.extend([address, address + 8 * BOARD_HEAD as u64, counts]);
+                board.as_ref()
             }
         };
-        if let Some(Scratch(scratch)) = scratch {
-            words.extend([scratch.as_raw(), scratch.as_raw() + COUNTS_BYTES as u64, 0]);
-        }
         // SAFETY: by this function's contract, and the plan keeps split rows within the scratch memory.
-        let launch = |words: &[u64]| unsafe {
+        unsafe {
             stream.launch(&self.kernel, self.shape, (Parameters { words, accesses, scratch },))
-        };
-        if self.runs_twice {
-            launch(words)?;
-            words.last_mut().into_iter().for_each(|is_second_launch| *is_second_launch = 1);
         }
-        launch(words)
     }
 }
 
 struct Parameters<'a> {
     words: &'a [u64],
     accesses: &'a [Access<'a>],
-    scratch: Option<&'a Scratch>,
+    scratch: Option<&'a Span<u8>>,
 }
 
 impl<'a> KernelArg<'a> for Parameters<'a> {
@@ -145,7 +185,7 @@ impl<'a> KernelArg<'a> for Parameters<'a> {
     fn add_to(self, args: &mut Args<'a>) -> Result<()> {
         args.push_bytes(bytemuck::cast_slice(self.words));
         self.accesses.iter().try_for_each(|&access| args.push(Reaches(access)))?;
-        self.scratch.map_or(Ok(()), |scratch| args.push(Reaches(scratch.0.write())))
+        self.scratch.map_or(Ok(()), |scratch| args.push(Reaches(scratch.write())))
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) use launch::{Prepared, Words};
 use smallvec::SmallVec;
 
 use crate::DType;
-use crate::expr::{Callee, Reducer};
+use crate::expr::{Callee, Reducer, Sink};
 use crate::layout::{AxisSet, Shape, Strides};
 
 /// The place of a step in its list.
@@ -36,9 +36,12 @@ pub(crate) enum Action {
     Table,
     Scalar,
     Apply(Callee),
+    Check,
     Reduce(Reducer, Callee),
     /// Exclusive or not. It is the last step, and the only output.
     Scan(Callee, bool),
+    /// It is the last step, there is no output, and its targets are the last constants.
+    Feed(Sink),
 }
 
 /// A step whose value is stored. Its operand follows those of the steps.
@@ -90,8 +93,21 @@ impl Program {
         passes.chain(reductions.map(|step| step.pass)).max().map_or(0, usize::from)
     }
 
-    fn scan(&self) -> Option<&Step> {
-        self.steps.last().filter(|step| matches!(step.action, Action::Scan(..)))
+    /// The scan or the feed, which goes through the points in its own way.
+    fn ending(&self) -> Option<&Step> {
+        self.steps.last().filter(|step| matches!(step.action, Action::Scan(..) | Action::Feed(_)))
+    }
+
+    fn sink(&self) -> Option<Sink> {
+        self.ending().and_then(|step| match step.action {
+            Action::Feed(sink) => Some(sink),
+            _ => None,
+        })
+    }
+
+    /// Whether it goes through rows in order, by `tiles.cuh`.
+    fn is_ordered(&self) -> bool {
+        self.ending().is_some() && !matches!(self.sink(), Some(Sink::Count { .. }))
     }
 
     /// The size of each reduction's state.
@@ -101,6 +117,7 @@ impl Program {
                 Some(reducer.state_size(self.steps[usize::from(step.args[1])].dtype))
             }
             Action::Scan(..) => Some(self.steps[usize::from(step.args[1])].dtype.size()),
+            Action::Feed(Sink::Compact) => Some(size_of::<u64>()),
             _ => None,
         })
     }

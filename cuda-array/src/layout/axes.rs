@@ -99,7 +99,7 @@ impl Axes {
     #[inline]
     pub(crate) fn set(&self, rank: usize) -> Result<AxisSet> {
         match self.named {
-            None => Ok(AxisSet((1 << rank) - 1)),
+            None => Ok(AxisSet::all(rank)),
             Some(_) => Ok(AxisSet(self.list(rank)?.iter().map(|axis| 1 << axis).sum())),
         }
     }
@@ -113,6 +113,11 @@ impl AxisSet {
     #[inline]
     pub(crate) fn contains(self, axis: usize) -> bool {
         self.0 >> axis & 1 == 1
+    }
+
+    #[inline]
+    pub(crate) fn all(rank: usize) -> Self {
+        Self((1 << rank) - 1)
     }
 
     pub(crate) fn only(axis: usize) -> Self {

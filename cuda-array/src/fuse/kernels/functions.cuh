@@ -178,11 +178,13 @@ DEVICE T polyval(T x, Table coefficients) {
     return sum;
 }
 
-// An index out of range has been refused, but is bounded here all the same.
+// As an index into an axis of this size, from whose end it counts if negative.
+DEVICE i64 from_end(i64 index, i64 size) { return index < 0 ? index + size : index; }
+
+// An index out of range is refused elsewhere, but is bounded here all the same.
 template <class Table>
 DEVICE auto take(i64 index, Table table) {
-    u64 place = u64(index) + (index < 0 ? table.length : 0);
-    return place < u64(table.length) ? table[place] : decltype(table[0])(0);
+    return u64(index) < u64(table.length) ? table[index] : decltype(table[0])(0);
 }
 
 #undef UNARY

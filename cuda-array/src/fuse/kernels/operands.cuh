@@ -69,8 +69,7 @@ struct Strides {
     }
     DEVICE Index bundle_stride() const { return FACTS & SAME_BUNDLE ? 0 : strides[0]; }
 
-    // A point that does not exist stands for one that does, so that no function sees made-up
-    // values.
+    // A point that does not exist stands for one that does.
     DEVICE Index of(const Chunk<S>& chunk, int lane, int b) const {
         bool exists = lane < chunk.lanes,
              wraps = !(FACTS & SEAMLESS) && exists && lane >= chunk.in_row;
@@ -155,7 +154,14 @@ struct Indices {
 
     DEVICE Tile load(const Chunk<S>& chunk) const {
         Tile tile;
-        FOR_EACH_POINT(S) tile.set(lane, b, offset.of(chunk, lane, b));
+        if constexpr (FACTS & ALIGNED) {
+            // Written so that the compiler sees which bits the lanes share, and computes what
+            // depends only on those once. Lanes past the end count on.
+            const i64 first = offset.of_point(chunk.at) & -S::LANES;
+            FOR_EACH_POINT(S) tile.set(lane, b, first | lane);
+        } else {
+            FOR_EACH_POINT(S) tile.set(lane, b, offset.of(chunk, lane, b));
+        }
         return tile;
     }
 };
@@ -167,6 +173,29 @@ struct Table {
     i64 length, stride;
 
     DEVICE auto operator[](i64 index) const { return widen(first[index * stride]); }
+};
+
+// A whole contiguous array, for a kernel to write anywhere in.
+template <class T>
+struct Target {
+    T* first;
+    i64 length;
+};
+
+// Where a kernel reports a value that it refuses. Both words start as 0.
+struct Check {
+    u64* report;
+
+    // Of several culprits, the one with the highest bits is kept.
+    template <class T, class Culprit>
+    DEVICE T operator()(bool exists, T value, bool is_valid, Culprit culprit) const {
+        if (exists && !is_valid) {
+            volatile u64* seen = report;
+            seen[0] = 1;
+            if (seen[1] < from_bits<u64>(culprit)) atomicMax(report + 1, from_bits<u64>(culprit));
+        }
+        return value;
+    }
 };
 
 template <class T>

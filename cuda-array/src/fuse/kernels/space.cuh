@@ -54,6 +54,10 @@ struct Chunk {
     // Whether there is a chunk's length more on both sides: in the row, in all rows taken as one,
     // and along the bundle axis.
     bool inside_row, inside_all, inside_bundle = false;
+    // Whether it only stands in for one past the end.
+    bool is_spare = false;
+
+    DEVICE bool has(int lane, int b = 0) const { return !is_spare && lane < lanes && b < bundle; }
 
     DEVICE static bool is_inside(Index start, int length, Index size) {
         return start >= length && start + 2 * length <= size;

@@ -16,17 +16,18 @@ struct Walker {
     static constexpr int RESULTS = S::ALONG_REDUCED ? 1 : S::LANES, STEP = S::LANES / RESULTS;
 
     const Space<S>& space;
+    u32 block;
     // Neighbouring threads have neighbouring chunks, whichever way the lanes run.
     u32 member = S::ALONG_REDUCED ? threadIdx.x % S::GROUP : threadIdx.x / ROWS;
     Index row = S::STACK > 1 ? stacked_row()
-                             : Index(blockIdx.x) * ROWS +
+                             : Index(block) * ROWS +
                                    (S::ALONG_REDUCED ? threadIdx.x / S::GROUP : threadIdx.x % ROWS);
     // A thread past the last row repeats the first, for the sake of the barriers, and stores
     // nothing.
     bool has_row = row * RESULTS < Index(space.kept);
     Index kept = has_row ? row * RESULTS : 0;
 
-    DEVICE explicit Walker(const Space<S>& space) : space(space) {}
+    DEVICE Walker(const Space<S>& space, u32 block) : space(space), block(block) {}
 
     // A block takes the same stretch of S::STACK consecutive lines of the array, so that a stencil
     // finds the lines above and below in L1. Here a line is a whole number of 128-byte segments.
@@ -56,6 +57,10 @@ struct Walker {
     }
 
     DEVICE bool stores_results() const { return S::REDUCED_AXES == 0 || (has_row && member == 0); }
+
+    DEVICE bool has_result(int lane) const {
+        return stores_results() && (S::ALONG_REDUCED || start().has(lane));
+    }
 
     // Calls use(chunk, load(chunk), slot) for this thread's chunks, with S::SLOTS loads in flight.
     // If S::RESIDENT that is all of them, and so a slot names the same chunk in each pass.

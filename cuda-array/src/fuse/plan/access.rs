@@ -1,6 +1,6 @@
 //! How each operand's chunks lie in memory. `operands.cuh` explains the terms.
 
-use super::{Axes, Walk};
+use super::{Axes, Axis, Walk};
 use crate::fuse::Operand;
 
 /// Rows of fewer chunks than this would mostly be edges, which take the slow way anyhow.
@@ -42,7 +42,13 @@ impl Access {
             same_lanes: lane_stride == 0,
             same_bundle: bundle_stride == 0,
         };
-        let Some(dtype) = operand.dtype else { return scattered };
+        let crosses_rows = walk.ragged && !tiled && !seamless;
+        let is_step = |axis: &Axis| *axis != lane_axis && !(seamless && run_axes.contains(axis));
+        let Some(dtype) = operand.dtype else {
+            let starts = axes.all().filter(is_step).fold(0, |all, axis| all | axis.stride(strides));
+            let counts_up = lane_stride == 1 && bundle_stride == 0 && !crosses_rows;
+            return Self { aligned: counts_up && starts as usize & (lanes - 1) == 0, ..scattered };
+        };
 
         let (pattern, length) = match (lane_stride, bundle_stride) {
             (stride, 1) if stride == bundle as isize && !tiled => (Pattern::Packed, lanes * bundle),
@@ -56,11 +62,10 @@ impl Access {
         }
 
         // Runs start wherever a step along some other axis leads, and within rows at whole runs.
-        let crosses_rows = walk.ragged && !tiled && !seamless;
         let steps = axes.all().filter(|axis| match pattern {
             Pattern::Across => Some(*axis) != axes.bundle,
             Pattern::Packed if Some(*axis) == axes.bundle => false,
-            _ => *axis != lane_axis && !(seamless && run_axes.contains(axis)),
+            _ => is_step(axis),
         });
         let starts = steps.fold(operand.address as usize, |all, axis| {
             all | (axis.stride(strides) as usize).wrapping_mul(dtype.size())

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use crate::expr::Sink;
 use crate::fuse::{Fused, Operand};
 
 /// One axis of the space, or several that all operands step through evenly.
@@ -51,7 +52,11 @@ impl Axes {
             reduced = Group::from_elem(Axis { size: 0, source: None }, 1);
         }
         for group in [&mut kept, &mut reduced].into_iter().filter(|group| group.len() > 1) {
-            arrange(group, leader(fused), &fused.operands);
+            // A compaction keeps to row-major order.
+            if fused.program.sink() != Some(Sink::Compact) {
+                sort(group, leader(fused), &fused.operands);
+            }
+            merge(group, &fused.operands);
         }
         if kept.is_empty() {
             kept.push(Axis::SINGLE);
@@ -94,10 +99,10 @@ pub(super) fn leader(fused: &Fused) -> &Operand {
     let rank = |operand: &&Operand| {
         (operand.is_output && !operand.per_row, footprint(operand, &fused.shape))
     };
-    fused.operands.iter().max_by_key(rank).expect("a kernel has an output")
+    fused.operands.iter().max_by_key(rank).expect("a kernel has an operand")
 }
 
-fn arrange(group: &mut Group, leader: &Operand, operands: &[Operand]) {
+fn sort(group: &mut Group, leader: &Operand, operands: &[Operand]) {
     let distance = |axis: &Axis| match axis.stride(&leader.strides).unsigned_abs() {
         0 => operands
             .iter()
@@ -107,6 +112,9 @@ fn arrange(group: &mut Group, leader: &Operand, operands: &[Operand]) {
         stride => stride,
     };
     group.sort_by_key(|axis| std::cmp::Reverse(distance(axis)));
+}
+
+fn merge(group: &mut Group, operands: &[Operand]) {
     group.dedup_by(|faster, slower| {
         let merges = operands.iter().all(|operand| slower.continues(*faster, &operand.strides));
         if merges {

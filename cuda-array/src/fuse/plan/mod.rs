@@ -2,6 +2,7 @@
 
 mod access;
 mod axes;
+mod endings;
 mod walk;
 
 pub(super) use self::access::{Access, Pattern};

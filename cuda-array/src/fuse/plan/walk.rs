@@ -1,14 +1,15 @@
 //! The shape of a kernel's chunks and blocks.
 
 use super::axes::{Axes, Axis, footprint, leader};
+use super::endings;
 use crate::fuse::Fused;
 
 /// The widest load or store, in bytes.
 const WIDEST: usize = 16;
-const THREADS: usize = 256;
+pub(super) const THREADS: usize = 256;
 const MAX_THREADS: usize = 1024;
 /// Split rows get one wave of blocks, which leaves the last one little to combine.
-const THREADS_PER_MULTIPROCESSOR: usize = 2048;
+pub(super) const THREADS_PER_MULTIPROCESSOR: usize = 2048;
 /// An axis up to this long is unrolled as the bundle, where lanes along it would be wasted.
 const SHORT_AXIS: usize = 4;
 /// A reduced axis up to this long is unrolled as the bundle, given enough rows to fill the GPU.
@@ -84,7 +85,9 @@ pub(super) fn choose(fused: &Fused, axes: &mut Axes, multiprocessors: usize) -> 
     let lanes = WIDEST / sizes.map(|dtype| dtype.size()).max().unwrap_or(4);
 
     let grid = match axes.reduced[..] {
-        _ if fused.program.scan().is_some() => scan(&mut walk, fused, axes, lanes, multiprocessors),
+        _ if fused.program.ending().is_some() => {
+            endings::choose(&mut walk, fused, axes, lanes, multiprocessors)
+        }
         [] if fused.reduced.is_some() => flat(&mut walk, axes, lanes.min(4)),
         [] => map(&mut walk, fused, axes, lanes),
         [only] if (1..=SHORT_AXIS).contains(&only.size) => {
@@ -103,7 +106,7 @@ pub(super) fn choose(fused: &Fused, axes: &mut Axes, multiprocessors: usize) -> 
 
 /// Sets the lanes, of which a chunk may cross one row's end but not two. Returns their count.
 #[inline]
-fn set_lanes(walk: &mut Walk, axes: &Axes, most: usize) -> usize {
+pub(super) fn set_lanes(walk: &mut Walk, axes: &Axes, most: usize) -> usize {
     let (run, lane_axis) = axes.run(walk.along_reduced);
     let lanes = if run.len() > 1 { most.min(power_of_two_below(lane_axis.size)) } else { most };
     // Short rows that half as many lanes divide are better off with no chunk crossing their ends.
@@ -272,34 +275,4 @@ fn reduction(
         if has_passes { 1 } else { wanted.min(room).min(steps / (2 * group * slots)).max(1) };
     walk.split = splits > 1;
     [blocks, splits]
-}
-
-/// Along a row where it is the result's fastest axis or has few neighbours, and else across columns.
-fn scan(
-    walk: &mut Walk,
-    fused: &Fused,
-    axes: &mut Axes,
-    lanes: usize,
-    multiprocessors: usize,
-) -> [usize; 2] {
-    const MAX_SEGMENTS: usize = 512;
-    if axes.reduced.is_empty() {
-        axes.reduced.push(Axis::SINGLE);
-    }
-    let (kept, length, strides) = (axes.kept_len(), axes.reduced_len(), &leader(fused).strides);
-    walk.along_reduced = axes.run(true).1.stride(strides).unsigned_abs() < 32;
-    let lanes = set_lanes(walk, axes, lanes.min(4));
-    let (steps, results) =
-        if walk.along_reduced { (length.div_ceil(lanes), 1) } else { (length, lanes) };
-    let group = if walk.along_reduced { steps.next_power_of_two().min(THREADS) } else { 1 };
-    (walk.group, walk.slots) = (group as u16, if steps > group { 2 } else { 1 });
-
-    let blocks = kept.div_ceil(results * THREADS / group);
-    let wanted = multiprocessors * THREADS_PER_MULTIPROCESSOR / THREADS / blocks;
-    let room = SCRATCH_BYTES / blocks.saturating_mul(THREADS / group * results * WIDEST);
-    // Splitting reads everything twice, which only many segments repay.
-    let segments = Some(wanted.min(room).min(MAX_SEGMENTS).min(steps / (8 * group)))
-        .filter(|&segments| segments >= 4);
-    walk.split = segments.is_some();
-    [blocks, segments.unwrap_or(1)]
 }

@@ -1,0 +1,54 @@
+//! Refusing values that only the GPU knows.
+
+use super::{Op, Term};
+use crate::element::Scalar;
+use crate::error::invalid;
+use crate::{DType, Element, Expr, Real};
+
+impl<T: Element> Expr<T> {
+    /// Its value, if it was made of a scalar.
+    pub(crate) fn as_scalar(&self) -> Option<T> {
+        match &self.term.node.as_ref().ok()?.op {
+            Op::Scalar(scalar) => scalar.get(),
+            _ => None,
+        }
+    }
+
+    /// The same values, but an error with `message` wherever `is_valid` is false.
+    pub(crate) fn only_if(self, is_valid: Expr<bool>, message: impl Into<String>) -> Self {
+        let (nobody, message) = (Term::scalar(Scalar::of(0u64)), message.into());
+        Self::new(self.term.check(is_valid.term, nobody, Box::new(move |_| message.clone())))
+    }
+}
+
+impl<T: Real> Expr<T> {
+    /// The same values, but an error if any is outside `low..=high` or NaN. A scalar is looked at
+    /// now, and an array by the kernel that uses it, which evaluation then waits for.
+    pub(crate) fn within(
+        self,
+        low: T,
+        high: T,
+        complaint: impl Fn(&str) -> String + Send + Sync + 'static,
+    ) -> Self {
+        match self.as_scalar() {
+            Some(value) if low <= value && value <= high => self,
+            Some(value) => {
+                let node = Err(invalid!("{}", complaint(&format!("{value:?}"))));
+                Self::new(Term { node, stream: None })
+            }
+            None => {
+                let is_valid = self.clone().greater_equal(low) & self.clone().less_equal(high);
+                let wide = if T::DTYPE.is_float() { DType::F64 } else { T::Sum::DTYPE };
+                let print = move |bits: u64| match T::DTYPE {
+                    DType::F64 => format!("{:?}", f64::from_bits(bits)),
+                    _ if wide == DType::F64 => format!("{:?}", f64::from_bits(bits) as f32),
+                    _ if wide == DType::I64 => bits.cast_signed().to_string(),
+                    _ => bits.to_string(),
+                };
+                let (culprit, complaint) =
+                    (self.term.clone().cast(wide), move |bits| complaint(&print(bits)));
+                Self::new(self.term.check(is_valid.term, culprit, Box::new(complaint)))
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+// Going through rows in order, in one pass: what a scan and a compaction have in common.
+//
+// A row is cut into tiles of S::GROUP * S::SLOTS chunks. The members of a group that share a warp
+// are a *team*, which takes a stretch of the tile, one chunk for each member and slot. A block goes
+// through all tiles of its rows, or if S::SPLIT takes one and learns the total before it from other
+// blocks. Values are only combined with their neighbours, and in an order that the shape fixes: the
+// function need not be commutative, and every run gives the same bits.
+#pragma once
+#include "cuda_array/walker.cuh"
+#include "cuda_array/warps.cuh"
+
+namespace cuda_array {
+
+// Zeroed memory in which the blocks of split rows meet.
+struct Board {
+    u32* next_ticket;
+    u64* entries;
+    u32 blocks, entries_per_block;
+};
+
+struct Place {
+    u32 block, tile;
+};
+
+// Blocks take tiles in the order in which they start, so none waits for one that cannot run.
+template <class S>
+DEVICE Place take_place(const Board& board) {
+    if constexpr (S::SPLIT) {
+        __shared__ u32 ticket;
+        if (threadIdx.x == 0) ticket = atomicAdd(board.next_ticket, 1);
+        __syncthreads();
+        return {ticket % board.blocks, ticket / board.blocks};
+    } else {
+        return {blockIdx.x, 0};
+    }
+}
+
+template <class S, class T, class Function>
+struct Tiles {
+    typedef typename S::Index Index;
+    static constexpr int ROWS = Walker<S>::ROWS, RESULTS = Walker<S>::RESULTS;
+    static constexpr int TEAM = S::ALONG_REDUCED ? (S::GROUP < 32 ? S::GROUP : 32)
+                                : ROWS < 32      ? 32 / ROWS
+                                                 : 1;
+    static constexpr int TEAMS = S::GROUP / TEAM, APART = S::ALONG_REDUCED ? 1 : ROWS;
+    static constexpr int LENGTH = S::GROUP * S::SLOTS * Walker<S>::STEP;
+
+    // One total for each result of the row.
+    struct Totals {
+        T of[RESULTS];
+    };
+    // The total before a member or a team, and that of all of them.
+    struct Split {
+        Totals before, all;
+    };
+    static constexpr int WORDS = (sizeof(Totals) + 3) / 4;
+
+    const Walker<S>& walker;
+    Board board;
+    Place place;
+    T identity;
+    Function function;
+
+    DEVICE u32 team() const { return walker.member / TEAM; }
+    DEVICE u32 seat() const { return walker.member % TEAM; }
+    DEVICE u32 row() const {
+        return S::ALONG_REDUCED ? threadIdx.x / S::GROUP : threadIdx.x % ROWS;
+    }
+
+    DEVICE T combine(T a, T b) const { return narrow<T>(function(a, b)); }
+
+    DEVICE Totals combine(Totals a, const Totals& b) const {
+        UNROLLED(int i = 0; i < RESULTS; i++) a.of[i] = combine(a.of[i], b.of[i]);
+        return a;
+    }
+
+    DEVICE Totals nothing() const {
+        Totals totals;
+        UNROLLED(T & total : totals.of) total = identity;
+        return totals;
+    }
+
+    // A chunk past the end has the first one's values and no lanes.
+    DEVICE Chunk<S> chunk(Index start, int slot) const {
+        Index at = start + ((team() * S::SLOTS + slot) * TEAM + seat()) * Walker<S>::STEP;
+        bool exists = at < Index(walker.space.reduced);
+        Chunk<S> chunk(walker.space, walker.kept, exists ? at : 0);
+        chunk.is_spare = !exists || !walker.has_row;
+        return chunk;
+    }
+
+    DEVICE Split in_team(Totals own) const {
+        if constexpr (TEAM == 1) {
+            return {nothing(), own};
+        } else {
+            UNROLLED(u32 distance = 1; distance < TEAM; distance *= 2) {
+                Totals earlier = shuffle_up(own, distance * APART);
+                if (seat() >= distance) own = combine(earlier, own);
+            }
+            Totals before = shuffle_up(own, APART);
+            return {seat() > 0 ? before : nothing(),
+                    shuffle_from(own, threadIdx.x % 32 + (TEAM - 1 - seat()) * APART)};
+        }
+    }
+
+    // All members of a team give its total.
+    DEVICE Split in_group(const Totals& of_team) const {
+        if constexpr (TEAMS == 1) {
+            return {nothing(), of_team};
+        } else {
+            __shared__ Totals totals[TEAMS][ROWS];
+            if (seat() == 0) totals[team()][row()] = of_team;
+            __syncthreads();
+            Split split = {nothing(), totals[0][row()]};
+            UNROLLED(u32 other = 1; other < TEAMS; other++) {
+                if (other == team()) split.before = split.all;
+                split.all = combine(split.all, totals[other][row()]);
+            }
+            __syncthreads();
+            return split;
+        }
+    }
+
+    // Each word goes with a flag of its own, so no fence is needed.
+    DEVICE volatile u64* entry(u32 index) const {
+        return board.entries + (u64(place.block) * board.entries_per_block + index) * WORDS * ROWS +
+               row();
+    }
+
+    DEVICE void publish(u32 index, const Totals& totals) const {
+        u32 words[WORDS] = {};
+        memcpy(words, &totals, sizeof totals);
+        UNROLLED(int i = 0; i < WORDS; i++) entry(index)[i * ROWS] = 1ull << 32 | words[i];
+    }
+
+    DEVICE Totals await(u32 index) const {
+        u32 words[WORDS], are_ready;
+        do {
+            are_ready = 1;
+            UNROLLED(int i = 0; i < WORDS; i++) {
+                u64 word = entry(index)[i * ROWS];
+                words[i] = word, are_ready &= word >> 32;
+            }
+        } while (!are_ready);
+        return from_bits<Totals>(words);
+    }
+
+    // The total of the tiles before this one. The tiles are the leaves of a tree in which a node
+    // has S::GROUP children, and the last leaf under a node publishes its total. What comes before
+    // a leaf is the earlier siblings of it and of each of its ancestors.
+    DEVICE Totals look_back(Totals own) const {
+        Totals before = nothing();
+        u32 first = 0, count = (Index(walker.space.reduced) + LENGTH - 1) / LENGTH;
+        bool is_last = true;
+#pragma unroll 1
+        for (u32 node = place.tile;; node /= S::GROUP) {
+            if (is_last && walker.member == 0) publish(first + node, own);
+            if (node == 0) return before;
+            u32 siblings = node % S::GROUP;
+            Totals sibling = nothing();
+            if (walker.member < siblings) sibling = await(first + node - siblings + walker.member);
+            Totals earlier = in_group(in_team(sibling).all).all;
+            before = combine(earlier, before), own = combine(earlier, own);
+            is_last &= siblings == S::GROUP - 1;
+            first += count, count /= S::GROUP;
+        }
+    }
+
+    // Calls tile(start, settle) for this block's tiles. That calls settle(total of its team) once,
+    // which gives the total of all that is before the team. Returns the total up to the last tile's
+    // end.
+    template <class Tile>
+    DEVICE Totals for_each(Tile tile) const {
+        Totals carried = nothing();
+        Index start = Index(place.tile) * LENGTH;
+#pragma unroll 1
+        do {
+            tile(start, [&](const Totals& of_team) {
+                Split split = in_group(of_team);
+                if constexpr (S::SPLIT) carried = look_back(split.all);
+                Totals before = combine(carried, split.before);
+                carried = combine(carried, split.all);
+                return before;
+            });
+            start += LENGTH;
+        } while (!S::SPLIT && start < Index(walker.space.reduced));
+        return carried;
+    }
+};
+
+}  // namespace cuda_array

@@ -1,0 +1,102 @@
+//! The shape of the blocks of a scan or a feed. `tiles.cuh` explains the terms.
+
+use super::axes::{Axes, Axis, leader};
+use super::walk::{THREADS, THREADS_PER_MULTIPROCESSOR, Walk, set_lanes};
+use crate::expr::Sink;
+use crate::fuse::Fused;
+
+/// With this many blocks for each multiprocessor, the last ones to finish hardly count.
+const MANY_BLOCKS: usize = 16;
+/// Shared memory for the values that a compaction's block keeps.
+const GATHERED_BYTES: usize = 32 << 10;
+
+/// Completes the walk. Returns the blocks across the rows, and those along each.
+pub(super) fn choose(
+    walk: &mut Walk,
+    fused: &Fused,
+    axes: &mut Axes,
+    lanes: usize,
+    multiprocessors: usize,
+) -> [usize; 2] {
+    if axes.reduced.is_empty() {
+        axes.reduced.push(Axis::SINGLE);
+    }
+    let program = &fused.program;
+    let loaded = fused.operands.iter().filter(|operand| !operand.per_row && !operand.is_output);
+    // As many loads in flight as the registers hold, without so much code that compiling drags.
+    let slots =
+        match (loaded.filter(|operand| operand.dtype.is_some()).count(), program.steps.len()) {
+            (..=1, ..=12) => 8,
+            (..=3, ..=24) => 4,
+            _ => 2,
+        };
+    walk.along_reduced = true;
+    match program.sink() {
+        Some(Sink::Count { .. }) => count(walk, axes, lanes, slots.min(4), multiprocessors),
+        Some(Sink::Compact) => {
+            let size = program.ending().map_or(1, |step| step.dtype.size());
+            let lanes = set_lanes(walk, axes, lanes.min(GATHERED_BYTES / THREADS / slots / size));
+            let steps = axes.reduced_len().div_ceil(lanes);
+            tiles(walk, THREADS, steps, slots, 1, multiprocessors)
+        }
+        None => scan(walk, fused, axes, lanes, slots, multiprocessors),
+    }
+}
+
+fn count(
+    walk: &mut Walk,
+    axes: &Axes,
+    lanes: usize,
+    slots: usize,
+    multiprocessors: usize,
+) -> [usize; 2] {
+    let (threads, points) = (2 * THREADS, axes.reduced_len());
+    let batch = set_lanes(walk, axes, lanes) * threads * slots;
+    (walk.threads, walk.group, walk.slots) = (threads as u16, threads as u16, slots as u8);
+    walk.split = true;
+    let wave = multiprocessors * THREADS_PER_MULTIPROCESSOR / threads;
+    // A block's counters have 32 bits.
+    [1, points.div_ceil(2 * batch).min(wave).max(points >> 31)]
+}
+
+/// Along a row where that is the result's fastest axis, and else across columns.
+fn scan(
+    walk: &mut Walk,
+    fused: &Fused,
+    axes: &Axes,
+    lanes: usize,
+    slots: usize,
+    multiprocessors: usize,
+) -> [usize; 2] {
+    let (kept, length) = (axes.kept_len(), axes.reduced_len());
+    walk.along_reduced = axes.run(true).1.stride(&leader(fused).strides) == 1;
+    if walk.along_reduced {
+        let steps = length.div_ceil(set_lanes(walk, axes, lanes.min(4)));
+        // A warp to a row needs no barrier, so its slots are filled before a second one is added.
+        let group = steps.min(32).max(steps.div_ceil(slots)).next_power_of_two().min(THREADS);
+        return tiles(walk, group, steps, slots, kept, multiprocessors);
+    }
+    // A few columns that lanes do not divide are better read one by one.
+    let fastest = axes.run(false).1.size;
+    let lanes = if fastest < 8 * lanes { lanes.min(1 << fastest.trailing_zeros()) } else { lanes };
+    let columns = kept.div_ceil(set_lanes(walk, axes, lanes.min(4)));
+    let narrowest = (THREADS / length.div_ceil(slots).next_power_of_two()).max(32);
+    let group = THREADS / columns.next_power_of_two().min(narrowest);
+    tiles(walk, group, length, slots, columns, multiprocessors)
+}
+
+/// Each of `rows` has `steps` chunks.
+fn tiles(
+    walk: &mut Walk,
+    group: usize,
+    steps: usize,
+    slots: usize,
+    rows: usize,
+    multiprocessors: usize,
+) -> [usize; 2] {
+    let slots = slots.min(steps.div_ceil(group).next_power_of_two());
+    let (blocks, tiles) = (rows.div_ceil(THREADS / group), steps.div_ceil(group * slots));
+    (walk.group, walk.slots) = (group as u16, slots as u8);
+    walk.split = tiles > 2 && blocks < MANY_BLOCKS * multiprocessors;
+    [blocks, if walk.split { tiles } else { 1 }]
+}

@@ -1,0 +1,122 @@
+//! Picking by masks. What has a length that depends on the data waits for the GPU.
+
+use cuda_safe::{ErrorKind, Result};
+
+use crate::error::ensure;
+use crate::expr::{Sink, Term, materialize, methods};
+use crate::layout::{Layout, axis_of, checked_len};
+use crate::{Array, Element, Expr, Int, Operand, where_};
+
+/// Up to this size, room for every element is cheaper than a pass that counts those which stay.
+const MAX_UNCOUNTED_BYTES: usize = 4 << 30;
+/// A result that fills less than one part in this many of its room is moved out of it.
+const MAX_SLACK: usize = 4;
+
+impl<T: Element> Expr<T> {
+    /// The elements where `mask`, which has this shape, is true.
+    fn compact(&self, mask: Expr<bool>) -> Result<Array<T>> {
+        let (stream, len) = (self.stream()?, checked_len(self.shape()?)?);
+        // SAFETY: only what the kernel has written becomes the result.
+        let new = |len: usize| unsafe { Array::<T>::uninit(stream, [len]) };
+        let counted = || new(mask.count_nonzero(..).item()? as usize);
+        let room = match len.saturating_mul(size_of::<T>()) {
+            0 => return new(0),
+            1..=MAX_UNCOUNTED_BYTES => new(len).or_else(|error| {
+                if error.kind() == ErrorKind::OutOfMemory { counted() } else { Err(error) }
+            }),
+            _ => counted(),
+        }?;
+        // SAFETY: the kernel writes it.
+        let count = unsafe { Array::<i64>::uninit(stream, []) }?;
+        self.clone().feed(Sink::Compact, Some(mask.term), &[room.parts().1, count.parts().1])?;
+        let kept = room.slice_axis(0, ..count.item()?)?;
+        if kept.len() * MAX_SLACK < room.len() { kept.copy() } else { Ok(kept) }
+    }
+}
+
+methods! {
+    /// The elements where `mask` is true, in row-major order: NumPy's `x[mask]` for a mask of the same
+    /// shape, in one pass. The result may hold on to four times its own size, which a
+    /// [`copy`](Array::copy) gives back.
+    ///
+    /// ```
+    /// # let gpu = cuda_array::Stream::on_device(0)?;
+    /// let x = cuda_array::Array::from_slice(&gpu, [4], &[0.9f32, 0.1, 0.6, 0.5])?;
+    /// assert_eq!(x.extract(x.greater(0.5))?.to_vec()?, [0.9, 0.6]);
+    /// # Ok::<(), cuda_array::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the shapes differ, or as for [`eval`](Self::eval).
+    pub fn extract(&self, mask: impl Operand<bool>) -> Result<Array<T>> {
+        let mask = Expr::of(mask);
+        let (own, other) = (self.shape()?, mask.shape()?);
+        ensure!(own == other, "extract: the mask has shape {other:?}, not {own:?}");
+        self.compact(mask)
+    }
+
+    /// The slices along `axis` where `mask`, a vector, is true. It may be shorter than the axis.
+    ///
+    /// # Errors
+    /// If it is no vector, or true beyond the axis; or as for [`eval`](Self::eval).
+    pub fn compress(&self, mask: impl Operand<bool>, axis: impl Int) -> Result<Array<T>> {
+        let (array, mask) = (materialize(self)?, Expr::of(mask));
+        array.during("compress", || {
+            let axis = axis_of(axis, array.ndim())?;
+            ensure!(mask.shape()?.len() == 1, "the mask has shape {:?}, not one axis", mask.shape()?);
+            array.at_axis(mask.flatnonzero()?, axis).get().eval()
+        })
+    }
+
+    /// The row-major indices of the elements that are not zero.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval), like the following ones.
+    pub fn flatnonzero(&self) -> Result<Array<i64>> {
+        let shape = self.shape()?;
+        let places = Term::indices(self.stream()?, shape, &Layout::contiguous(shape).strides);
+        Expr::new(places).compact(self.clone().cast())
+    }
+
+    /// For each axis, the indices along it of the elements that are not zero.
+    pub fn nonzero(&self) -> Result<Vec<Array<i64>>> {
+        let (places, shape) = (self.flatnonzero()?, self.shape()?);
+        ensure!(!shape.is_empty(), "nonzero: a 0-d array has no axes");
+        match shape {
+            [_] => Ok(vec![places]),
+            _ => places.expr().unravel(shape).iter().map(Expr::eval).collect(),
+        }
+    }
+
+    /// A matrix with a row of indices for each element that is not zero.
+    pub fn argwhere(&self) -> Result<Array<i64>> {
+        let (places, shape) = (self.flatnonzero()?, self.shape()?);
+        let all = Array::zeros(places.stream(), [places.len(), shape.len()])?;
+        for (axis, indices) in places.expr().unravel(shape).into_iter().enumerate() {
+            all.slice_axis(1, axis)?.assign(indices)?;
+        }
+        Ok(all)
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// Stores `values` where `mask` is true, without waiting. Both broadcast to this shape. For values
+    /// with one element for each that is true, use [`at`](Self::at).
+    ///
+    /// # Errors
+    /// As for [`assign`](Self::assign).
+    pub fn putmask(&self, mask: impl Operand<bool>, values: impl Operand<T>) -> Result<()> {
+        self.assign(where_(mask, values, self))
+    }
+}
+
+/// The choice beside the first condition that is true, or else `default`.
+pub fn select<T: Element>(
+    cases: impl IntoIterator<Item = (impl Operand<bool>, impl Operand<T>)>,
+    default: impl Operand<T>,
+) -> Expr<T> {
+    let cases: Vec<_> = cases.into_iter().collect();
+    cases
+        .into_iter()
+        .rfold(Expr::of(default), |rest, (condition, choice)| where_(condition, choice, rest))
+}

@@ -1,0 +1,69 @@
+//! NumPy's advanced indexing: by arrays of integers, and by masks.
+
+mod coordinates;
+mod masks;
+mod picks;
+mod scatter;
+mod selection;
+
+use cuda_safe::Result;
+
+pub use self::coordinates::ravel_multi_index;
+pub use self::masks::select;
+pub use self::picks::{Pick, Picks};
+pub use self::selection::{Bounds, Selection};
+use crate::expr::{materialize, methods};
+use crate::{Array, Element, Expr, Int, Operand};
+
+methods! {
+    /// The elements at `indices`, which count in row-major order: [`Array::flat`], read.
+    pub fn take(&self, indices: impl Operand<i64>) -> Expr<T> {
+        Expr::attempt("take", || Ok(materialize(self)?.flat(indices).get()))
+    }
+
+    /// For each line along `axis`, the elements at that line's `indices`: [`Array::along_axis`], read.
+    pub fn take_along_axis(&self, indices: impl Operand<i64>, axis: impl Int) -> Expr<T> {
+        Expr::attempt("take_along_axis", || Ok(materialize(self)?.along_axis(indices, axis).get()))
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// Stores `values` at `indices`, which count in row-major order: [`flat`](Self::flat), set.
+    ///
+    /// # Errors
+    /// As for [`Selection::set`].
+    pub fn put(&self, indices: impl Operand<i64>, values: impl Operand<T>) -> Result<()> {
+        self.flat(indices).set(values)
+    }
+
+    /// In each line along `axis`, stores `values` at that line's `indices`:
+    /// [`along_axis`](Self::along_axis), set.
+    ///
+    /// # Errors
+    /// As for [`Selection::set`].
+    pub fn put_along_axis(
+        &self,
+        indices: impl Operand<i64>,
+        values: impl Operand<T>,
+        axis: impl Int,
+    ) -> Result<()> {
+        self.along_axis(indices, axis).set(values)
+    }
+
+    /// Stores `values` on the main diagonal of the last two axes.
+    ///
+    /// # Errors
+    /// If it has fewer axes, or as for [`assign`](Self::assign).
+    pub fn fill_diagonal(&self, values: impl Operand<T>) -> Result<()> {
+        self.diagonal(0)?.assign(values)
+    }
+
+    /// Of a vector, the elements at `indices`, and 0 for those that are not in `0..len`.
+    pub(crate) fn look_up(&self, indices: impl Operand<i64>) -> Expr<T> {
+        Expr::new(crate::expr::Term::call(
+            "op::take",
+            T::DTYPE,
+            [Expr::of(indices).term, self.table()],
+        ))
+    }
+}

@@ -1,0 +1,132 @@
+//! Random orders and samples.
+
+use cuda_safe::Result;
+
+use super::Generator;
+use crate::error::ensure;
+use crate::expr::materialize;
+use crate::layout::checked_len;
+use crate::{Array, Bounds, Element, Expr, Operand, Side, where_};
+
+/// How [`Generator::choice_with`] samples. By default each item is as likely, and may come again.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Choice {
+    weights: Option<Expr<f64>>,
+    is_distinct: bool,
+}
+
+impl Choice {
+    /// Makes each item as likely as its weight, in a vector that need not sum to 1. Checking them
+    /// waits for the GPU.
+    #[doc(alias = "p")]
+    pub fn weights(self, weights: impl Operand<f64>) -> Self {
+        Self { weights: Some(Expr::of(weights)), ..self }
+    }
+
+    /// Takes no item twice.
+    #[doc(alias = "replace")]
+    pub fn without_replacement(self) -> Self {
+        Self { is_distinct: true, ..self }
+    }
+}
+
+impl Generator {
+    /// The numbers in `0..len`, in a random order.
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn permutation(&self, len: usize) -> Result<Array<i64>> {
+        self.draw::<u64>("random::bits64", &[len], []).argsort(0)
+    }
+
+    /// Puts the slices along the first axis of `array` in a random order.
+    ///
+    /// # Errors
+    /// If it has no axes or is read-only, or memory runs out.
+    pub fn shuffle<T: Element>(&self, array: &Array<T>) -> Result<()> {
+        ensure!(array.ndim() > 0, "shuffle: a 0-d array has no axis");
+        array.assign(array.at(self.permutation(array.shape()[0])?).trusted().get())
+    }
+
+    /// Slices along the first axis of `items`, which `shape` takes the place of.
+    ///
+    /// # Errors
+    /// If there are no items to choose from, or as for [`Expr::eval`].
+    pub fn choice<T: Element>(
+        &self,
+        items: impl Operand<T>,
+        shape: impl AsRef<[usize]>,
+    ) -> Result<Array<T>> {
+        self.choice_with(items, shape, Choice::default())
+    }
+
+    /// [`choice`](Self::choice), with weights or without replacement.
+    ///
+    /// # Errors
+    /// Also if there are too few items; or if the weights are not one for each item, or are negative,
+    /// not finite or all 0.
+    pub fn choice_with<T: Element>(
+        &self,
+        items: impl Operand<T>,
+        shape: impl AsRef<[usize]>,
+        how: Choice,
+    ) -> Result<Array<T>> {
+        let items = materialize(items)?;
+        items.during("choice", || {
+            ensure!(items.ndim() > 0, "a 0-d array has no items");
+            items
+                .at(self.chosen(items.shape()[0], shape.as_ref(), how)?)
+                .bounds(Bounds::Clip)
+                .get()
+                .eval()
+        })
+    }
+
+    /// Indices into `len` items.
+    fn chosen(&self, len: usize, shape: &[usize], how: Choice) -> Result<Expr<i64>> {
+        let wanted = checked_len(shape)?;
+        let weights = how.weights.map(|weights| {
+            ensure!(
+                weights.shape()? == [len],
+                "the weights have shape {:?}, not [{len}]",
+                weights.shape()?
+            );
+            weights
+                .within(0.0, f64::MAX, |weight| {
+                    format!("the weight {weight} is negative, or not finite")
+                })
+                .eval()
+        });
+        let weights = weights.transpose()?;
+        let possible =
+            weights.as_ref().map_or(Ok(len as i64), |weights| weights.count_nonzero(..).item())?;
+        let needed = if how.is_distinct { wanted } else { wanted.min(1) };
+        ensure!(
+            needed <= possible as usize,
+            "{needed} cannot be chosen from {possible} possible items"
+        );
+        if wanted == 0 {
+            return Ok(Array::zeros(&self.stream, shape)?.expr());
+        }
+        let order = match (weights, how.is_distinct) {
+            (None, false) => return Ok(self.integers(0, len as i64, shape)),
+            (Some(weights), false) => {
+                // Rounding must not give a chance to an item that has none.
+                let items = weights.flatnonzero()?;
+                let totals = (weights.look_up(&items) / weights.max(..)).cumsum(0).eval()?;
+                let reached = self.random::<f64>(shape) * totals.slice_axis(0, -1)?;
+                return Ok(
+                    items.look_up(totals.searchsorted(reached, Side::Right).minimum(possible - 1))
+                );
+            }
+            (None, true) => self.permutation(len)?,
+            // The first of independent waiting times to end is each item's with a chance of its weight.
+            (Some(weights), true) => {
+                let times = self.exponential::<f64>(1.0, [len]).log() - weights.log();
+                where_(weights.equal(0.0), f64::INFINITY, times).argsort(0)?
+            }
+        };
+        Ok(order.slice_axis(0, ..wanted)?.reshape(shape)?.expr())
+    }
+}

@@ -1,0 +1,122 @@
+//! Convolution of vectors, and window functions.
+
+use std::f64::consts::PI;
+
+use cuda_safe::{Result, Stream};
+
+use crate::error::ensure;
+use crate::expr::{materialize, methods};
+use crate::{Array, Expr, Float, Number, Operand, Pad};
+
+/// How much of a convolution to give: NumPy's `mode`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Overlap {
+    /// Wherever the two vectors overlap at all.
+    Full,
+    /// The middle of that, as long as the longer one.
+    Same,
+    /// Wherever the shorter one lies within the longer.
+    Valid,
+}
+
+/// The convolution of two vectors. Of an even kernel, `Same` has the later middle if `is_late`.
+fn convolution<T: Number>(
+    a: Array<T>,
+    b: Array<T>,
+    overlap: Overlap,
+    is_late: bool,
+) -> Result<Array<T>> {
+    let is_vector = |array: &Array<T>| array.ndim() == 1 && !array.is_empty();
+    ensure!(
+        is_vector(&a) && is_vector(&b),
+        "shapes {:?} and {:?} are not both vectors with elements",
+        a.shape(),
+        b.shape()
+    );
+    let (long, short) = if a.len() >= b.len() { (a.view(), b) } else { (b.on(a.stream())?, a) };
+    let reach = short.len() - 1;
+    let before = match overlap {
+        Overlap::Full => reach,
+        Overlap::Same if is_late => reach / 2,
+        Overlap::Same => reach.div_ceil(2),
+        Overlap::Valid => 0,
+    };
+    let after = if overlap == Overlap::Same { reach - before } else { before };
+    let padded = if reach > 0 && overlap != Overlap::Valid {
+        long.pad([(before, after)], Pad::Constant(T::nearest(0.0)))?
+    } else {
+        long
+    };
+    let (windows, weights) = (padded.sliding_window_view([short.len()])?, short.flip(0)?);
+    if size_of::<T>() == 2 && T::DTYPE.is_float() {
+        return (windows.cast::<f32>() * weights.cast::<f32>()).sum(1).cast().eval();
+    }
+    (windows * weights).sum(1).cast().eval()
+}
+
+methods! {
+    /// The convolution of two vectors, computed directly: its cost is the product of their lengths.
+    ///
+    /// # Errors
+    /// If either is no vector or is empty, or as for [`eval`](Self::eval).
+    pub fn convolve(&self, other: impl Operand<T>, overlap: Overlap) -> Result<Array<T>> where T: Number {
+        convolution(materialize(self)?, materialize(other)?, overlap, false).map_err(|error| error.during("convolve"))
+    }
+
+    /// The cross-correlation of two vectors: the convolution with `other` reversed and conjugated.
+    ///
+    /// # Errors
+    /// As for [`convolve`](Self::convolve).
+    pub fn correlate(&self, other: impl Operand<T>, overlap: Overlap) -> Result<Array<T>> where T: Number {
+        let (own, other) = (materialize(self)?, Expr::of(other));
+        let other = if T::DTYPE.is_complex() { other.conj().eval() } else { materialize(other) }?.flip(..)?;
+        let is_late = own.len() < other.len();
+        convolution(own, other, overlap, is_late).map_err(|error| error.during("correlate"))
+    }
+}
+
+/// Symmetric windows of `len` points, computed in `f64`. Each is an `Err` if memory runs out.
+impl<T: Float> Array<T> {
+    /// `shape` of points from -1 to 1.
+    fn window(
+        stream: &Stream,
+        len: usize,
+        shape: impl FnOnce(Expr<f64>) -> Expr<f64>,
+    ) -> Result<Self> {
+        if len <= 1 {
+            return Self::ones(stream, [len]);
+        }
+        let last = (len - 1) as f64;
+        shape((Expr::index(stream, [len], 0).cast::<f64>() * 2.0 - last) / last).cast().eval()
+    }
+
+    /// The Hann window, a raised cosine.
+    #[doc(alias = "hann")]
+    pub fn hanning(stream: &Stream, len: usize) -> Result<Self> {
+        Self::window(stream, len, |x| (x * PI).cos() * 0.5 + 0.5)
+    }
+
+    /// The Hamming window.
+    pub fn hamming(stream: &Stream, len: usize) -> Result<Self> {
+        Self::window(stream, len, |x| (x * PI).cos() * 0.46 + 0.54)
+    }
+
+    /// The Blackman window.
+    pub fn blackman(stream: &Stream, len: usize) -> Result<Self> {
+        Self::window(stream, len, |x| (&x * PI).cos() * 0.5 + 0.42 + (x * (2.0 * PI)).cos() * 0.08)
+    }
+
+    /// The Bartlett window, a triangle.
+    pub fn bartlett(stream: &Stream, len: usize) -> Result<Self> {
+        Self::window(stream, len, |x| -x.abs() + 1.0)
+    }
+
+    /// The Kaiser window, which narrows as `beta` grows.
+    pub fn kaiser(stream: &Stream, len: usize, beta: f64) -> Result<Self> {
+        let bessel = |x: Expr<f64>| x.call::<f64>("cyl_bessel_i0");
+        Self::window(stream, len, |x| {
+            bessel((-x.square() + 1.0).sqrt() * beta) / bessel(Expr::of(beta))
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Sorting, selecting and searching. NaN comes last, as in NumPy.
+
+mod rows;
+mod search;
+mod select;
+mod sets;
+
+use cuda_safe::Result;
+pub use search::Side;
+
+use self::rows::Job;
+use crate::error::{ensure, invalid};
+use crate::expr::{materialize, methods};
+use crate::layout::{Layout, axis_of};
+use crate::view::View;
+use crate::{Array, DType, Element, Expr, Int, Ordered};
+
+impl<T: Element> Expr<T> {
+    /// The sorted elements, or their order.
+    fn sorted<R: Element>(&self, name: &str, axis: impl Int, is_order: bool) -> Result<Array<R>> {
+        let sorted = || {
+            let (stream, shape) = (self.stream()?, self.shape()?);
+            let axis = axis_of(axis, shape.len())
+                .map_err(|error| error.during(format_args!("shape {shape:?}")))?;
+            let (length, mut rows_last) = (shape[axis], shape.to_vec());
+            rows_last[axis..].rotate_left(1);
+            // SAFETY: the sort writes every element.
+            let result = unsafe { Array::<R>::uninit(stream, &rows_last) }?;
+            if !result.is_empty() {
+                let view = result.parts().1;
+                let (sorted, order) = ((!is_order).then_some(view), is_order.then_some(view));
+                let given = self.as_array().map(|array| array.moveaxis(axis, -1)).transpose()?;
+                let run = |input: &Array<T>| {
+                    Job {
+                        stream,
+                        length,
+                        input: input.parts().1,
+                        sorted,
+                        order,
+                        bytes: size_of::<T>(),
+                    }
+                    .run()
+                };
+                match given.filter(Array::is_contiguous) {
+                    Some(input) => input.undisturbed(|| run(&input))?,
+                    None => {
+                        let input = match Job::spare(sorted, order, T::DTYPE, length) {
+                            Some(spare) => Array::new(stream, spare),
+                            // SAFETY: it is assigned to next.
+                            None => unsafe { Array::uninit(stream, &rows_last) }?,
+                        };
+                        input.moveaxis(-1, axis)?.assign(self)?;
+                        run(&input)?
+                    }
+                }
+            }
+            result.moveaxis(-1, axis)?.to_contiguous()
+        };
+        sorted().map_err(|error: cuda_safe::Error| error.during(name))
+    }
+}
+
+impl<T: Ordered> Array<T> {
+    /// Of a new contiguous vector of unsigned integers, none above `highest`: its elements in order,
+    /// and where each was.
+    pub(crate) fn sort_with_order(&self, highest: u64) -> Result<(Self, Array<i64>)> {
+        let (stream, input) = self.parts();
+        // SAFETY: the sort writes every element of both.
+        let [sorted, order] = [T::DTYPE, DType::I64]
+            .map(|dtype| unsafe { View::uninit(stream, dtype, self.shape()) });
+        let (sorted, order, bytes) = (sorted?, order?, (highest | 1).ilog2() as usize / 8 + 1);
+        if !self.is_empty() {
+            Job {
+                stream,
+                length: self.len(),
+                input,
+                sorted: Some(&sorted),
+                order: Some(&order),
+                bytes,
+            }
+            .run()?;
+        }
+        Ok((Self::new(stream, sorted), Array::new(stream, order)))
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// A contiguous matrix with a row for each point of the other axes, which holds those of `axes`.
+    pub(crate) fn as_rows(&self, axes: crate::layout::AxisSet) -> Result<Self> {
+        let mut order: Vec<_> = (0..self.ndim()).collect();
+        order.sort_by_key(|&axis| axes.contains(axis));
+        let rows = axes.reduced_shape(self.shape(), false).iter().product();
+        let matrix = self.transpose(order)?.to_contiguous()?;
+        let layout = Layout::contiguous(&[rows, axes.count(self.shape())]);
+        Ok(matrix.with(Layout { offset: matrix.parts().1.layout.offset, ..layout }))
+    }
+}
+
+methods! {
+    /// A copy that rises along `axis`, with NaN last. -0 comes before 0.
+    ///
+    /// ```
+    /// # let gpu = cuda_array::Stream::on_device(0)?;
+    /// let x = cuda_array::Array::from_slice(&gpu, [2, 3], &[3, 1, 2, 9, 7, 7])?;
+    /// assert_eq!(x.sort(-1)?.to_vec()?, [1, 2, 3, 7, 7, 9]);
+    /// assert_eq!((-&x).argsort(-1)?.to_vec()?, [0, 2, 1, 0, 1, 2]);
+    /// # Ok::<(), cuda_array::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there is no such axis, or as for [`eval`](Self::eval).
+    pub fn sort(&self, axis: impl Int) -> Result<Array<T>> where T: Ordered {
+        self.sorted("sort", axis, false)
+    }
+
+    /// The indices along `axis` that would sort it. Equal elements stay in their order.
+    ///
+    /// # Errors
+    /// As for [`sort`](Self::sort).
+    pub fn argsort(&self, axis: impl Int) -> Result<Array<i64>> where T: Ordered {
+        self.sorted("argsort", axis, true)
+    }
+}
+
+/// The indices along `axis` that sort by the last of `keys`, and ties by those before it, the later
+/// first. The keys have one shape, and may differ in type.
+///
+/// # Errors
+/// If there are no keys, their shapes differ or one is complex, or as for [`Expr::sort`].
+pub fn lexsort(keys: &[&dyn crate::Argument], axis: impl Int) -> Result<Array<i64>> {
+    let mut order: Option<Array<i64>> = None;
+    for key in keys {
+        let key = key.term();
+        let dtype = key.node.as_ref().map_err(Clone::clone)?.dtype;
+        ensure!(!dtype.is_complex(), "lexsort: {dtype} has no order");
+        // Types that another holds exactly share its kernels.
+        order = Some(match dtype {
+            DType::U64 => refine(order, Expr::<u64>::new(key), axis),
+            DType::I64 | DType::U32 => refine(order, Expr::<i64>::new(key.cast(DType::I64)), axis),
+            DType::F64 => refine(order, Expr::<f64>::new(key), axis),
+            _ if dtype.is_float() => refine(order, Expr::<f32>::new(key.cast(DType::F32)), axis),
+            _ => refine(order, Expr::<i32>::new(key.cast(DType::I32)), axis),
+        }?);
+    }
+    order.ok_or_else(|| invalid!("lexsort: there are no keys"))
+}
+
+/// The order by `key`, with ties in the given `order`.
+fn refine<T: Ordered>(
+    order: Option<Array<i64>>,
+    key: Expr<T>,
+    axis: impl Int,
+) -> Result<Array<i64>> {
+    let Some(order) = order else { return key.argsort(axis) };
+    let (first, own) = (order.shape(), key.shape()?);
+    ensure!(first == own, "lexsort: the keys have shapes {first:?} and {own:?}");
+    let next = materialize(key)?.along_axis(&order, axis).trusted().get().argsort(axis)?;
+    order.along_axis(next, axis).trusted().get().eval()
+}

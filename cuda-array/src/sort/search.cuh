@@ -1,0 +1,55 @@
+// Looking values up in rising tables. Whatever a table holds, no index leaves it.
+#pragma once
+#include "cuda_array/types.cuh"
+
+namespace cuda_array::search {
+
+// How many elements at the table's start `holds` is true of.
+template <class Table, class Holds>
+DEVICE i64 count_while(Table table, Holds holds) {
+    i64 low = 0, high = table.length;
+    while (low < high) {
+        i64 middle = u64(low + high) / 2;
+        if (holds(table[middle]))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+// NaN is last.
+template <class T>
+DEVICE bool precedes(T a, T b) {
+    return a < b || (b != b && a == a);
+}
+
+template <class T, class Table>
+DEVICE i64 left(T x, Table table) {
+    return count_while(table, [&](T element) { return precedes(element, x); });
+}
+
+template <class T, class Table>
+DEVICE i64 right(T x, Table table) {
+    return count_while(table, [&](T element) { return !precedes(x, element); });
+}
+
+// The number of the bin that x is in, where the last includes its upper edge; or one that is no
+// bin's. There are at least two edges.
+template <class T, class Table>
+DEVICE i32 bin(T x, Table edges) {
+    return x == edges[edges.length - 1] ? edges.length - 2 : right(x, edges) - 1;
+}
+
+// The same for evenly spaced edges, which rounding has moved by less than `margin` of a bin. Only
+// a value that near to one needs to be compared with it.
+template <class T, class Table>
+DEVICE i32 even_bin(T x, Table edges, T low, T bins_per_unit, T margin) {
+    const T place = (x - low) * bins_per_unit, nearest = ::rint(place);
+    const i32 edge = is_same<T, f32> ? __float2int_rn(place) : __double2int_rn(place);
+    if (::fabs(place - nearest) > margin) return u32(edge) - (place < nearest);
+    if (x != x || u32(edge) >= u32(edges.length)) return -1;
+    return edge - (edge == edges.length - 1 ? x <= edges[edge] : x < edges[edge]);
+}
+
+}  // namespace cuda_array::search

@@ -1,0 +1,80 @@
+//! Distinct elements, and arrays as sets. All of these wait for the GPU, to learn their lengths.
+
+use cuda_safe::Result;
+
+use crate::expr::{materialize, methods};
+use crate::{Array, Expr, Operand, Ordered};
+
+impl<T: Ordered> Array<T> {
+    /// Of a sorted vector, whether each element differs from the one before.
+    fn starts(&self, nans_are_equal: bool) -> Expr<bool> {
+        let index = Expr::index(self.stream(), self.shape(), 0);
+        let previous = self.look_up(&index - 1);
+        let differs = self.not_equal(&previous);
+        index.equal(0) | if nans_are_equal { differs & !previous.isnan() } else { differs }
+    }
+
+    /// The distinct elements of each, together in one sorted vector.
+    fn merged(first: &Expr<T>, second: impl Operand<T>) -> Result<Self> {
+        Self::concatenate(&[first.unique()?, Expr::of(second).unique()?], 0)?.sort(0)
+    }
+}
+
+methods! {
+    /// The distinct elements in rising order, with at most one NaN.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval), like the following ones.
+    #[doc(alias = "unique_values")]
+    pub fn unique(&self) -> Result<Array<T>> where T: Ordered {
+        let sorted = materialize(self)?.ravel()?.sort(0)?;
+        sorted.extract(sorted.starts(true))
+    }
+
+    /// The distinct elements in rising order, and how often each occurs. As in NumPy, each NaN is
+    /// distinct here.
+    pub fn unique_counts(&self) -> Result<(Array<T>, Array<i64>)> where T: Ordered {
+        let sorted = materialize(self)?.ravel()?.sort(0)?;
+        let (stream, starts) = (sorted.stream(), sorted.starts(false).flatnonzero()?);
+        let next = Expr::index(stream, starts.shape(), 0) + 1;
+        let ends = crate::where_(next.clone().equal(starts.len() as i64), sorted.len() as i64, starts.look_up(next));
+        crate::eval_all((sorted.look_up(&starts), ends - &starts))
+    }
+
+    /// The distinct elements in rising order, and for each element its index among them. As in NumPy,
+    /// each NaN is distinct here.
+    pub fn unique_inverse(&self) -> Result<(Array<T>, Array<i64>)> where T: Ordered {
+        let flat = materialize(self)?.ravel()?;
+        let order = flat.argsort(0)?;
+        let sorted = flat.look_up(&order).eval()?;
+        let (starts, inverse) = (sorted.starts(false), order.zeros_like()?);
+        inverse.at(order).distinct().set(starts.clone().cumsum(0) - 1)?;
+        Ok((sorted.extract(starts)?, inverse.reshape(self.shape()?)?))
+    }
+
+    /// The distinct elements that are in both, in rising order.
+    pub fn intersect1d(&self, other: impl Operand<T>) -> Result<Array<T>> where T: Ordered {
+        let both = Array::merged(self, other)?;
+        both.extract(!both.starts(false))
+    }
+
+    /// The distinct elements that are in either, in rising order.
+    pub fn union1d(&self, other: impl Operand<T>) -> Result<Array<T>> where T: Ordered {
+        let both = Array::merged(self, other)?;
+        both.extract(both.starts(true))
+    }
+
+    /// The distinct elements that are not in `other`, in rising order.
+    pub fn setdiff1d(&self, other: impl Operand<T>) -> Result<Array<T>> where T: Ordered {
+        let own = self.unique()?;
+        own.extract(!own.isin(other))
+    }
+
+    /// The distinct elements that are in just one of the two, in rising order.
+    pub fn setxor1d(&self, other: impl Operand<T>) -> Result<Array<T>> where T: Ordered {
+        let both = Array::merged(self, other)?;
+        let next = Expr::index(both.stream(), both.shape(), 0) + 1;
+        let ends = next.clone().equal(both.len() as i64) | both.not_equal(both.look_up(next));
+        both.extract(both.starts(false) & ends)
+    }
+}

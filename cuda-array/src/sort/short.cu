@@ -1,0 +1,120 @@
+// Sorts short rows with a bitonic network. A thread holds 8 neighbours in its registers, and a
+// power of two of threads share a row. The places break ties, which makes the order stable.
+#include "cuda_array/keys.cuh"
+
+namespace cuda_array {
+
+constexpr int ITEMS = 8;
+
+template <class Key>
+struct Placed {
+    Key key;
+    u32 place;
+
+    DEVICE bool operator<(const Placed& other) const {
+        if constexpr (sizeof(Key) == 4)
+            return (u64(key) << 32 | place) < (u64(other.key) << 32 | other.place);
+        else
+            return key < other.key | (key == other.key & place < other.place);
+    }
+};
+
+template <class Item>
+DEVICE Item keep(bool lower, Item a, Item b) {
+    return (b < a) == lower ? b : a;
+}
+DEVICE u32 keep(bool lower, u32 a, u32 b) { return lower ? min(a, b) : max(a, b); }
+
+// Orders each item with the one whose number differs in the bits of MASK.
+template <int MASK, class Item>
+DEVICE void order_in_thread(Item* items) {
+    UNROLLED(int i = 0; i < ITEMS; i++) {
+        if (i > (i ^ MASK)) continue;
+        Item a = items[i], b = items[i ^ MASK];
+        items[i] = keep(true, a, b), items[i ^ MASK] = keep(false, b, a);
+    }
+}
+
+// The same with the thread whose number differs in the bits of `mask`, the highest being `top`. If
+// MIRRORED its items are taken backwards.
+template <bool MIRRORED, int THREADS, class Item>
+DEVICE void order_across(Item* items, u32 mask, u32 top, Item* board) {
+    constexpr int AT_ONCE = sizeof(Item) * ITEMS * THREADS <= 32768 ? ITEMS : 2;
+    Item others[ITEMS];
+    if (top < 32) {
+        UNROLLED(int i = 0; i < ITEMS; i++) others[i] = shuffle_xor(items[i], mask);
+    } else {
+        UNROLLED(int first = 0; first < ITEMS; first += AT_ONCE) {
+            UNROLLED(int i = 0; i < AT_ONCE; i++)
+            board[i * THREADS + threadIdx.x] = items[first + i];
+            __syncthreads();
+            UNROLLED(int i = 0; i < AT_ONCE; i++)
+            others[first + i] = board[i * THREADS + (threadIdx.x ^ mask)];
+            __syncthreads();
+        }
+    }
+    const bool lower = !(threadIdx.x & top);
+    UNROLLED(int i = 0; i < ITEMS; i++)
+    items[i] = keep(lower, items[i], others[MIRRORED ? ITEMS - 1 - i : i]);
+}
+
+template <class T>
+DEVICE void store_items(T* to, i32 present, const T* values) {
+    if (present >= ITEMS) {
+        Run<T, ITEMS> run;
+        UNROLLED(int i = 0; i < ITEMS; i++) run.set(i, values[i]);
+        return run.template store<false>(to);
+    }
+    UNROLLED(int i = 0; i < ITEMS - 1; i++) {
+        if (i < present) to[i] = values[i];
+    }
+}
+
+// `group` threads take each row. `sorted` may be `rows`, and if ORDER may be null.
+template <class T, bool ORDER, int THREADS>
+__global__ void __launch_bounds__(THREADS)
+    sort_short(const typename Keys<T>::Stored* rows, typename Keys<T>::Stored* sorted, i64* order,
+               i64 count, u32 length, u32 group) {
+    typedef Keys<T> Keys;
+    typedef typename Choose<ORDER, Placed<typename Keys::Key>, typename Keys::Key>::Type Item;
+    __shared__ Item board[sizeof(Item) * ITEMS * THREADS <= 32768 ? ITEMS * THREADS : 2 * THREADS];
+    const u32 member = threadIdx.x & (group - 1);
+    const i64 row = (i64(blockIdx.x) * THREADS + threadIdx.x) >> (31 - __clz(group));
+    const i32 present = row < count ? length : 0;
+
+    Item items[ITEMS];
+    UNROLLED(int i = 0; i < ITEMS; i++) {
+        const i32 place = member + i * group;
+        auto key =
+            place < present ? Keys::template of<ORDER>(rows[row * length + place]) : Keys::LAST;
+        if constexpr (ORDER)
+            items[i] = {key, u32(place)};
+        else
+            items[i] = key;
+    }
+    order_in_thread<1>(items);
+    order_in_thread<3>(items), order_in_thread<1>(items);
+    order_in_thread<7>(items), order_in_thread<2>(items), order_in_thread<1>(items);
+#pragma unroll 1
+    for (u32 half = 1; half < group; half *= 2) {
+        order_across<true, THREADS>(items, 2 * half - 1, half, board);
+#pragma unroll 1
+        for (u32 mask = half / 2; mask > 0; mask /= 2)
+            order_across<false, THREADS>(items, mask, mask, board);
+        order_in_thread<4>(items), order_in_thread<2>(items), order_in_thread<1>(items);
+    }
+
+    const i64 first = row * length + member * ITEMS;
+    typename Keys::Stored elements[ITEMS];
+    i64 places[ITEMS];
+    UNROLLED(int i = 0; i < ITEMS; i++) {
+        if constexpr (ORDER)
+            elements[i] = Keys::element(items[i].key), places[i] = items[i].place;
+        else
+            elements[i] = Keys::element(items[i]);
+    }
+    if (sorted) store_items(sorted + first, present - member * ITEMS, elements);
+    if constexpr (ORDER) store_items(order + first, present - member * ITEMS, places);
+}
+
+}  // namespace cuda_array

@@ -1,0 +1,138 @@
+//! Medians and quantiles.
+
+use cuda_safe::Result;
+
+use crate::element::sealed::Sealed;
+use crate::expr::{Term, materialize, methods};
+use crate::{Array, Axes, Expr, Float, Operand, Real, where_};
+
+/// What a quantile is that falls between two elements: NumPy's `method`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Interpolation {
+    /// As far from the one to the other as it falls.
+    #[default]
+    Linear,
+    /// The smaller one.
+    Lower,
+    /// The larger one.
+    Higher,
+    /// The nearer one, or of two as near that with the even rank.
+    Nearest,
+    /// Their mean.
+    Midpoint,
+}
+
+impl<T: Real> Expr<T> {
+    /// `shares` are out of `whole`.
+    fn quantiles(
+        &self,
+        name: &'static str,
+        (shares, whole): (Expr<f64>, f64),
+        axes: Axes,
+        method: Interpolation,
+        skips_nan: bool,
+    ) -> Result<Array<T::Mean>> {
+        let array = materialize(self)?;
+        array.during(name, || {
+            let (stream, set) = (array.stream(), axes.set(array.ndim())?);
+            let shape = [shares.shape()?, &set.reduced_shape(array.shape(), axes.keep)].concat();
+            let column = [shares.shape()?, &[1]].concat();
+            let complaint = move |share: &str| format!("{share} is not between 0 and {whole}");
+            let shares = match shares.as_scalar() {
+                Some(_) => shares.within(0.0, whole, complaint),
+                None => shares.within(0.0, whole, complaint).eval()?.reshape(column)?.expr(),
+            };
+            shares.shape()?;
+            let rows = array.as_rows(set)?;
+            let (count, length) = (rows.shape()[0], rows.shape()[1]);
+            if length == 0 {
+                return Array::full(stream, shape, T::Mean::nearest(f64::NAN));
+            }
+            let lengths = match skips_nan {
+                true => (!rows.isnan()).sum(1).eval()?.expr(),
+                false => Expr::new(Term::indices(stream, &[count], &[0])) + length as i64,
+            };
+            let place = (lengths - 1).maximum(0).cast::<f64>() * (shares / whole);
+            let rank = match method {
+                Interpolation::Higher => place.clone().ceil(),
+                Interpolation::Nearest => place.clone().rint(),
+                _ => place.clone().floor(),
+            };
+            let found = rows.at_ranks(&rank.clone().cast().eval()?, !skips_nan)?;
+            let [low, high] = found.map(Expr::cast::<T::Mean>);
+            let fraction = place - rank;
+            let between = match method {
+                Interpolation::Linear => interpolate(&low, &high, fraction.clone()),
+                // In 64 bits the sum of narrower floats is exact, and does not overflow.
+                Interpolation::Midpoint if size_of::<T::Mean>() < 8 => {
+                    ((low.clone().cast::<f64>() + high.cast::<f64>()) * 0.5).cast()
+                }
+                Interpolation::Midpoint => (&low + high) * T::Mean::nearest(0.5),
+                _ => return low.eval()?.reshape(shape),
+            };
+            where_(fraction.equal(0.0), low, between).eval()?.reshape(shape)
+        })
+    }
+}
+
+/// From the nearer end, as NumPy does, so that it is exact at both and never leaves them.
+fn interpolate<T: crate::Inexact>(low: &Expr<T>, high: &Expr<T>, fraction: Expr<f64>) -> Expr<T> {
+    let (step, rest) = (high - low, (-&fraction + 1.0).cast::<T>());
+    let between =
+        where_(fraction.clone().less(0.5), low + &step * fraction.cast::<T>(), high - step * rest);
+    where_(low.clone().equal(high), low, between)
+}
+
+methods! {
+    /// The middle element over `axes`, or the mean of the middle two. It is NaN if any element is, or
+    /// there is none.
+    ///
+    /// # Errors
+    /// If the axes do not fit, or as for [`eval`](Self::eval).
+    pub fn median(&self, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Real {
+        self.quantiles("median", (Expr::of(0.5), 1.0), axes.into(), Interpolation::Midpoint, false)
+    }
+
+    /// The value that the share `q` of the elements over `axes` is below. `q` is a scalar, or an array
+    /// whose axes come first in the result.
+    ///
+    /// ```
+    /// # let gpu = cuda_array::Stream::on_device(0)?;
+    /// let x = cuda_array::Array::from_slice(&gpu, [4], &[40, 10, 30, 20])?;
+    /// assert_eq!(x.quantile(0.25, ..)?.item()?, 17.5);
+    /// assert_eq!(x.median(..)?.item()?, 25.0);
+    /// # Ok::<(), cuda_array::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a share is not from 0 to 1, or as for [`median`](Self::median).
+    pub fn quantile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Real {
+        self.quantile_with(q, axes, Interpolation::Linear)
+    }
+
+    /// [`quantile`](Self::quantile), with another rule for what falls between two elements.
+    pub fn quantile_with(&self, q: impl Operand<f64>, axes: impl Into<Axes>, method: Interpolation) -> Result<Array<T::Mean>> where T: Real {
+        self.quantiles("quantile", (Expr::of(q), 1.0), axes.into(), method, false)
+    }
+
+    /// [`quantile`](Self::quantile), with `q` from 0 to 100.
+    pub fn percentile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Real {
+        self.quantiles("percentile", (Expr::of(q), 100.0), axes.into(), Interpolation::Linear, false)
+    }
+
+    /// [`median`](Self::median) of the elements that are not NaN.
+    pub fn nanmedian(&self, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Float {
+        self.quantiles("nanmedian", (Expr::of(0.5), 1.0), axes.into(), Interpolation::Midpoint, true)
+    }
+
+    /// [`quantile`](Self::quantile) of the elements that are not NaN.
+    pub fn nanquantile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Float {
+        self.quantiles("nanquantile", (Expr::of(q), 1.0), axes.into(), Interpolation::Linear, true)
+    }
+
+    /// [`percentile`](Self::percentile) of the elements that are not NaN.
+    pub fn nanpercentile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Float {
+        self.quantiles("nanpercentile", (Expr::of(q), 100.0), axes.into(), Interpolation::Linear, true)
+    }
+}

@@ -1,0 +1,198 @@
+use cuda_array::ErrorKind::{InvalidArgument, InvalidState};
+use cuda_array::{
+    Array, Bounds, Complex, Expr, Result, Stream, f16, idx, ravel_multi_index, select,
+};
+
+use crate::expected::Near::Bits;
+use crate::support::{gpu, refused};
+use crate::{numpy, same, sample, vector};
+
+fn stacked(parts: impl IntoIterator<Item = Result<Array<i64>>>) -> Result<Array<i64>> {
+    Array::stack(&parts.into_iter().collect::<Result<Vec<_>>>()?, 0)
+}
+
+fn check_masks(gpu: &Stream, lengths: &[usize]) -> Result<()> {
+    for &len in lengths {
+        let (host, x) = sample(gpu, &[len], |rng| rng.f32());
+        for least in [-1.0, 0.5, 0.99, 2.0] {
+            let kept: Vec<_> = host.iter().copied().filter(|&x| x > least).collect();
+            same(&x.extract(x.greater(least))?.to_vec()?, &kept, (len, least));
+        }
+    }
+    Ok(())
+}
+
+/// Whole numbers, whose sums are exact in any order.
+fn check_scatters(gpu: &Stream, sizes: &[(usize, usize)]) -> Result<()> {
+    for &(picks, size) in sizes {
+        let (places, indices) = sample(gpu, &[picks], |rng| rng.i64(0..size as i64));
+        let (host, values) = sample(gpu, &[picks, 2], |rng| f32::from(rng.i8(..)));
+        let (mut last, mut sums) = (vec![0.0; 2 * size], vec![0.0; 2 * size]);
+        for (i, &value) in host.iter().enumerate() {
+            let place = 2 * places[i / 2] as usize + i % 2;
+            (last[place], sums[place]) = (value, sums[place] + value);
+        }
+        let [set, added] = [(); 2].map(|()| Array::<f32>::zeros(gpu, [size, 2]).unwrap());
+        set.at(&indices).set(&values)?;
+        added.at(&indices).add(&values)?;
+        same(&set.to_vec()?, &last, (picks, size));
+        same(&added.to_vec()?, &sums, (picks, size));
+    }
+    Ok(())
+}
+
+tests! {
+    fn indexing_matches_numpy() {
+        let mut numpy = numpy("indexing");
+        let (gpu, x) = (numpy.gpu.clone(), numpy.input::<i16>("x"));
+        let [i, j, wild] = ["i", "j", "wild"].map(|name| numpy.input::<i64>(name));
+        let (order, view) = (x.argsort(1)?, x.slice(idx![..;-1, 1.., ..;2])?.transpose([1, 0, 2])?);
+        let rows = x.slice(idx![.., .., 0])?.greater(0);
+        let reads = [
+            ("first", x.at(&i)),
+            ("two", x.at((&i, &j))),
+            ("three", x.at((&i, 1, &j))),
+            ("second", x.at((.., &i))),
+            ("apart", x.at((&i, .., &j))),
+            ("last_two", x.at((.., &i, &j))),
+            ("view", view.at([&j, &i])),
+            ("view_flat", view.flat(&i * 7)),
+            ("axis", x.at_axis(&j, -1)),
+            ("clip", x.flat(&wild).bounds(Bounds::Clip)),
+            ("wrap", x.flat(&wild).bounds(Bounds::Wrap)),
+            ("along", x.along_axis(order.slice(idx![..1, ..2])?, 1)),
+            ("mask_rows", x.at(&rows)),
+            ("mask_inner", x.at((.., x.slice(idx![0])?.greater(0)))),
+        ];
+        for (name, selection) in reads {
+            numpy.check(name, Bits, selection.get().eval());
+        }
+        numpy.check("mask", Bits, x.extract(x.greater(0)));
+        numpy.check("mask_view", Bits, view.extract(view.greater(0)));
+        numpy.check("compress", Bits, x.compress(vector(&gpu, &[true, false, true]), 1));
+        numpy.check("flatnonzero", Bits, view.greater(0).flatnonzero());
+        numpy.check("nonzero", Bits, Array::stack(&x.greater(5).nonzero()?, 0));
+        numpy.check("argwhere", Bits, x.greater(5).argwhere());
+        numpy.check("select", Bits, select([(x.greater(5), x.expr()), (x.greater(0), -&x)], 100).eval());
+        numpy.check("indices", Bits, Array::indices(&gpu, [2, 3]));
+        numpy.check("unravel", Bits, stacked((&i + 20).unravel_index([4, 5, 3]).iter().map(Expr::eval)));
+        numpy.check("ravel_wrap", Bits, ravel_multi_index([&i, &j], [3, 2], Bounds::Wrap).eval());
+        numpy.check("ravel_clip", Bits, ravel_multi_index([&i, &j], [3, 2], Bounds::Clip).eval());
+        numpy.check("triu", Bits, Array::stack(&Array::triu_indices(&gpu, [3, 4], 1)?, 0));
+        numpy.check("tril", Bits, Array::stack(&Array::tril_indices(&gpu, [4, 3], -1)?, 0));
+
+        let values = Array::arange(&gpu, 0i16, 60, 1)?.reshape([2, 2, 5, 3])?;
+        let mut check = |name: &str, change: &dyn Fn(&Array<i16>) -> Result<()>| {
+            numpy.check(name, Bits, x.copy().and_then(|y| change(&y).map(|()| y)));
+        };
+        check("set", &|y| y.at(&i).set(&values));
+        check("set_inner", &|y| y.flip(0)?.at((.., &i)).set(y.slice(idx![0, 0])?));
+        check("set_mask", &|y| y.at(&rows).set(y.at(&rows).get().eval()?.flip(0)?));
+        check("add", &|y| y.at(&i).add(&values));
+        check("min", &|y| y.at((&i, .., &j)).min((-values.slice_axis(-1, 0)?).floor_divide(5)));
+        check("max", &|y| y.at(&i).max(&values / 9));
+        check("put", &|y| y.t().put(&i * 7, 50));
+        check("put_along", &|y| y.put_along_axis(order.slice(idx![.., ..1])?, 50, 1));
+        check("putmask", &|y| y.putmask(x.greater(0), -&x));
+        let matrix = x.slice(idx![0])?.copy()?;
+        numpy.check("fill_diagonal", Bits, matrix.fill_diagonal(50).map(|()| matrix));
+        numpy.finish();
+        Ok(())
+    }
+
+    fn a_bad_index_is_named_and_changes_nothing() {
+        let gpu = gpu();
+        let (x, bad) = (vector(&gpu, &[0, 1, 2]), vector(&gpu, &[0i64, 5]));
+        let (target, named) = (vector(&gpu, &[7, 7]), ["index 5", "size 3"]);
+        refused(x.take(&bad).eval(), InvalidArgument, &named);
+        refused(x.take(&bad).sum(..).item(), InvalidArgument, &named);
+        refused(x.take(&bad).cumsum(0).eval(), InvalidArgument, &named);
+        refused(target.assign(x.take(&bad)), InvalidArgument, &named);
+        refused(x.put(&bad, 9), InvalidArgument, &named);
+        refused(x.at(&bad).add(9), InvalidArgument, &named);
+        refused(x.take(-&bad).eval(), InvalidArgument, &["index -5", "size 3"]);
+        refused(x.take(i64::MIN).eval(), InvalidArgument, &["index -9223372036854775808"]);
+        assert_eq!((x.to_vec()?, bad.to_vec()?, target.to_vec()?), (vec![0, 1, 2], vec![0, 5], vec![7, 7]));
+        assert_eq!(x.take(vector(&gpu, &[-1i64])).to_vec()?, [2]);
+        // Lanes past the end of three indices would be out of range, but do not exist.
+        assert_eq!(x.take(Expr::index(&gpu, [3], 0)).to_vec()?, [0, 1, 2]);
+
+        let empty = x.slice(idx![..0])?;
+        refused(empty.flat(&bad).bounds(Bounds::Wrap).get().eval(), InvalidArgument, &["size 0"]);
+        assert_eq!(empty.take(bad.slice(idx![..0])?).to_vec()?, []);
+        assert_eq!(x.slice(idx![1])?.take(&bad * 0).to_vec()?, [1, 1]);
+        refused(x.at((0, 0)).get().eval(), InvalidArgument, &["more picks than axes"]);
+        refused(x.at(bad.greater(0)).set(1), InvalidArgument, &["[2]", "[3]"]);
+        refused(x.extract(bad.greater(0)), InvalidArgument, &["[2]", "[3]"]);
+        refused(x.at(0).set(&target), InvalidArgument, &["[2]", "broadcast"]);
+        refused(x.broadcast_to([2, 3])?.put(0, 1), InvalidArgument, &["read-only"]);
+        refused(ravel_multi_index([-&bad], [9], Bounds::Check).eval(), InvalidArgument, &["index -5"]);
+        Ok(())
+    }
+
+    fn only_unchecked_indices_can_be_captured() {
+        let gpu = gpu();
+        let (x, indices) = (vector(&gpu, &[1f32, 2.0, 3.0]), vector(&gpu, &[0i64, 5, 2]));
+        refused(gpu.capture(|| x.take(&indices).eval()), InvalidState, &["Bounds::Clip"]);
+        let (graph, ()) = gpu.capture(|| x.at(&indices).bounds(Bounds::Wrap).add(1.0))?;
+        (0..2).try_for_each(|_| gpu.replay(&graph))?;
+        assert_eq!(x.to_vec()?, [3.0, 2.0, 7.0]);
+        Ok(())
+    }
+
+    fn of_duplicate_indices_the_last_wins() {
+        let gpu = gpu();
+        let x = Array::<i32>::zeros(&gpu, [3])?;
+        let before = &x + 1;
+        x.put(vector(&gpu, &[0, 1, 0, 1]), vector(&gpu, &[5, 6, 7, 8]))?;
+        assert_eq!((x.to_vec()?, before.to_vec()?), (vec![7, 8, 0], vec![1; 3]));
+        let (pair, index) = (x.slice(idx![..2])?, Expr::index(&gpu, [100_000], 0));
+        pair.put(&index % 2, index.cast::<i32>())?;
+        assert_eq!(pair.to_vec()?, [99998, 99999]);
+        Ok(())
+    }
+
+    fn scatters_on_both_sides_of_each_round_and_digit() {
+        check_scatters(&gpu(), &[(0, 3), (1, 1), (16, 2), (17, 1), (18, 40), (129, 3), (300, 500), (8300, 100), (8300, 200), (8300, 40000)])
+    }
+
+    fn every_kind_of_element_is_scattered() {
+        let gpu = gpu();
+        let (indices, ones) = (Expr::index(&gpu, [6000], 0) % 2, Array::<f16>::zeros(&gpu, [2])?);
+        // Added one by one in 16 bits, these would stop at 2048.
+        ones.at(&indices).add(f16::ONE)?;
+        assert_eq!(ones.to_vec()?, [f16::from_f32(3000.0); 2]);
+        let integers = vector(&gpu, &[5i64, -5]);
+        integers.at(&indices).max(&indices * 3)?;
+        integers.at(&indices).add(-1)?;
+        assert_eq!(integers.to_vec()?, [-2995, -2997]);
+        let complex = Array::<Complex<f64>>::zeros(&gpu, [2])?;
+        complex.at(&indices).add(Complex::new(1.0, 2.0))?;
+        assert_eq!(complex.extract(complex.real().greater(0.0))?.to_vec()?, [Complex::new(3000.0, 6000.0); 2]);
+        Ok(())
+    }
+
+    fn masks_on_both_sides_of_each_tile() {
+        check_masks(&gpu(), &[0, 1, 1023, 8191, 8193, 16385, 24579])
+    }
+}
+
+gpu_tests! {
+    fn long_masks_and_scatters() {
+        let gpu = gpu();
+        check_masks(&gpu, &[8192 * 256, 8192 * 256 + 1, 10_000_019])?;
+        check_scatters(&gpu, &[(2_000_003, 5), (2_000_003, 9_000_000)])
+    }
+
+    fn indexing_is_64_bit_clean() {
+        let (gpu, len) = (gpu(), (1i64 << 32) + 9);
+        let (x, far) = (Array::<u8>::zeros(&gpu, [len as usize])?, vector(&gpu, &[len - 1, 3, len - 5, len - 1]));
+        x.at(&far).add(vector(&gpu, &[1, 2, 3, 4]))?;
+        assert_eq!(x.take(&far).to_vec()?, [5, 2, 3, 5]);
+        assert_eq!(x.flatnonzero()?.to_vec()?, [3, len - 5, len - 1]);
+        let rest = x.extract(x.not_equal(2))?;
+        assert_eq!((rest.len() as i64, rest.slice(idx![-5..])?.to_vec()?), (len - 1, vec![3, 0, 0, 0, 5]));
+        assert_eq!(x.bincount(0)?.to_vec()?, [len - 3, 0, 1, 1, 0, 1]);
+        Ok(())
+    }
+}

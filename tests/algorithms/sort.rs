@@ -1,0 +1,178 @@
+use cuda_array::ErrorKind::InvalidArgument;
+use cuda_array::{Array, Expr, Ordered, Result, Side, Stream, bf16, f16, idx, lexsort};
+
+use crate::expected::Near::{Bits, Value};
+use crate::support::{gpu, refused};
+use crate::{numpy, same, sample, vector};
+
+/// Each type's extremes, both zeros and NaN of both signs, by the network and then by digits.
+fn edge_values<T: Ordered>(by_digits: bool) -> Result<()> {
+    let mut numpy = numpy(&T::DTYPE.to_string());
+    let x = numpy.input::<T>("x");
+    // With 400 copies of each element, the first of each stands where that did.
+    let copies = if by_digits { 400 } else { 1 };
+    let long = x.repeat(copies, 1)?;
+    numpy.check("sort", Value, long.sort(1)?.slice(idx![.., ..;copies]));
+    numpy.check(
+        "argsort",
+        Bits,
+        (long.argsort(1)?.slice(idx![.., ..;copies])? / copies as i64).eval(),
+    );
+    numpy.finish();
+    Ok(())
+}
+
+fn check_rows<T: Ordered>(
+    gpu: &Stream,
+    shapes: &[[usize; 2]],
+    draw: fn(&mut fastrand::Rng) -> T,
+) -> Result<()> {
+    for shape in shapes {
+        let (host, x) = sample(gpu, shape, draw);
+        let (mut sorted, mut order) = (Vec::new(), Vec::new());
+        for row in host.chunks(shape[1]) {
+            let mut places: Vec<_> = (0..row.len()).collect();
+            places.sort_by(|&a, &b| row[a].partial_cmp(&row[b]).unwrap());
+            sorted.extend(places.iter().map(|&place| row[place]));
+            order.extend(places.iter().map(|&place| place as i64));
+        }
+        same(&x.sort(1)?.to_vec()?, &sorted, (T::DTYPE, shape));
+        same(&x.argsort(1)?.to_vec()?, &order, (T::DTYPE, shape));
+        same(&x.to_vec()?, &host, "the input");
+    }
+    Ok(())
+}
+
+/// With many ties.
+fn coarse(rng: &mut fastrand::Rng) -> f32 {
+    rng.i32(-2000..2000) as f32 / 7.0
+}
+
+fn check_partition<T: Ordered>(x: &Array<T>, kth: usize) -> Result<()> {
+    let (sorted, parted) = (x.sort(1)?, x.partition(kth as i64, 1)?);
+    let pivot = sorted.slice(idx![.., kth..=kth])?;
+    assert!(parted.slice(idx![.., kth..=kth])?.array_equal(&pivot)?);
+    assert!(parted.slice(idx![.., ..kth])?.less_equal(&pivot).all(..).item()?);
+    assert!(parted.sort(1)?.array_equal(&sorted)?);
+    assert!(parted.slice(idx![.., kth..])?.greater_equal(&pivot).all(..).item()?);
+    Ok(())
+}
+
+fn is_sorted<T: Ordered>(x: &Array<T>) -> Result<bool> {
+    x.slice(idx![..-1])?.less_equal(x.slice(idx![1..])?).all(..).item()
+}
+
+tests! {
+    fn edge_values_sort_as_in_numpy() {
+        edge_values::<bool>(false)?;
+        edge_values::<i8>(true)?;
+        edge_values::<f16>(true)?;
+        edge_values::<bf16>(false)?;
+        edge_values::<f32>(true)?;
+        edge_values::<i64>(false)?;
+        edge_values::<f64>(true)
+    }
+
+    fn rows_on_both_sides_of_each_size_of_block_and_tile() {
+        let shapes = [[300, 1], [37, 7], [5, 9], [3, 256], [3, 257], [2, 1025], [1, 8192], [2, 8193], [1, 9217], [1, 16385]];
+        check_rows(&gpu(), &shapes, coarse)
+    }
+
+    fn sets_and_searches_match_numpy() {
+        let mut numpy = numpy("sets");
+        let [x, y, edges] = ["x", "y", "edges"].map(|name| numpy.input::<f64>(name));
+        let ties = numpy.input::<u8>("ties");
+        numpy.check("sort_axis0", Value, (&x + 0.0).sort(0));
+        numpy.check("argsort_view", Bits, x.flip(0)?.t().argsort(1));
+        numpy.check("lexsort", Bits, lexsort(&[&x, &ties], 1));
+        numpy.check("unique", Value, x.unique());
+        let ((values, counts), (distinct, inverse)) = (x.unique_counts()?, y.unique_inverse()?);
+        numpy.check("counts_values", Value, Ok(values));
+        numpy.check("counts", Bits, Ok(counts));
+        numpy.check("inverse_values", Value, Ok(distinct));
+        numpy.check("inverse", Bits, Ok(inverse));
+        numpy.check("isin", Bits, x.isin(&y).eval());
+        numpy.check("isin_nothing", Bits, x.isin(y.slice(idx![..0])?).eval());
+        numpy.check("intersect1d", Value, x.intersect1d(&y));
+        numpy.check("union1d", Value, x.union1d(&y));
+        numpy.check("setdiff1d", Value, x.setdiff1d(&y));
+        numpy.check("setxor1d", Value, x.setxor1d(&y));
+        numpy.check("left", Bits, y.sort(0)?.searchsorted(&x, Side::Left).eval());
+        numpy.check("right", Bits, y.sort(0)?.searchsorted(&x, Side::Right).eval());
+        numpy.check("digitize", Bits, x.digitize(&edges, Side::Left).eval());
+        numpy.check("digitize_right", Bits, x.digitize(&edges, Side::Right).eval());
+        numpy.check("digitize_falling", Bits, x.digitize(edges.flip(0)?, Side::Left).eval());
+        numpy.check("digitize_falling_right", Bits, x.digitize(edges.flip(0)?, Side::Right).eval());
+        refused(x.digitize(&y, Side::Left).eval(), InvalidArgument, &["neither rise nor fall"]);
+        numpy.finish();
+        Ok(())
+    }
+
+    fn long_views_and_expressions_are_sorted_within_the_result() {
+        let (mut host, x) = sample(&gpu(), &[9001, 1], coarse);
+        host.sort_by(|a, b| b.total_cmp(a));
+        same(&(-(-&x).sort(0)?).to_vec()?, &host, "sort");
+        same(&x.take_along_axis((-&x).argsort(0)?, 0).to_vec()?, &host, "argsort");
+        Ok(())
+    }
+
+    fn a_partition_has_the_kth_in_place() {
+        let gpu = gpu();
+        check_partition(&sample(&gpu, &[3, 20], coarse).1, 7)?;
+        let long = sample(&gpu, &[2, 8200], coarse).1;
+        check_partition(&long, 5000)?;
+        long.slice(idx![0, 3..5])?.assign(f32::NAN)?;
+        let parted = long.partition(-2, 1)?.slice(idx![0])?;
+        assert_eq!(parted.isnan().flatnonzero()?.to_vec()?, [8198, 8199]);
+        refused(long.partition(8200, 1), InvalidArgument, &["index 8200", "size 8200"]);
+        Ok(())
+    }
+
+    fn empty_arrays_sort_and_bad_axes_do_not() {
+        let gpu = gpu();
+        let empty = Array::<f32>::zeros(&gpu, [3, 0])?;
+        assert_eq!(empty.sort(0)?.shape(), [3, 0]);
+        assert_eq!(empty.argsort(1)?.shape(), [3, 0]);
+        assert_eq!(empty.unique_counts()?.1.shape(), [0]);
+        assert_eq!(empty.unique_inverse()?.1.shape(), [3, 0]);
+        refused(empty.sort(2), InvalidArgument, &["sort", "axis 2", "[3, 0]"]);
+        refused(lexsort(&[], 0), InvalidArgument, &["no keys"]);
+        refused(lexsort(&[&vector(&gpu, &[1f32]), &vector(&gpu, &[1f32, 2.0])], 0), InvalidArgument, &["[1]", "[2]"]);
+        Ok(())
+    }
+}
+
+gpu_tests! {
+    fn every_type_sorts_by_both_methods() {
+        let types = [
+            edge_values::<bool>, edge_values::<i8>, edge_values::<i16>, edge_values::<i32>, edge_values::<i64>,
+            edge_values::<u8>, edge_values::<u16>, edge_values::<u32>, edge_values::<u64>,
+            edge_values::<f16>, edge_values::<bf16>, edge_values::<f32>, edge_values::<f64>,
+        ];
+        types.iter().try_for_each(|check| check(false).and(check(true)))
+    }
+
+    fn long_and_many_rows_sort() {
+        let (gpu, shapes) = (gpu(), [[1, 700_001], [3000, 100], [9, 2049], [9, 4096], [9, 4097], [40, 8193], [3, 36864]]);
+        check_rows(&gpu, &shapes, coarse)?;
+        check_rows(&gpu, &shapes, |rng| rng.u8(..))?;
+        check_rows(&gpu, &shapes, |rng| rng.i16(..))?;
+        check_rows(&gpu, &shapes, |rng| rng.i64(..))?;
+        check_partition(&sample(&gpu, &[2, 1_000_003], |rng| rng.f64()).1, 1000)
+    }
+
+    fn a_sort_is_64_bit_clean() {
+        let (gpu, len) = (gpu(), (1usize << 32) + 256);
+        let sorted = (Expr::index(&gpu, [len], 0) * 7).cast::<u8>().sort(0)?;
+        assert!(sorted.array_equal((Expr::index(&gpu, [len], 0) / (len as i64 / 256)).cast::<u8>())?);
+        assert_eq!(sorted.median(..)?.item()?, 127.5);
+        drop(sorted);
+        // Past 2^30 the counts are wide, and so are the places.
+        let keys = (Expr::index(&gpu, [(1 << 30) + 3], 0) * 2_654_435_761).cast::<u32>().eval()?;
+        let order = keys.argsort(0)?;
+        let sorted = keys.take(&order).eval()?;
+        assert!(is_sorted(&sorted)? && sorted.sum(..).item()? == keys.sum(..).item()?);
+        assert!(sorted.array_equal(keys.sort(0)?)?);
+        Ok(())
+    }
+}
