@@ -1,9 +1,9 @@
 //! The image rows, and neighbours of them that should be about as quick for their work.
 
 use cuda_array::ndimage::{self, Gaussian, Interpolation, Mode};
-use cuda_array::{Array, Element, Result, Stream, idx};
+use cuda_array::{Array, Element, Expr, Result, Stream, idx};
 
-use crate::data::{Workload, at, measure, percent, random, scaled};
+use crate::data::{Workload, at, measure, percent, random, scaled, sum};
 use crate::support::time;
 
 const SIDE: usize = 8192;
@@ -31,6 +31,7 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("near.image_convolve_3x3", |gpu| convolve(gpu, SIDE, 0, 3)),
     ("near.image_convolve_15x15", |gpu| convolve(gpu, SIDE, 0, 15)),
     ("near.image_label_dense", |gpu| label(gpu, 0.1)),
+    ("near.image_sum_labels", sum_labels),
     ("near.image_shift", shift),
     ("near.image_distance", distance),
 ];
@@ -120,6 +121,18 @@ fn label(gpu: &Stream, threshold: f32) -> Result<f64> {
     }
     assert_eq!(ndimage::label(&image, None)?.1, count);
     time(gpu, 1, || ndimage::label(&image, None))
+}
+
+/// Over 4096 stripes of two rows each.
+fn sum_labels(gpu: &Stream) -> Result<f64> {
+    let image = random(gpu, 1, SQUARE)?;
+    let labels = (Expr::index(gpu, SQUARE, 0) / 2).cast::<i32>().eval()?;
+    let index = Array::arange(gpu, 0, SIDE as i32 / 2, 1)?;
+    measure(
+        gpu,
+        || ndimage::sum_labels(&image, &labels, &index),
+        |label| sum(label * 2 * SIDE, 1, 2 * SIDE),
+    )
 }
 
 /// A cubic spline passes through the image, so a whole shift can be checked.

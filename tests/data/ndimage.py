@@ -87,6 +87,8 @@ def result_of(dtype: str, call: str) -> Any:
         options["output"] = dtype
     # SciPy has no float16.
     result = getattr(ndimage, name)(image.astype("f4") if dtype == "float16" else image, **options)
+    if name == "find_objects":
+        result = [[(0, 0)] * image.ndim if box is None else [(s.start, s.stop) for s in box] for box in result]
     result = np.asarray(result[0] if name == "label" else result)
     result = result.astype(dtype) if dtype == "float16" and result.dtype == "f4" else result
     return digest(result) if "within" not in words and result.size > MAX_STORED else result
@@ -206,6 +208,27 @@ def regions() -> Calls:
     yield "distance_transform_edt shape=3,6,4 above=9 sampling=3,0.1,1.3 within=1e-15"
 
 
+def measurements() -> Calls:
+    for shape in ("30,41", "5,6,7 view=t"):
+        parts = f"shape={shape} labels=7 index=3,0,9,3,6"
+        for name in ("sum_labels", "mean", "minimum", "maximum", "center_of_mass"):
+            yield f"{name} {parts}"
+        for name in ("variance", "standard_deviation"):
+            yield f"{name} {parts} within=1e-14"
+
+
+def objects() -> Calls:
+    for options in (
+        "20,21",
+        "5,6,7 view=flip",
+        "90 max_label=30",
+        "6,7 max_label=300",
+        "9,40 above=5",
+        "9,9 above=190",
+    ):
+        yield f"find_objects shape={options}"
+
+
 def splines() -> Calls:
     for order in range(4):
         for mode in MODES:
@@ -256,6 +279,8 @@ def large() -> Calls:
     for size in ("7", "9", "8,10", "5,5,5"):
         yield f"median_filter shape={'40,' * (size.count(',') // 2)}70,300 size={size}"
     yield "median_filter shape=70,300 footprint=9x9"
+    for name in ("sum_labels", "maximum", "center_of_mass"):
+        yield f"{name} shape=1001,1003 labels=150 index=149,0,5"
     yield "label shape=100,101,102 above=136"
     yield "correlate shape=70,71,130 weights=3x3x3"
     yield "maximum_filter shape=500,600 size=301"
@@ -294,6 +319,9 @@ def groups() -> Iterator[tuple[str, str, Calls]]:
     yield "ranks", "float32", ranks()
     yield "binary", "uint8", binary()
     yield "regions", "uint8", regions()
+    yield "measurements", "float32", measurements()
+    yield "integer_measurements", "int64", measurements()
+    yield "objects", "int16", objects()
     yield "splines", "float64", splines()
     yield "single_precision", "float32", rounded(1e-6)
     yield "half_precision", "float16", rounded(2e-3)

@@ -113,7 +113,19 @@ fn ordered<T: Real>(call: &mut Call<'_>, x: &Array<T>) -> Result<()> {
 fn real<T: Real>(call: &mut Call<'_>, x: &Array<T>) -> Result<()> {
     let w = call.words;
     let binary = || if w.has("mask") { w.binary().mask(w.mask(x.shape())) } else { w.binary() };
+    let labels = || w.noise(x.shape(), 5, |value| value as i32 % w.one::<i32>("labels"));
+    let index = || {
+        let index: Vec<i32> = w.list("index");
+        Array::from_slice(w.gpu, [index.len()], &index)
+    };
     match w.function {
+        "sum_labels" => call.gives(nd::sum_labels(x, labels(), index()?)),
+        "mean" => call.gives(nd::mean(x, labels(), index()?)),
+        "variance" => call.gives(nd::variance(x, labels(), index()?)),
+        "standard_deviation" => call.gives(nd::standard_deviation(x, labels(), index()?)),
+        "minimum" => call.gives(nd::minimum(x, labels(), index()?)),
+        "maximum" => call.gives(nd::maximum(x, labels(), index()?)),
+        "center_of_mass" => call.gives(nd::center_of_mass(x, labels(), index()?)),
         "binary_erosion" => call.gives(nd::binary_erosion(x, binary())),
         "binary_dilation" => call.gives(nd::binary_dilation(x, binary())),
         "binary_opening" => call.gives(nd::binary_opening(x, binary())),
@@ -137,6 +149,16 @@ fn real<T: Real>(call: &mut Call<'_>, x: &Array<T>) -> Result<()> {
         }
         _ => ordered(call, x)?,
     }
+    Ok(())
+}
+
+/// A label that no element has gets empty ranges.
+fn boxes(call: &mut Call<'_>, x: &Array<i16>) -> Result<()> {
+    let w = call.words;
+    let boxes = nd::find_objects(x, w.has("max_label").then(|| w.one("max_label")))?;
+    let ranges = boxes.iter().flat_map(|found| found.clone().unwrap_or(vec![0..0; x.ndim()]));
+    let ends: Vec<_> = ranges.flat_map(|range| [range.start as i64, range.end as i64]).collect();
+    call.gives(Array::from_slice(w.gpu, [boxes.len(), x.ndim(), 2], &ends));
     Ok(())
 }
 
@@ -178,6 +200,8 @@ groups! {
     ranks: real::<f32>,
     binary: real::<u8>,
     regions: real::<u8>,
+    measurements: real::<f32>,
+    objects: boxes,
     splines: real::<f64>,
     single_precision: real::<f32>,
     complex: linear::<Complex<f32>, Complex<f64>>,
@@ -185,6 +209,7 @@ groups! {
     each_type_float16: real::<f16>,
     on a gpu:
     large: real::<f32>,
+    integer_measurements: real::<i64>,
     wide_tiles: real::<i64>,
     signed_integers: real::<i32>,
     half_precision: real::<f16>,

@@ -153,3 +153,39 @@ fn filters_wait_for_nothing_and_so_can_be_captured() -> Result<()> {
     assert!(output.to_vec()?.iter().all(|value| (value - 12.0).abs() < 1e-5));
     Ok(())
 }
+
+#[test]
+fn scalars_stand_for_labels_and_nothing_measures_as_nothing() -> Result<()> {
+    let gpu = gpu();
+    let image = line(&gpu, &[1.0f32, 0.0, 3.0]);
+    let centre = nd::center_of_mass(&image, 1, 1)?;
+    assert_eq!((centre.shape(), centre.to_vec()?), (&[1][..], vec![1.5]));
+    let nothing = Array::<i32>::zeros(&gpu, [0])?;
+    assert_eq!(nd::mean(&image, 1, &nothing)?.shape(), [0]);
+    assert_eq!(nd::sum_labels(&nothing, &nothing, 1)?.item()?, 0.0);
+    assert_eq!(nd::find_objects(&nothing, None)?, []);
+    assert_eq!(nd::find_objects(line(&gpu, &[0, -3]), Some(1))?, [None]);
+    assert_eq!(nd::find_objects(Array::full(&gpu, [], 2)?, None)?, [None, Some(vec![])]);
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "the emulator runs threads in one order")]
+fn sums_over_labels_have_the_same_bits_on_every_run() -> Result<()> {
+    let place = cuda_array::Expr::index(&gpu(), [1 << 20], 0);
+    let (image, labels) = (place.clone().cast::<f64>().tan().eval()?, (place % 3).eval()?);
+    let sum = || nd::sum_labels(&image, &labels, 1).and_then(|sum| sum.item()).map(f64::to_bits);
+    let first = sum()?;
+    (0..5).try_for_each(|_| sum().map(|again| assert_eq!(again, first)))
+}
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "it takes 8 GiB")]
+fn places_past_32_bits_are_reached() -> Result<()> {
+    let image = Array::<u8>::zeros(&gpu(), [(1 << 16) + 5, 1 << 16])?;
+    image.slice(cuda_array::idx![-1, -1])?.assign(7)?;
+    let spread = nd::maximum_filter(&image, 3, Mode::Reflect)?;
+    assert_eq!(spread.slice(cuda_array::idx![-2.., -2..])?.to_vec()?, [7; 4]);
+    assert_eq!(spread.sum(..).item()?, 28);
+    Ok(())
+}

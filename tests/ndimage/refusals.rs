@@ -124,3 +124,12 @@ fn transforms() {
     refused(nd::affine_transform(&x, &[[1.0; 3]; 3], PLAIN), "last row");
     refused(nd::affine_transform(&x, &[[1.0; 3]; 2], Affine::default().offset(1.0)), "`offset`");
 }
+
+#[test]
+fn labels() -> Result<()> {
+    let x = ones(&[5, 6]);
+    let labels = Array::full(x.stream(), [5], i32::MAX)?;
+    refused(nd::mean(&x, &labels, 1), "the labels have another shape, [5]");
+    refused(nd::find_objects(&labels, None), "label, 2147483647, is above");
+    Ok(())
+}

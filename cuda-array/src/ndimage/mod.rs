@@ -33,6 +33,7 @@ mod gaussian;
 mod interpolation;
 mod label;
 mod linear;
+mod measure;
 mod options;
 mod rank;
 mod spline;
@@ -59,6 +60,9 @@ pub use self::label::label;
 pub use self::linear::{
     convolve, convolve1d, correlate, correlate1d, laplace, prewitt, sobel, uniform_filter,
     uniform_filter1d,
+};
+pub use self::measure::{
+    center_of_mass, find_objects, maximum, mean, minimum, standard_deviation, sum_labels, variance,
 };
 pub use self::options::{Filter, Mode, PerAxis};
 pub use self::rank::{

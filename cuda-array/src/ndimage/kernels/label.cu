@@ -63,7 +63,7 @@ template <class Index, int RANK>
 __global__ void join_neighbours(Index* parents, i64 count, const Sizes sizes,
                                 const void* __restrict__ table, u32 neighbours, u32 joins_rows) {
     constexpr u32 ROW = 1u << (RANK - 1);
-    // This does not change, so a stale parent tells it as well as a new one.
+    // Plain loads may give a stale parent, which is still an ancestor.
     auto is_set = [&](i64 at) { return parents[at] != BACKGROUND<Index>; };
     i64 place = own_place(), rest = place, column;
     if (place >= count || !is_set(place)) return;
@@ -75,7 +75,7 @@ __global__ void join_neighbours(Index* parents, i64 count, const Sizes sizes,
         if (axis == RANK - 1) column = index;
     }
     bool continues = joins_rows && column > 0 && is_set(place - 1);
-    if (continues && threadIdx.x % 32 == 0) unite<Index>(parents, place, place - 1);
+    if (continues && threadIdx.x % 32 == 0) unite(parents, parents[place], parents[place - 1]);
     for (u32 i = 0; i < neighbours; i++) {
         Neighbour neighbour = ((const Neighbour*)table)[i];
         if ((neighbour.lower & at_start) | (neighbour.higher & at_end)) continue;
@@ -83,7 +83,7 @@ __global__ void join_neighbours(Index* parents, i64 count, const Sizes sizes,
         if (!is_set(other)) continue;
         // Where two runs lie side by side, their first pair joins them.
         if (continues && column > (neighbour.lower & ROW ? 1 : 0) && is_set(other - 1)) continue;
-        unite<Index>(parents, place, other);
+        unite(parents, parents[place], parents[other]);
     }
 }
 
@@ -103,8 +103,10 @@ __global__ void number_components(Index* parents, const u32* roots, const u64* t
     i64 place = own_place();
     if (place >= count) return;
     i32 label = 0;
-    if (((volatile Index*)parents)[place] != BACKGROUND<Index>) {
-        Index root = find_root<Index>(parents, place);
+    // Starting from the parent spares a write for every element.
+    Index parent = parents[place];
+    if (parent != BACKGROUND<Index>) {
+        Index root = find_root<Index>(parents, parent);
         label = totals[root / 32] - __popc(roots[root / 32] >> root % 32) + 1;
     }
     labels[place] = label;

@@ -1,0 +1,192 @@
+//! Measurements of labelled parts. Sums are taken in `f64` and in a fixed order.
+
+use std::ops::Range;
+
+use cuda_safe::Result;
+
+use super::named;
+use crate::error::ensure;
+use crate::expr::materialize;
+use crate::{Array, Bounds, Element, Expr, Integer, Operand, Ordered, Selection, Side, where_};
+
+const MAX_OBJECTS: usize = 1 << 26;
+/// The elements that no one asked about are spread over this many slots, and so do not queue up.
+const SPARE_SLOTS: usize = 1024;
+
+/// A slot for each label of an index, to gather the image's elements in.
+struct Slots {
+    count: usize,
+    of_elements: Array<i64>,
+    of_index: Array<i64>,
+}
+
+impl Slots {
+    fn new<T: Element, L: Integer>(
+        image: &Array<T>,
+        labels: impl Operand<L>,
+        index: impl Operand<L>,
+    ) -> Result<Self> {
+        // The sum gives a scalar the image's stream.
+        let zero = Array::<L>::zeros(image.stream(), [])?;
+        let (labels, index) = (&zero + labels, (&zero + index).eval()?);
+        let shape = labels.shape()?;
+        ensure!(
+            zero.broadcast_to(shape)?.broadcast_to(image.shape()).is_ok(),
+            "the labels have another shape, {shape:?}"
+        );
+        let sorted = if index.is_empty() { zero.ravel()? } else { index.ravel()?.sort(0)? };
+        let slot = sorted.searchsorted(&labels, Side::Left);
+        let is_wanted = sorted.flat(&slot).bounds(Bounds::Clip).get().equal(&labels);
+        let spare = places(image)? % SPARE_SLOTS as i64 + sorted.len() as i64;
+        Ok(Self {
+            count: sorted.len() + SPARE_SLOTS,
+            of_elements: where_(is_wanted, slot, spare).eval()?,
+            of_index: sorted.searchsorted(&index, Side::Left).eval()?,
+        })
+    }
+
+    /// Slots that hold `start`, after `update` of the slot of each element.
+    fn gather<T: Element>(
+        &self,
+        start: f64,
+        update: impl FnOnce(Selection<T>) -> Result<()>,
+    ) -> Result<Array<T>> {
+        let slots = Array::full(self.of_elements.stream(), [self.count], T::nearest(start))?;
+        update(slots.flat(&self.of_elements).bounds(Bounds::Clip))?;
+        Ok(slots)
+    }
+
+    fn sums(&self, values: impl Operand<f64>) -> Result<Array<f64>> {
+        self.gather(0.0, |slots| slots.add(values))
+    }
+
+    fn variances<T: Element>(&self, image: &Array<T>) -> Result<Expr<f64>> {
+        let counts = self.sums(1.0)?;
+        let means = (self.sums(image.cast())? / &counts).eval()?;
+        let deviations = image.cast() - means.flat(&self.of_elements).bounds(Bounds::Clip).get();
+        Ok(self.sums(deviations.square())? / counts)
+    }
+
+    /// 0 for an empty slot, as in SciPy.
+    fn extremes<T: Ordered>(&self, image: &Array<T>, greatest: bool) -> Result<Expr<T>> {
+        let extremes = match greatest {
+            true => self.gather(f64::NEG_INFINITY, |slots| slots.max(image)),
+            false => self.gather(f64::INFINITY, |slots| slots.min(image)),
+        };
+        Ok(where_(self.gather(0.0, |slots| slots.set(true))?, extremes?, T::nearest(0.0)))
+    }
+
+    /// What the slots hold for each label of the index.
+    fn read<T: Element>(&self, slots: impl Operand<T>) -> Result<Array<T>> {
+        materialize(slots)?.flat(&self.of_index).bounds(Bounds::Clip).get().eval()
+    }
+}
+
+/// Each element's place in row-major order.
+fn places<T: Element>(image: &Array<T>) -> Result<Expr<i64>> {
+    let strides = crate::layout::Layout::contiguous(image.shape()).strides;
+    Ok(Expr::new(crate::expr::Term::indices(image.stream(), image.shape(), &strides)))
+}
+
+/// A line for each function: its docs, its type of result, and that from the image and the slots.
+macro_rules! measurements {
+    ($($(#[$doc:meta])+ $name:ident -> $result:ty = |$image:ident, $slots:ident| $body:expr;)+) => {$(
+        $(#[$doc])+
+        ///
+        /// `labels` broadcast to the image. `index` has the labels to measure, in any order and shape,
+        /// and the result has its shape.
+        pub fn $name<T: Ordered, L: Integer>(
+            input: impl Operand<T>,
+            labels: impl Operand<L>,
+            index: impl Operand<L>,
+        ) -> Result<Array<$result>> {
+            named(stringify!($name), input, |$image| {
+                let $slots = Slots::new($image, labels, index)?;
+                $body
+            })
+        }
+    )+};
+}
+
+measurements! {
+    /// The sum of the elements with each label.
+    #[doc(alias = "sum")]
+    sum_labels -> f64 = |image, slots| slots.read(slots.sums(image.cast())?);
+    /// The mean of the elements with each label, or NaN of none.
+    mean -> f64 = |image, slots| slots.read(slots.sums(image.cast())? / slots.sums(1.0)?);
+    /// The variance of the elements with each label, or NaN of none.
+    variance -> f64 = |image, slots| slots.read(slots.variances(image)?);
+    /// The square root of [`variance`].
+    standard_deviation -> f64 = |image, slots| slots.read(slots.variances(image)?.sqrt());
+    /// The least element with each label: NaN if any is, and 0 of none.
+    minimum -> T = |image, slots| slots.read(slots.extremes(image, false)?);
+    /// The greatest element with each label: NaN if any is, and 0 of none.
+    maximum -> T = |image, slots| slots.read(slots.extremes(image, true)?);
+    /// The mean index of the elements with each label, weighted by their values, along a further,
+    /// last axis with an entry for each axis of the image.
+    #[doc(alias = "centroid")]
+    center_of_mass -> f64 = |image, slots| {
+        let (stream, masses) = (image.stream(), slots.sums(image.cast())?);
+        let centres = Array::zeros(stream, [slots.of_index.shape(), &[image.ndim()]].concat())?;
+        for axis in 0..image.ndim() {
+            let moments = image.cast() * Expr::index(stream, image.shape(), axis).cast::<f64>();
+            centres.slice_axis(-1, axis)?.assign(slots.read(slots.sums(moments)? / &masses)?)?;
+        }
+        Ok(centres)
+    };
+}
+
+/// For each label from 1 to `max_label`, or to the greatest, the range along each axis of the
+/// smallest box that holds it; `None` if no element has it. It waits for the GPU.
+///
+/// # Errors
+/// If that would be more than 2²⁶ boxes, or memory runs out.
+#[doc(alias = "bounding_boxes")]
+pub fn find_objects<L: Integer>(
+    labels: impl Operand<L>,
+    max_label: Option<usize>,
+) -> Result<Vec<Option<Vec<Range<usize>>>>> {
+    named("find_objects", labels, |labels| {
+        let count = match max_label {
+            Some(count) => count,
+            None if labels.is_empty() => 0,
+            None => labels.max(..).item()?.approximate() as usize,
+        };
+        ensure!(count <= MAX_OBJECTS, "the greatest label, {count}, is above {MAX_OBJECTS}");
+        if labels.is_empty() {
+            return Ok(vec![None; count]);
+        }
+        let flat = labels.ravel()?;
+        let places = run_ends(&flat, labels.shape().last().copied().unwrap_or(1), count)?;
+        let owners = (flat.take(&places).cast::<i64>() - 1).eval()?;
+        let extreme = |values: &Expr<i64>| {
+            let greatest = Array::full(labels.stream(), [count], i64::MIN)?;
+            greatest.flat(&owners).max(values)?;
+            greatest.to_vec()
+        };
+        let present = extreme(&places.expr())?.into_iter().map(|last| last >= 0);
+        let mut boxes: Vec<_> = present.map(|is_present| is_present.then(Vec::new)).collect();
+        let mut stride = labels.len();
+        for &size in labels.shape() {
+            stride /= size;
+            let index = &places / stride as i64 % size as i64;
+            let ends = extreme(&-&index)?.into_iter().zip(extreme(&index)?);
+            for (ranges, (negated_first, last)) in boxes.iter_mut().zip(ends) {
+                if let Some(ranges) = ranges {
+                    ranges.push(-negated_first as usize..last as usize + 1);
+                }
+            }
+        }
+        Ok(boxes)
+    })
+}
+
+/// The places where a run of one label from 1 to `count` starts or ends, in rows of `width`. Each
+/// side of a box touches one of them, and a large object has few.
+fn run_ends<L: Integer>(flat: &Array<L>, width: usize, count: usize) -> Result<Array<i64>> {
+    let (place, label) = (Expr::index(flat.stream(), flat.shape(), 0), flat.cast::<i64>());
+    let differs = |step: i64| flat.flat(&place + step).bounds(Bounds::Clip).get().not_equal(flat);
+    let ends_row = ((&place + 1) % width as i64).less(2);
+    let is_wanted = label.clone().greater(0) & label.less_equal(count as i64);
+    (is_wanted & (ends_row | differs(-1) | differs(1))).flatnonzero()
+}
