@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::call::{Call, Combine, Kind};
 use super::link::Link;
 use crate::error::error;
-use crate::{Error, Result, Stream};
+use crate::{Context, Error, HostBuffer, Result, Stream};
 
 /// A list of calls: a hash of it in two words, their number, and the sum of their counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,17 +95,35 @@ impl Notes {
     }
 }
 
+/// Where the notes are exchanged. It is pinned host memory, which NCCL's kernels use directly: copies
+/// to the device and back would take longer than the exchange.
+#[derive(Debug)]
+pub(super) struct Board(HostBuffer<Summary>);
+
+impl Board {
+    /// Pinning may wait for kernels that wait for this rank, so it is done once, before joining.
+    pub(super) fn new(context: &Context, ranks: usize) -> Result<Self> {
+        // Two notes to each peer, two from it, and its note of collectives.
+        context.pinned(5 * ranks).map(Self)
+    }
+}
+
 /// The outer error leaves the ranks out of step. The inner one is a disagreement that every rank
 /// concerned has seen too, so that all can go on.
-pub(super) fn agree(link: &Link, gpu: &Stream, calls: &[Call]) -> Result<Result<()>> {
+pub(super) fn agree(
+    link: &Link,
+    gpu: &Stream,
+    Board(board): &mut Board,
+    calls: &[Call],
+) -> Result<Result<()>> {
     let notes = Notes::of(calls.iter().map(|call| (call.kind, call.count)));
     let gathered = notes.collectives.map_or(0, |_| link.ranks);
     let peers = 2 * notes.transfers.len();
     // The transfers' notes that go out, those that come in, and every rank's note of collectives.
     let mut host: Vec<_> = notes.transfers.values().flatten().copied().collect();
     host.resize(2 * peers + gathered, notes.collectives.unwrap_or_default());
-    let device = gpu.upload(&host)?;
-    let part = |start: usize, len: usize| Ok::<_, Error>(device.slice(start..start + len)?.bytes());
+    board.host_mut()?[..host.len()].copy_from_slice(&host);
+    let part = |start: usize, len: usize| Ok::<_, Error>(board.slice(start..start + len)?.bytes());
 
     let mut exchange = Vec::new();
     for (index, &peer) in notes.transfers.keys().enumerate() {
@@ -119,9 +137,9 @@ pub(super) fn agree(link: &Link, gpu: &Stream, calls: &[Call]) -> Result<Result<
     // SAFETY: as the module says, these meet only calls of the same size.
     unsafe { link.enqueue(gpu, &exchange) }?;
     link.synchronize()?;
-    device.copy_to_slice(&mut host)?;
 
-    let (transfers, collectives) = host[peers..].split_at(peers);
+    let received = board.host()?;
+    let (transfers, collectives) = received[peers..host.len()].split_at(peers);
     let exchanges = notes.transfers.len() + usize::from(gathered > 0);
     match notes.disagreement(collectives, transfers.as_chunks().0) {
         None => Ok(Ok(())),

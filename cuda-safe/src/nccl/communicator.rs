@@ -6,13 +6,16 @@ use std::time::Duration;
 use cuda_sys::Library;
 use cuda_sys::v12_9::nccl::ncclUniqueId;
 
-use super::agreement::agree;
+use super::agreement::{Board, agree};
 use super::call::Call;
 use super::link::Link;
 use crate::error::{ensure, error};
 use crate::handle::lock;
 use crate::order::{release, scope};
 use crate::{Result, Stream, driver, vendor};
+
+/// Each rank pins 160 bytes for every rank.
+const MAX_RANKS: usize = 1 << 20;
 
 /// What the ranks of one new [`Communicator`] need to find each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,14 +62,14 @@ pub struct Communicator {
     link: Arc<Link>,
     gpu: Stream,
     /// Keeps each group together with the check before it.
-    turn: Mutex<()>,
+    turn: Mutex<Board>,
 }
 
 impl Communicator {
     /// Joins as number `rank` of `ranks`, and waits for the others to join.
     ///
     /// # Errors
-    /// If they have not within `time_limit`, if two ranks share a GPU, or if the stream is not of a
+    /// If they have not within `time_limit`, if there are over 2²⁰ ranks or two share a GPU, or if the stream is not of a
     /// primary context, which is all that NCCL works in.
     #[doc(alias = "ncclCommInitRank")]
     pub fn new(
@@ -77,15 +80,13 @@ impl Communicator {
         time_limit: Duration,
     ) -> Result<Self> {
         scope::check_may_wait("making a communicator")?;
-        ensure!(
-            rank < ranks && i32::try_from(ranks).is_ok(),
-            InvalidArgument,
-            "there is no rank {rank} of {ranks}"
-        );
+        ensure!(rank < ranks, InvalidArgument, "there is no rank {rank} of {ranks}");
+        ensure!(ranks <= MAX_RANKS, InvalidArgument, "{ranks} ranks are more than {MAX_RANKS}");
         vendor::check_primary(gpu.context(), Library::Nccl)?;
         let id = ncclUniqueId { internal: bytemuck::cast(id.0) };
+        let turn = Mutex::new(Board::new(gpu.context(), ranks)?);
         let link = Link::join(gpu.context(), id, rank, ranks, time_limit)?;
-        Ok(Self { link, gpu: gpu.clone(), turn: Mutex::default() })
+        Ok(Self { link, gpu: gpu.clone(), turn })
     }
 
     /// All the ranks at once, for streams on different GPUs of this process. Give each to a thread.
@@ -161,7 +162,7 @@ impl Communicator {
 
     pub(super) fn run(&self, calls: &[Call]) -> Result<()> {
         scope::check_may_wait("an NCCL call")?;
-        let _turn = lock(&self.turn);
+        let mut board = lock(&self.turn);
         self.link.check_alive()?;
         if calls.is_empty() {
             return Ok(());
@@ -170,7 +171,7 @@ impl Communicator {
         let accesses: Vec<_> = calls.iter().flat_map(Call::accesses).collect();
         self.gpu.submit(&accesses, |_| Ok(()))?;
         let out_of_step = |error| self.link.abort(error);
-        agree(&self.link, &self.gpu, calls).map_err(out_of_step)??;
+        agree(&self.link, &self.gpu, &mut board, calls).map_err(out_of_step)??;
         // SAFETY: the ranks have agreed, and it is our turn.
         unsafe { self.link.enqueue(&self.gpu, calls) }.map_err(out_of_step)?;
         self.link.synchronize()
