@@ -271,6 +271,7 @@ fn two_streams_run_one_plan_at_once() -> Result<()> {
     })
 }
 
+/// `dist/run sanitize` skips this by its name: under the sanitizer any work waits for a held stream.
 #[test]
 #[cfg_attr(not(feature = "gpu"), ignore = "cuFFT needs a GPU")]
 fn a_plan_does_not_hold_one_stream_up_for_another() {

@@ -60,7 +60,8 @@ sanitize)
     PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
     wrapper=(compute-sanitizer --tool memcheck --error-exitcode 1 --report-api-errors no
         --require-cuda-init no "${flags[@]}")
-    run_tests --skip faults_on_purpose "$@"
+    # The sanitizer serialises streams, so under it one stream does hold up another.
+    run_tests --skip faults_on_purpose --skip hold_one_stream_up "$@"
     ;;
 bench)
     set -o pipefail
