@@ -10,7 +10,7 @@ import scipy.fft
 import scipy.linalg
 from fixtures import Rows, write
 
-EINSUMS = {
+EINSUMS: dict[str, list[tuple[int, ...]]] = {
     "ij,jk->ik": [(3, 4), (4, 2)],
     "ij,jk": [(3, 4), (4, 2)],
     "ba": [(2, 3)],
@@ -91,8 +91,6 @@ def solvers(x: Samples) -> Rows:
             "det": la.det(a),
             "sign": la.slogdet(a)[0],
             "logdet": la.slogdet(a)[1],
-            "lu": lu,
-            "pivots": pivots.astype("int64"),
             "lu_solve": la.solve(a, b),
             "lower": la.solve(np.tril(a), b),
             "upper": la.solve(np.triu(a), b),
@@ -108,6 +106,9 @@ def solvers(x: Samples) -> Rows:
             "expm": scipy.linalg.expm(a),
             "expm_large": scipy.linalg.expm(a * 4),
         }
+        # A complex batch is pivoted by another rule than LAPACK's, and is checked by multiplying out.
+        if x.kind == "real" or not batch:
+            rows |= {"lu": lu, "pivots": pivots.astype("int64")}
         for order in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf):
             rows[f"norm_{order}"] = la.matrix_norm(tall, ord=order)
         yield from ((f"{name} {row}", value) for row, value in rows.items())

@@ -9,7 +9,7 @@ use crate::expected::{Expected, Near};
 pub(crate) type C = Complex<f32>;
 pub(crate) type Z = Complex<f64>;
 
-fn is_complex<T: Element>() -> bool {
+pub(crate) fn is_complex<T: Element>() -> bool {
     matches!(T::DTYPE, DType::C64 | DType::C128)
 }
 

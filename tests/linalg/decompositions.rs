@@ -130,6 +130,25 @@ fn cholesky<T: Scalar>() {
     wrong.finish();
 }
 
+fn lu<T: Scalar>() {
+    let (gpu, mut wrong) = (gpu(), Mismatches::default());
+    for shape in SQUARE.iter().chain(&[&[4, 4, 4][..]]) {
+        wrong.note(format_args!("{shape:?}"), || {
+            let (a, n) = (sample::<T>(&gpu, 1, shape), shape[shape.len() - 1]);
+            let (both, pivots) = linalg::lu_factor(&a)?;
+            let mut swapped = host(&a)?;
+            for (row, pivot) in pivots.to_vec()?.into_iter().enumerate() {
+                let other = row / n * n + pivot as usize;
+                (0..n).for_each(|column| swapped.swap(row * n + column, other * n + column));
+            }
+            let lower = (both.tril(-1) + Array::eye(&gpu, [n, n], 0)?).eval()?;
+            near("L U", &product(&lower, &both.triu(0).eval()?)?, &swapped, 10.0 * tolerance::<T>())
+        });
+    }
+    wrong.finish();
+}
+
+on_gpu_for_each_type!(lu, "cuSOLVER needs a GPU");
 on_gpu_for_each_type!(qr, "cuSOLVER needs a GPU");
 on_gpu_for_each_type!(svd, "cuSOLVER needs a GPU");
 on_gpu_for_each_type!(eigh, "cuSOLVER needs a GPU");

@@ -40,8 +40,10 @@ fn match_numpy<T: Scalar>() {
         numpy.check(row("det"), linalg::det(&a));
         numpy.check(row("sign"), linalg::slogdet(&a).map(|both| both.0));
         numpy.check(row("logdet"), linalg::slogdet(&a).map(|both| both.1));
-        numpy.check(row("lu"), linalg::lu_factor(&a).map(|both| both.0));
-        numpy.check(row("pivots"), linalg::lu_factor(&a).map(|both| both.1));
+        if batch.is_empty() || !is_complex::<T>() {
+            numpy.check(row("lu"), linalg::lu_factor(&a).map(|both| both.0));
+            numpy.check(row("pivots"), linalg::lu_factor(&a).map(|both| both.1));
+        }
         let solved =
             linalg::lu_factor(&a).and_then(|(lu, pivots)| linalg::lu_solve(lu, pivots, &b));
         numpy.check(row("lu_solve"), solved);

@@ -14,7 +14,7 @@ type Pairs<Value, T> = (Array<Value>, Array<T>);
 fn hermitian<T: Scalar>(a: impl Operand<T>, with_vectors: bool) -> Result<Pairs<T::Real, T>> {
     let a = materialize(a)?;
     let n = square(a.shape())?.1;
-    // Jacobi's method looks at both triangles and at the diagonal's imaginary parts.
+    // Made exactly Hermitian, so that what does not count affects neither the scale nor the method.
     let diagonal = a.real().cast::<T>().tril(0).triu(0);
     let (a, scale) = Stack::scaled(&(a.tril(-1) + adjoint(&a)?.triu(1) + diagonal))?;
     let values = a.list::<T::Real>(n)?;

@@ -12,7 +12,7 @@ use crate::linalg::norms::number;
 use crate::linalg::products::square;
 use crate::{Array, Complex, Expr, Operand, eval_all, where_};
 
-/// Up to this side, cuBLAS's routines for a whole batch are faster than a call for each matrix.
+/// Up to this side, a batch goes to cuBLAS all at once, and not to cuSOLVER matrix by matrix.
 const MAX_BATCHED_SIDE: usize = 256;
 
 /// Square matrices' factors.
@@ -145,6 +145,9 @@ pub fn slogdet<T: Scalar>(a: impl Operand<T>) -> Result<(Array<T>, Array<T::Real
 
 /// The factors `P a = L U` of square matrices, as SciPy has them: `U` with `L` below its diagonal, and
 /// the row that each row was swapped with in turn. A singular matrix has factors too.
+///
+/// A batch of small complex matrices is pivoted by modulus, and LAPACK's by `|re| + |im|`, so there the
+/// factors may be other than SciPy's.
 ///
 /// # Errors
 /// As [the module](crate::linalg) says.
