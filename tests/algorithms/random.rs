@@ -194,6 +194,12 @@ fn multivariate_normals_have_their_covariance() -> Result<()> {
 }
 
 gpu_tests! {
+    fn a_long_draw_is_stored_as_it_is_reduced() {
+        let drawn = Generator::new(&gpu(), 1).standard_normal::<f32>([(1 << 24) + 1029]);
+        assert!(drawn.eval()?.array_equal(&drawn)?);
+        Ok(())
+    }
+
     fn uniforms_reach_both_ends_and_never_1() {
         let rng = Generator::new(&gpu(), 1);
         let x = rng.random::<f32>([1 << 28]);

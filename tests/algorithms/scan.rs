@@ -28,8 +28,8 @@ tests! {
     }
 
     fn sums_down_columns_on_both_sides_of_each_tile() {
-        // With 132 columns a tile has 64 rows, and the tree over the tiles gains a level at 8 and 64.
-        check_sums(&gpu(), &[[1, 3, 1028], [2, 65, 132], [1, 129, 132], [1, 513, 132], [1, 4161, 132], [1, 2000, 3], [3, 70, 37]])
+        // With 68 columns a tile has 128 rows, and the tree over the tiles gains a level at 16.
+        check_sums(&gpu(), &[[1, 3, 1028], [2, 129, 68], [1, 257, 68], [1, 2048, 68], [1, 4161, 68], [1, 2000, 3], [3, 70, 37]])
     }
 
     fn a_scan_fuses_with_views_and_keeps_the_order_of_its_operands() {

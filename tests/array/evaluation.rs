@@ -372,3 +372,13 @@ fn a_small_results_memory_is_used_again_only_when_nothing_else_has_it() -> Resul
     );
     Ok(())
 }
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn reading_a_modules_variable_is_no_write() -> Result<()> {
+    let gpu = gpu();
+    let module = cuda_safe::Module::compile(gpu.context(), "__device__ int table[2] = {3, 4};")?;
+    let doubled = Array::<i32>::from_span(&gpu, module.global("table")?, [2])? * 2;
+    assert_eq!((doubled.to_vec()?, doubled.sum(..).item()?), (vec![6, 8], 14));
+    Ok(())
+}

@@ -68,6 +68,7 @@ def indexing() -> Rows:
     i, j = np.array([[3, -4], [0, 3]]), np.array([2, -1])
     wild = np.array([-61, -1, 7, 60, 125])
     order, view, rows = np.argsort(x, 1, kind="stable"), x[::-1, 1:, ::2].transpose(1, 0, 2), x[..., 0] > 0
+    apart: Any = (i, slice(None), j)
     values = np.arange(60, dtype="int16").reshape(2, 2, 5, 3)
     yield from {
         "x": x,
@@ -78,7 +79,7 @@ def indexing() -> Rows:
         "two": x[i, j],
         "three": x[i, 1, j],
         "second": x[:, i],
-        "apart": x[i, :, j],
+        "apart": x[apart],
         "last_two": x[:, i, j],
         "view": view[j, i],
         "view_flat": view.take(i * 7),
@@ -105,7 +106,7 @@ def indexing() -> Rows:
         "set_inner": changed(x, lambda y: y[::-1].__setitem__((slice(None), i), y[0, 0].copy())),
         "set_mask": changed(x, lambda y: y.__setitem__(rows, y[rows][::-1])),
         "add": changed(x, lambda y: np.add.at(y, i, values)),
-        "min": changed(x, lambda y: np.minimum.at(y, (i, slice(None), j), -values[..., 0] // 5)),
+        "min": changed(x, lambda y: np.minimum.at(y, apart, -values[..., 0] // 5)),
         "max": changed(x, lambda y: np.maximum.at(y, i, values // 9)),
         "put": changed(x, lambda y: np.put(y.T, i * 7, 50)),
         "put_along": changed(x, lambda y: np.put_along_axis(y, order[:, :1], 50, 1)),
@@ -121,7 +122,7 @@ def statistics() -> Rows:
     holes[0, :, 0] = x[0, :, 0]
     n, w, q = rng.integers(0, 9, 30).astype("uint8"), rng.random(7).astype("float32"), np.array([0, 0.25, 0.55, 1])
     tenths = (np.arange(-2, 33) / 10).astype("float32")
-    near = np.concatenate([tenths, np.nextafter(tenths, 9), np.nextafter(tenths, -9), np.float32([np.nan, np.inf])])
+    near = np.concatenate([tenths, np.nextafter(tenths, 9), np.nextafter(tenths, -9), np.array([np.nan, np.inf], "float32")])
     yield from {"x": x, "holes": holes, "n": n, "w": w, "q": q, "near": near}.items()
     for method in "linear", "lower", "higher", "nearest", "midpoint":
         yield method, np.quantile(x, q, 1, method=method).astype("float32")  # type: ignore[call-overload]

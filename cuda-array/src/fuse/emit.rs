@@ -165,23 +165,31 @@ impl<'a> Emitter<'a> {
     }
 
     fn kernel(&mut self) {
+        let Walk { least_blocks, rounds, .. } = self.program.walk;
+        let bound = if least_blocks > 0 { format!(", {least_blocks}") } else { String::new() };
         line!(
             self,
-            "extern \"C\" __global__ void __launch_bounds__(S::THREADS) fused(const Parameters p) {{"
+            "extern \"C\" __global__ void __launch_bounds__(S::THREADS{bound}) fused(const Parameters p) {{"
         );
         let block = if self.program.is_ordered() {
             line!(self, "const Place place = take_place<S>(p.board);");
             "place.block"
+        } else if rounds > 1 {
+            line!(self, "#pragma unroll 1\nfor (u32 round = 0; round < {rounds}; round++)");
+            &format!("blockIdx.x * {rounds} + round")
         } else {
             "blockIdx.x"
         };
-        line!(self, "const Walker<S> walker(p.space, {block});\nif (walker.is_spare()) return;");
+        line!(
+            self,
+            "{{\nconst Walker<S> walker(p.space, {block});\nif (walker.is_spare()) return;"
+        );
         line!(self, "constexpr int RESULTS = Walker<S>::RESULTS;");
         match self.program.ending() {
             Some(ending) => self.ending(ending),
             None => self.passes(),
         }
-        line!(self, "}}");
+        line!(self, "}}\n}}");
     }
 
     /// Hands the means to load chunks and to compute their points to the scan or the sink.
@@ -190,6 +198,15 @@ impl<'a> Emitter<'a> {
         let last = self.program.steps.len() - 1;
         let used: Vec<_> = self.steps().map(|(id, step)| !step.per_row && id < last).collect();
         self.loader(0, &used);
+        if self.program.is_ordered() {
+            line!(self, "auto prefetch = [&](const Chunk<S>& chunk) {{");
+            for (id, _) in
+                self.steps().filter(|(id, step)| used[*id] && step.action == Action::Load)
+            {
+                line!(self, "p.s{id}.prefetch(chunk);");
+            }
+            line!(self, "}};");
+        }
         let is_masked = self.program.sink() == Some(Sink::Compact);
         let value = self.step(ending.args[0]).dtype.cpp();
         line!(self, "struct Point {{\n{value} value;\nboolean mask;\n}};");
@@ -208,12 +225,15 @@ impl<'a> Emitter<'a> {
                     "scan<{exclusive}, {}>(walker, p.board, place, widen({identity}),",
                     ending.dtype.cpp()
                 );
-                line!(self, "[](auto... x) {{ return {body}; }}, load0, at, p.out0);");
+                line!(self, "[](auto... x) {{ return {body}; }}, load0, prefetch, at, p.out0);");
             }
             Action::Feed(Sink::Count { few_bins }) => {
                 line!(self, "count<{few_bins}>(walker, load0, at, p.counts);")
             }
-            _ => line!(self, "compact(walker, p.board, place, load0, at, p.kept, p.count);"),
+            _ => line!(
+                self,
+                "compact(walker, p.board, place, load0, prefetch, at, p.kept, p.count);"
+            ),
         }
     }
 

@@ -51,13 +51,13 @@ enum Meeting {
     Scratch,
     /// `Board` in `tiles.cuh`: its counts, and the words that it needs, which are none unless split.
     Board {
-        counts: u64,
+        counts: [u64; 2],
         words: usize,
     },
 }
 
 impl Meeting {
-    fn of(program: &Program, [blocks, splits]: [usize; 2]) -> Self {
+    fn of(program: &Program, [blocks, splits]: [usize; 2], multiprocessors: usize) -> Self {
         let walk = &program.walk;
         if !program.is_ordered() {
             return if walk.split && program.ending().is_none() {
@@ -72,14 +72,18 @@ impl Meeting {
         let entry = (results * program.state_sizes().sum::<usize>()).div_ceil(4)
             * usize::from(walk.threads / walk.group);
         let words = if walk.split { BOARD_HEAD + blocks * entries * entry } else { 0 };
-        Self::Board { counts: blocks as u64 | (entries as u64) << 32, words }
+        Self::Board {
+            counts: [blocks as u64 | (entries as u64) << 32, (multiprocessors / blocks) as u64],
+            words,
+        }
     }
 }
 
 impl Prepared {
     /// Plans and compiles `fused`, which has at least one result.
     pub(crate) fn new(context: &Context, fused: &mut Fused) -> Result<Self> {
-        let plan = plan::plan(fused, compile::multiprocessors(context)?);
+        let multiprocessors = compile::multiprocessors(context)?;
+        let plan = plan::plan(fused, multiprocessors);
         let (walk, axes) = (&fused.program.walk, &plan.axes);
         let lane_axis = axes.run(walk.along_reduced).1;
         let size = |axis: Axis| match walk.tile_size() {
@@ -111,7 +115,7 @@ impl Prepared {
             words,
             rank: walk.rank.into(),
             operands: fused.operands.len(),
-            meeting: Meeting::of(&fused.program, plan.grid),
+            meeting: Meeting::of(&fused.program, plan.grid, multiprocessors),
             is_feed: fused.program.sink().is_some(),
         })
     }
@@ -163,7 +167,7 @@ impl Prepared {
                     .transpose()?
                     .map(Buffer::into_span);
                 let address = board.as_ref().map_or(0, Span::as_raw);
-                words.extend([address, address + 8 * BOARD_HEAD as u64, counts]);
+                words.extend([address, address + 8 * BOARD_HEAD as u64, counts[0], counts[1]]);
                 board.as_ref()
             }
         };

@@ -15,12 +15,21 @@ struct Block {
     }
 };
 
+// The low word and the high one. Written in C++, it takes an addition more.
+DEVICE uint2 product(u32 a, u32 b) {
+    uint2 words;
+    asm("{ .reg .u64 wide; mul.wide.u32 wide, %2, %3; mov.b64 {%0, %1}, wide; }"
+        : "=r"(words.x), "=r"(words.y)
+        : "r"(a), "r"(b));
+    return words;
+}
+
 DEVICE Block philox(u64 number, u64 draw, u64 seed) {
     u32 a = number, b = number >> 32, c = draw, d = draw >> 32, key0 = seed, key1 = seed >> 32;
     UNROLLED(int round = 0; round < 10; round++) {
-        const u64 first = u64(a) * 0xd2511f53u, second = u64(c) * 0xcd9e8d57u;
-        a = u32(second >> 32) ^ b ^ key0, b = second;
-        c = u32(first >> 32) ^ d ^ key1, d = first;
+        const uint2 first = product(a, 0xd2511f53u), second = product(c, 0xcd9e8d57u);
+        a = second.y ^ b ^ key0, b = second.x;
+        c = first.y ^ d ^ key1, d = first.x;
         key0 += 0x9e3779b9u, key1 += 0xbb67ae85u;
     }
     return {a, b, c, d};
@@ -55,6 +64,14 @@ DEVICE f32 polynomial(f32 x, f32 highest, Rest... rest) {
     return highest;
 }
 
+// What sqrtf gives, without its branch for tiny numbers.
+DEVICE f32 root(f32 x) {
+    f32 inverse;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x + 0x1p-100f));
+    const f32 estimate = x * inverse;
+    return fmaf(fmaf(-estimate, estimate, x), inverse * 0.5f, estimate);
+}
+
 // Box and Muller's pairs. The functions are fitted polynomials, good to 2e-7, which are quicker
 // than the general ones and the same on every GPU.
 DEVICE f32 normal32(u64 index, u64 draw, u64 seed) {
@@ -66,7 +83,7 @@ DEVICE f32 normal32(u64 index, u64 draw, u64 seed) {
     const f32 logarithm =
         f * polynomial(f, -0.17487891f, 0.287546605f, -0.298981905f, 0.331213921f, -0.399139553f,
                        0.500043094f, -0.666683674f, 0.999999762f, -2.0f);
-    const f32 radius = sqrtf(fmaf(exponent, f32(-2 * M_LN2 * 0x1p-23), logarithm));
+    const f32 radius = root(fmaf(exponent, f32(-2 * M_LN2 * 0x1p-23), logarithm));
 
     // The angle is this many half turns, from -1/2 to 1/2, and its lowest bit turns it around.
     const u32 angle = bits >> 32;

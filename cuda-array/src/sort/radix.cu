@@ -79,7 +79,7 @@ struct Notes {
 // Sorts each row by byte `pass`. The first pass reads elements, and the last writes them. If ORDER
 // their places go along: as Count in between, and as i64 at the end, where `keys_out` may be null.
 template <class T, bool ORDER, class Count, int THREADS, int ITEMS>
-__global__ void __launch_bounds__(THREADS, 3)
+__global__ void __launch_bounds__(THREADS, 2)
     radix_pass(const typename Keys<T>::Stored* keys_in, typename Keys<T>::Stored* keys_out,
                const Count* order_in, void* order_out, i64 length, u32 tiles, u32 pass, u32 passes,
                const Count* counts, Count* board, u32* tickets) {

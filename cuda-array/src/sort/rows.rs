@@ -1,6 +1,6 @@
 //! Sorting the rows of a contiguous matrix, without the element type in the signature.
 
-use cuda_safe::{Launch, Result, Stream};
+use cuda_safe::{DeviceAttribute, Launch, Result, Stream};
 
 use crate::DType;
 use crate::compile::{cuda_file, multiprocessors};
@@ -13,6 +13,9 @@ const RADIX: Routines = Routines(&[cuda_file!("radix.cu"), cuda_file!("keys.cuh"
 /// The longest row that one block sorts in its registers.
 pub(super) const SHORT_ROW: usize = 8192;
 const DIGITS: usize = 256;
+/// Shared memory for a tile's items where there is room, and for the rest that `radix_pass` keeps.
+const LARGE_TILE: usize = 64 << 10;
+const RADIX_TABLES: usize = 12 << 10;
 
 /// What to sort, and where to. All are contiguous, with the same number of elements, at least one.
 pub(super) struct Job<'a> {
@@ -82,11 +85,13 @@ impl Job<'_> {
         // A count shares its word with two bits of tag, and may include a tile's padding.
         let count = if length < (1 << 30) - (1 << 16) { DType::U32 } else { DType::U64 };
         let item = if order.is_none() { size } else { 2 * size.max(count.size()) };
-        let (threads, items) = match item {
-            ..=4 => (256, 32),
-            8 => (256, 18),
-            _ => (256, 9),
-        };
+        // Larger tiles write longer runs of each digit. Two blocks share a multiprocessor.
+        let room = stream.device().attribute(DeviceAttribute::MaxSharedMemoryPerMultiprocessor)?
+            as usize
+            / 2;
+        let tile_bytes =
+            if room >= LARGE_TILE + RADIX_TABLES { LARGE_TILE } else { LARGE_TILE / 2 };
+        let (threads, items) = (DIGITS, (tile_bytes / DIGITS / item).min(32));
         let tiles = length.div_ceil(threads * items);
 
         let table = |entries: usize| View::zeros(stream, count, &[entries, DIGITS]);
@@ -94,7 +99,7 @@ impl Job<'_> {
         let tickets = View::zeros(stream, DType::U32, &[bytes])?;
         let (element, ties) = (input.dtype.cpp(), order.is_some());
         let kernel = RADIX.kernel(stream, "count_digits", &[&element, &ties, &count.cpp()])?;
-        let parts = parts(stream, rows, length)?;
+        let parts = parts(stream, 4, rows, length)?;
         // SAFETY: it reads the rows, and adds to the counters of each of their bytes.
         unsafe {
             stream.launch(
@@ -161,7 +166,12 @@ impl Job<'_> {
 }
 
 /// How many blocks of 512 threads share each of `rows` to fill the GPU, with under 2^32 elements each.
-pub(super) fn parts(stream: &Stream, rows: usize, length: usize) -> Result<usize> {
-    let wave = 4 * multiprocessors(stream.context())?;
+pub(super) fn parts(
+    stream: &Stream,
+    per_multiprocessor: usize,
+    rows: usize,
+    length: usize,
+) -> Result<usize> {
+    let wave = per_multiprocessor * multiprocessors(stream.context())?;
     Ok((wave / rows).min(length >> 14).max(length >> 31).max(1))
 }

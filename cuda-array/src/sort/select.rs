@@ -36,7 +36,7 @@ impl<T: Ordered> Array<T> {
         }
 
         let kernel = SELECT.kernel(stream, "select", &[&T::DTYPE.cpp()])?;
-        let (ranks, parts) = (ranks.to_contiguous()?, parts(stream, searches, length)?);
+        let (ranks, parts) = (ranks.to_contiguous()?, parts(stream, 2, searches, length)?);
         // SAFETY: the last pass writes every element.
         let found = unsafe { Self::uninit(stream, [&[2], ranks.shape()].concat()) }?;
         let meeting = (parts > 1)

@@ -148,7 +148,7 @@ impl<T: Pod> Span<T> {
     /// A read of these elements, as a kernel argument or for [`submit`](crate::Stream::submit).
     #[inline]
     pub fn read(&self) -> Access<'_> {
-        self.access(self.always_writes)
+        Access { changes_nothing: true, ..self.access(self.always_writes) }
     }
 
     /// A write of these elements, which may read them too.
@@ -164,6 +164,7 @@ impl<T: Pod> Span<T> {
             start: self.start,
             end: self.start + self.byte_len(),
             write,
+            changes_nothing: false,
             by_copy: false,
             pointer: Some(Pointer::to::<T>(self.address)),
         }

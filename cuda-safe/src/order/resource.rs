@@ -173,6 +173,8 @@ pub struct Access<'a> {
     pub(crate) start: usize,
     pub(crate) end: usize,
     pub(crate) write: bool,
+    /// Whether it is a read that only needs to be ordered as a write.
+    pub(crate) changes_nothing: bool,
     /// Made by a copy engine, which needs no peer access.
     pub(crate) by_copy: bool,
     pub(crate) pointer: Option<Pointer>,
@@ -181,7 +183,15 @@ pub struct Access<'a> {
 impl<'a> Access<'a> {
     #[inline]
     pub(crate) fn whole(tracked: &'a Arc<Tracked>, write: bool) -> Self {
-        Self { tracked, start: 0, end: usize::MAX, write, by_copy: false, pointer: None }
+        Self {
+            tracked,
+            start: 0,
+            end: usize::MAX,
+            write,
+            changes_nothing: false,
+            by_copy: false,
+            pointer: None,
+        }
     }
 
     #[inline]

@@ -98,7 +98,9 @@ fn start_if_settled<'a>(
 
 #[inline]
 fn count_writes(accesses: &[Access<'_>]) {
-    let writes = accesses.iter().filter(|access| access.write && access.start < access.end);
+    let writes = accesses
+        .iter()
+        .filter(|access| access.write && !access.changes_nothing && access.start < access.end);
     writes.for_each(|access| access.tracked.count_write());
 }
 

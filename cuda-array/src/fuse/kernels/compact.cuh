@@ -6,9 +6,9 @@
 namespace cuda_array {
 
 // What does not fit `kept` is counted, but left out.
-template <class S, class Load, class At, class T>
-DEVICE void compact(const Walker<S>& walker, Board board, Place place, Load load, At at,
-                    Target<T> kept, Target<i64> count) {
+template <class S, class Load, class Prefetch, class At, class T>
+DEVICE void compact(const Walker<S>& walker, Board board, Place place, Load load, Prefetch prefetch,
+                    At at, Target<T> kept, Target<i64> count) {
     typedef typename S::Index Index;
     auto add = [](Index a, Index b) { return a + b; };
     typedef Tiles<S, Index, decltype(add)> Tiles;
@@ -19,8 +19,7 @@ DEVICE void compact(const Walker<S>& walker, Board board, Place place, Load load
 
     auto total = tiles.for_each([&](Index start, auto settle) {
         decltype(load(walker.start())) loaded[S::SLOTS];
-        UNROLLED(int slot = 0; slot < S::SLOTS; slot++)
-        loaded[slot] = load(tiles.chunk(start, slot));
+        tiles.load_tile(start, load, prefetch, loaded);
         u32 of_team = 0;
         UNROLLED(int slot = 0; slot < S::SLOTS; slot++) {
             const Chunk<S> chunk = tiles.chunk(start, slot);

@@ -124,6 +124,11 @@ struct Operand {
         return tile;
     }
 
+    DEVICE void prefetch(const Chunk<S>& chunk) const {
+        if constexpr (PATTERN != SCATTERED)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(run(chunk, 0)));
+    }
+
     // A result has strides of 0 only along what was reduced, and is stored once.
     DEVICE void store(const Chunk<S>& chunk, const Tile& tile) const {
         constexpr bool ONE_LANE = S::ALONG_REDUCED && FACTS & SAME_LANES,

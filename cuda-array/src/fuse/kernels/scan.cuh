@@ -4,18 +4,17 @@
 
 namespace cuda_array {
 
-template <bool EXCLUSIVE, class Result, class S, class T, class Function, class Load, class At,
-          class Out>
+template <bool EXCLUSIVE, class Result, class S, class T, class Function, class Load,
+          class Prefetch, class At, class Out>
 DEVICE void scan(const Walker<S>& walker, Board board, Place place, T identity, Function function,
-                 Load load, At at, const Out& out) {
+                 Load load, Prefetch prefetch, At at, const Out& out) {
     typedef Tiles<S, T, Function> Tiles;
     typedef typename Tiles::Totals Totals;
     constexpr int RESULTS = Tiles::RESULTS;
     const Tiles tiles{walker, board, place, identity, function};
     tiles.for_each([&](typename S::Index start, auto settle) {
         decltype(load(walker.start())) loaded[S::SLOTS];
-        UNROLLED(int slot = 0; slot < S::SLOTS; slot++)
-        loaded[slot] = load(tiles.chunk(start, slot));
+        tiles.load_tile(start, load, prefetch, loaded);
 
         // First the running totals from the start of the team's stretch.
         T values[S::SLOTS][S::LANES];

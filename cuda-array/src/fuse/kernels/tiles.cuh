@@ -16,6 +16,8 @@ struct Board {
     u32* next_ticket;
     u64* entries;
     u32 blocks, entries_per_block;
+    // How many tiles ahead of its own a block has fetched into the cache.
+    u64 lead;
 };
 
 struct Place {
@@ -80,13 +82,29 @@ struct Tiles {
         return totals;
     }
 
+    DEVICE u32 offset(int slot) const {
+        return ((team() * S::SLOTS + slot) * TEAM + seat()) * Walker<S>::STEP;
+    }
+
     // A chunk past the end has the first one's values and no lanes.
     DEVICE Chunk<S> chunk(Index start, int slot) const {
-        Index at = start + ((team() * S::SLOTS + slot) * TEAM + seat()) * Walker<S>::STEP;
+        Index at = start + offset(slot);
         bool exists = at < Index(walker.space.reduced);
         Chunk<S> chunk(walker.space, walker.kept, exists ? at : 0);
         chunk.is_spare = !exists || !walker.has_row;
         return chunk;
+    }
+
+    // Loads this thread's chunks. A block of a split row spends much of its time waiting for
+    // others, so to keep the memory busy it also asks for a later block's.
+    template <class Load, class Prefetch, class Loaded>
+    DEVICE void load_tile(Index start, Load load, Prefetch prefetch, Loaded* loaded) const {
+        UNROLLED(int slot = 0; slot < S::SLOTS; slot++) loaded[slot] = load(chunk(start, slot));
+        const Index later = start + Index(board.lead) * LENGTH;
+        if (S::SPLIT && board.lead > 0 && later + LENGTH <= Index(walker.space.reduced)) {
+            UNROLLED(int slot = 0; slot < S::SLOTS; slot++)
+            prefetch(Chunk<S>(walker.space, walker.kept, later + offset(slot)));
+        }
     }
 
     DEVICE Split in_team(Totals own) const {

@@ -7,6 +7,8 @@ use crate::fuse::Fused;
 
 /// With this many blocks for each multiprocessor, the last ones to finish hardly count.
 const MANY_BLOCKS: usize = 16;
+/// How many chunks wide the tile of a scan down columns is.
+const COLUMNS: usize = 16;
 /// Shared memory for the values that a compaction's block keeps.
 const GATHERED_BYTES: usize = 32 << 10;
 
@@ -31,32 +33,33 @@ pub(super) fn choose(
             _ => 2,
         };
     walk.along_reduced = true;
+    // Left alone, the compiler takes registers for these that cost them a third of their blocks.
+    let is_simple = slots == 8;
     match program.sink() {
-        Some(Sink::Count { .. }) => count(walk, axes, lanes, slots.min(4), multiprocessors),
+        Some(Sink::Count { .. }) => count(walk, axes, lanes, multiprocessors),
         Some(Sink::Compact) => {
             let size = program.ending().map_or(1, |step| step.dtype.size());
             let lanes = set_lanes(walk, axes, lanes.min(GATHERED_BYTES / THREADS / slots / size));
             let steps = axes.reduced_len().div_ceil(lanes);
+            walk.least_blocks = if is_simple { 5 } else { 0 };
             tiles(walk, THREADS, steps, slots, 1, multiprocessors)
         }
-        None => scan(walk, fused, axes, lanes, slots, multiprocessors),
+        None => {
+            let grid = scan(walk, fused, axes, lanes, slots, multiprocessors);
+            walk.least_blocks = if is_simple && walk.along_reduced { 4 } else { 0 };
+            grid
+        }
     }
 }
 
-fn count(
-    walk: &mut Walk,
-    axes: &Axes,
-    lanes: usize,
-    slots: usize,
-    multiprocessors: usize,
-) -> [usize; 2] {
-    let (threads, points) = (2 * THREADS, axes.reduced_len());
+fn count(walk: &mut Walk, axes: &Axes, lanes: usize, multiprocessors: usize) -> [usize; 2] {
+    let (threads, slots, points) = (2 * THREADS, 2, axes.reduced_len());
     let batch = set_lanes(walk, axes, lanes) * threads * slots;
     (walk.threads, walk.group, walk.slots) = (threads as u16, threads as u16, slots as u8);
     walk.split = true;
-    let wave = multiprocessors * THREADS_PER_MULTIPROCESSOR / threads;
+    let waves = 3 * multiprocessors * THREADS_PER_MULTIPROCESSOR / threads;
     // A block's counters have 32 bits.
-    [1, points.div_ceil(2 * batch).min(wave).max(points >> 31)]
+    [1, points.div_ceil(2 * batch).min(waves).max(points >> 31)]
 }
 
 /// Along a row where that is the result's fastest axis, and else across columns.
@@ -80,7 +83,7 @@ fn scan(
     let fastest = axes.run(false).1.size;
     let lanes = if fastest < 8 * lanes { lanes.min(1 << fastest.trailing_zeros()) } else { lanes };
     let columns = kept.div_ceil(set_lanes(walk, axes, lanes.min(4)));
-    let narrowest = (THREADS / length.div_ceil(slots).next_power_of_two()).max(32);
+    let narrowest = (THREADS / length.div_ceil(slots).next_power_of_two()).max(COLUMNS);
     let group = THREADS / columns.next_power_of_two().min(narrowest);
     tiles(walk, group, length, slots, columns, multiprocessors)
 }

@@ -15,6 +15,8 @@ const SHORT_AXIS: usize = 4;
 /// A reduced axis up to this long is unrolled as the bundle, given enough rows to fill the GPU.
 const SHORT_REDUCTION: usize = 16;
 const MANY_ROWS: usize = 1024;
+const MANY_BLOCKS: usize = 1 << 14;
+const ROUNDS: usize = 8;
 /// How many elements of a row a thread keeps in registers between passes.
 const MAX_RESIDENT: usize = 32;
 /// Shared memory for the states of a block's threads.
@@ -43,6 +45,10 @@ pub(crate) struct Walk {
     pub(crate) slots: u8,
     pub(crate) resident: bool,
     pub(crate) split: bool,
+    /// How many blocks' work a block does, one after another.
+    pub(crate) rounds: u8,
+    /// How many blocks must fit a multiprocessor's registers; 0 leaves that to the compiler.
+    pub(crate) least_blocks: u8,
     /// How many lines of the array a block takes.
     pub(crate) stack: u8,
     /// The width of a block's tile and of a warp's, in chunks.
@@ -74,6 +80,7 @@ pub(super) fn choose(fused: &Fused, axes: &mut Axes, multiprocessors: usize) -> 
         group: 1,
         slots: 1,
         stack: 1,
+        rounds: 1,
         ..Walk::default()
     };
     // What is stored once for a row says little of how wide the accesses should be.
@@ -129,7 +136,15 @@ fn flat(walk: &mut Walk, axes: &Axes, lanes: usize) -> [usize; 2] {
 
 #[inline]
 fn map(walk: &mut Walk, fused: &Fused, axes: &mut Axes, lanes: usize) -> [usize; 2] {
-    let [.., _, fastest] = axes.kept[..] else { return flat(walk, axes, lanes) };
+    let [.., _, fastest] = axes.kept[..] else {
+        let [blocks, _] = flat(walk, axes, lanes);
+        // Without loads to wait for, a long kernel does better to set itself up less often.
+        let mut arrays = fused.operands.iter().filter(|operand| operand.dtype.is_some());
+        if (MANY_BLOCKS..1 << 31).contains(&blocks) && arrays.all(|array| array.is_output) {
+            walk.rounds = ROUNDS as u8;
+        }
+        return [blocks.div_ceil(walk.rounds.into()), 1];
+    };
     let bundle = if fastest.size <= SHORT_AXIS {
         Some(axes.kept.len() - 1)
     } else {
