@@ -16,6 +16,7 @@ static STENCIL: Routines = Routines(&[
     cuda_file!("boundary.cuh" in "kernels"),
     cuda_file!("operations.cuh" in "kernels"),
     cuda_file!("selection.cuh" in "kernels"),
+    cuda_file!("keys.cuh" in "../sort"),
 ]);
 
 const WARPS: usize = 8;

@@ -6,6 +6,7 @@
 //                     in row-major order, and a rank. Whole warps call it.
 #pragma once
 #include "cuda_array/boundary.cuh"
+#include "cuda_array/keys.cuh"
 #include "cuda_array/selection.cuh"
 
 namespace cuda_array::ndimage {
@@ -234,50 +235,27 @@ struct Listed {
 template <class T>
 struct Ordering {
     typedef T Element;
-    typedef Unsigned<T> Staged, Key;
-    typedef decltype(widen(T())) Wide;
-    typedef
-        typename Choose<sizeof(T) == 1, u8, typename Choose<sizeof(T) == 2, u16, Key>::Type>::Type
-            Bits;
-    static constexpr Key ONES = Bits(~0ull), SIGN = ONES - ONES / 2;
+    typedef Unsigned<T> Staged;
 
-    DEVICE static Key spread_sign(Key bits) { return -(bits / SIGN) & ONES; }
-
-    DEVICE static Key stage(T x) {
-        Key bits = from_bits<Bits>(x);
-        if constexpr (is_same<T, boolean>)
-            return bits != 0;
-        else if constexpr (is_float<Wide>)
-            return widen(x) != widen(x) ? ONES : bits ^ (spread_sign(bits) | SIGN);
-        else
-            return is_signed<T> ? bits ^ SIGN : bits;
-    }
-
-    DEVICE static Key constant(f64 x) { return stage(narrow<T>(x)); }
+    DEVICE static Staged stage(T x) { return Keys<T>::of(from_bits<typename Keys<T>::Stored>(x)); }
+    DEVICE static Staged constant(f64 x) { return stage(narrow<T>(x)); }
 
     template <int N>
-    DEVICE static Values<T, N> finish(const Values<Key, N>& keys) {
+    DEVICE static Values<T, N> finish(const Values<Staged, N>& keys) {
         Values<T, N> outputs;
-        UNROLLED(int i = 0; i < N; i++) {
-            Key key = keys[i];
-            if constexpr (is_same<T, boolean>)
-                key = key != 0;
-            else if constexpr (is_float<Wide>)
-                key ^= ~spread_sign(key) | SIGN;
-            else if constexpr (is_signed<T>)
-                key ^= SIGN;
-            outputs[i] = from_bits<T>(Bits(key));
-        }
+        UNROLLED(int i = 0; i < N; i++) outputs[i] = from_bits<T>(Keys<T>::element(keys[i]));
         return outputs;
     }
 };
 
 template <class T, class Members, bool GREATEST>
 struct Extremum : Ordering<T> {
+    static constexpr Unsigned<T> LAST = is_same<T, boolean> ? 1 : Keys<T>::LAST;
+
     template <class Window>
     DEVICE static auto apply(const Window& window, const void* table, u32) {
         Values<Unsigned<T>, Window::OUTPUTS> best;
-        FOR_EACH_OUTPUT(i) best[i] = GREATEST ? 0 : Ordering<T>::ONES;
+        FOR_EACH_OUTPUT(i) best[i] = GREATEST ? 0 : LAST;
         for_each_tap(window, [&](int tap, const auto& keys) {
             if (!Members::has(table, tap)) return;
             FOR_EACH_OUTPUT(i) best[i] = GREATEST ? max(best[i], keys[i]) : min(best[i], keys[i]);
@@ -293,7 +271,7 @@ struct RankByBits : Ordering<T> {
     DEVICE static auto apply(const Window& window, const void* table, u32 rank) {
         Values<Unsigned<T>, Window::OUTPUTS> found = {};
 #pragma unroll 1
-        for (Unsigned<T> bit = Ordering<T>::SIGN; bit; bit >>= 1) {
+        for (Unsigned<T> bit = Keys<T>::SIGN; bit; bit >>= 1) {
             Values<u32, Window::OUTPUTS> below = {};
             FOR_EACH_OUTPUT(i) found[i] |= bit;
             for_each_tap(window, [&](int tap, const auto& keys) {
