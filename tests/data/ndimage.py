@@ -202,7 +202,15 @@ def regions() -> Calls:
         yield f"label shape={shape} above=120"
     yield "label shape=20,30 above=90 view=t"
     yield f"label shape=7,8,9 above=170 structure=3x3x3:{','.join('1' * 27)}"
-    for shape, above in (("300", 9), ("70,65", 1), ("65,70", 60), ("9,20,7", 2), ("3,4,5,6", 9)):
+    for shape, above in (
+        ("300", 9),
+        ("70,65", 1),
+        ("65,70", 60),
+        ("64,64", 0),
+        ("8,63", 0),
+        ("9,20,7", 2),
+        ("3,4,5,6", 9),
+    ):
         yield f"distance_transform_edt shape={shape} above={above} sampling=1"
     yield "distance_transform_edt shape=9,7 above=12 sampling=0.7,1.9 within=1e-15"
     yield "distance_transform_edt shape=3,6,4 above=9 sampling=3,0.1,1.3 within=1e-15"

@@ -145,6 +145,8 @@ fn filters_wait_for_nothing_and_so_can_be_captured() -> Result<()> {
     let work = || {
         let smooth = nd::gaussian_filter1d(&image, 0.6, 1, Mode::Reflect)?;
         let median = nd::median_filter(smooth, 3, Mode::Reflect)?;
+        nd::variance(nd::shift(&image, 0.5, Mode::Nearest)?, 1, 1)?;
+        nd::distance_transform_edt(nd::binary_erosion(&image, Binary::default())?, 1.0)?;
         output.assign(nd::convolve(median, &weights, Mode::Reflect)?)
     };
     let (graph, ()) = gpu.capture(work)?;

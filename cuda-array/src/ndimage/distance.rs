@@ -11,6 +11,8 @@ use crate::{Array, Element, Expr, Function, Operand, where_};
 static DISTANCE: Routines =
     Routines(&[cuda_file!("distance.cu" in "kernels"), cuda_file!("boundary.cuh" in "kernels")]);
 
+/// Each round of the search takes this many times as many elements. It is a power of two.
+const REFINEMENT: usize = 8;
 /// Within this, no squared distance overflows or underflows.
 const SAMPLING: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
 
@@ -32,13 +34,13 @@ pub fn distance_transform_edt<T: Element>(
         let Some(longest) = longest.filter(|_| !image.is_empty()) else {
             return where_(image, f64::INFINITY, 0.0).eval();
         };
-        // Scans take the longest axis in parallel. The others take a thread for each line.
+        // Scans take the longest axis, since a search is slower the longer its line.
         let last = image.ndim() - 1;
         sampling.swap(longest, last);
         let along_rows = gaps_along_rows(&image.swapaxes(longest, last)?)? * sampling[last];
         let mut squares = along_rows.square().eval()?;
         for axis in (0..last).rev() {
-            squares = lower_envelope(&squares, axis, sampling[axis])?;
+            squares = nearest_along(&squares, axis, sampling[axis])?;
         }
         squares.swapaxes(longest, last)?.sqrt().eval()
     })
@@ -58,19 +60,25 @@ fn gaps_along_rows(image: &Array<bool>) -> Result<Expr<f64>> {
 }
 
 /// `squares` is row-major and not empty, and has an axis that is at least as long as `axis`.
-fn lower_envelope(squares: &Array<f64>, axis: usize, spacing: f64) -> Result<Array<f64>> {
+fn nearest_along(squares: &Array<f64>, axis: usize, spacing: f64) -> Result<Array<f64>> {
     let (stream, shape) = (squares.stream(), squares.shape());
     let (size, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
-    let lines = squares.len() / size;
-    let kernel = DISTANCE.kernel(stream, "ndimage::lower_envelope", &[&"u32"])?;
-    // SAFETY: each thread keeps to its own line of the three arrays, writes all of the output's, and
-    // reads only the part of the stack that it wrote. The square of `size` is at most the length,
-    // so places fit 32 bits.
+    let kernel = DISTANCE.kernel(stream, "ndimage::nearest_along", &[&"u32"])?;
+    // SAFETY: the rounds together write every output. Each reads only the places that earlier ones
+    // found, which are below `size`; and its square is at most the length, so they fit 32 bits.
     unsafe {
-        let (output, stack) = (Array::uninit(stream, shape)?, Array::<u32>::uninit(stream, shape)?);
-        let (from, to) = (squares.pointer(), output.pointer_mut()?);
-        let arguments = (from, to, stack.pointer_mut()?, lines, size, inner, spacing);
-        stream.launch(&kernel, Launch::new(lines.div_ceil(64), 64), arguments)?;
+        let (output, nearest) =
+            (Array::uninit(stream, shape)?, Array::<u32>::uninit(stream, shape)?);
+        let mut coarse = 0;
+        for step in (0..=size.ilog(REFINEMENT)).rev().map(|round| REFINEMENT.pow(round)) {
+            let taken = size.div_ceil(step);
+            let count = squares.len() / size * taken;
+            let (from, to, found) =
+                (squares.pointer(), output.pointer_mut()?, nearest.pointer_mut()?);
+            let arguments = (from, to, found, count, size, inner, taken, step, coarse, spacing);
+            stream.launch(&kernel, Launch::over(count), arguments)?;
+            coarse = step;
+        }
         Ok(output)
     }
 }

@@ -1,58 +1,45 @@
-// One axis of the exact Euclidean distance transform, after Felzenszwalb and Huttenlocher.
+// One axis of the exact Euclidean distance transform: along each line, the least
+// `squares[j] + (spacing (i - j))²` for each i.
+//
+// The best j never falls as i rises. So each round takes every `step`th i, and searches only
+// between the best j of its two neighbours from the round before, which took every `coarse`th.
 #include "cuda_array/boundary.cuh"
 
 namespace cuda_array::ndimage {
 
-// Each finite `squares[j]` of a line is the height of a parabola `squares[j] + (spacing (i - j))²`,
-// and the output is their lower envelope. A thread takes a line; lines that are `inner` apart in
-// memory lie side by side, so that a warp's accesses are coalesced.
+// A line has `size` elements that lie `inner` apart, of which this round takes `taken`. `coarse`
+// is a power of two, or 0 in the first round.
 template <class Index>
-__global__ void lower_envelope(const f64* __restrict__ squares, f64* __restrict__ output,
-                               Index* __restrict__ stack, i64 lines, i64 size, i64 inner,
-                               f64 spacing) {
-    i64 line = i64(blockIdx.x) * blockDim.x + threadIdx.x;
-    if (line >= lines) return;
-    i64 first = split_off(line, inner);
-    first += line * size * inner;
-    squares += first, output += first, stack += first;
+__global__ void nearest_along(const f64* __restrict__ squares, f64* __restrict__ output,
+                              Index* nearest, i64 count, i64 size, i64 inner, i64 taken, i64 step,
+                              i64 coarse, f64 spacing) {
+    i64 rest = i64(blockIdx.x) * blockDim.x + threadIdx.x;
+    if (rest >= count) return;
+    i64 first = split_off(rest, inner), i = split_off(rest, taken) * step;
+    first += rest * size * inner;
+    squares += first, output += first, nearest += first;
 
-    struct Parabola {
-        f64 place, height;
-    };
-    auto stacked = [&](i64 depth) {
-        Index place = stack[depth * inner];
-        return Parabola{f64(place), squares[place * inner]};
-    };
-    // The two on top of the stack stay in registers.
-    Parabola top = {}, under = {};
-    i64 depth = 0;
-    f64 ahead = squares[0];
-    for (i64 i = 0; i < size; i++) {
-        Parabola next = {f64(i), ahead};
-        if (i + 1 < size) ahead = squares[(i + 1) * inner];
-        if (!(next.height < INFINITY)) continue;
-        while (depth >= 2) {
-            f64 a = top.place - under.place, b = next.place - top.place, c = a + b;
-            f64 excess = c * top.height - b * under.height - a * next.height;
-            if (!(excess > a * b * c * spacing * spacing)) break;
-            top = under;
-            if (--depth >= 2) under = stacked(depth - 2);
-        }
-        stack[depth++ * inner] = i;
-        under = top, top = next;
+    i64 low = 0, high = size - 1;
+    if (coarse) {
+        i64 before = i & -coarse, after = before + coarse;
+        if (before == i) return;
+        i64 a = nearest[before * inner], b = after < size ? nearest[after * inner] : high;
+        // Rounding can put the two out of order.
+        low = min(a, b), high = max(a, b);
     }
 
-    for (i64 i = size - 1; i >= 0; i--) {
-        auto value = [&](Parabola parabola) {
-            f64 distance = (i - parabola.place) * spacing;
-            return parabola.height + distance * distance;
-        };
-        while (depth >= 2 && value(under) <= value(top)) {
-            top = under;
-            if (--depth >= 2) under = stacked(depth - 2);
-        }
-        output[i * inner] = depth ? value(top) : INFINITY;
-    }
+    i64 start = min(max(i, low), high), best = start;
+    f64 least = INFINITY;
+    // Whether a j that is yet further away could do better.
+    auto try_place = [&](i64 j) {
+        if (j < low || j > high) return false;
+        f64 gap = (i - j) * spacing, square = squares[j * inner] + gap * gap;
+        if (square < least) least = square, best = j;
+        return gap * gap < least;
+    };
+    for (i64 away = 0; try_place(start - away) | try_place(start + away + 1);) away++;
+    output[i * inner] = least;
+    if (step > 1) nearest[i * inner] = best;
 }
 
 }  // namespace cuda_array::ndimage

@@ -21,9 +21,10 @@ struct Neighbour {
 
 DEVICE i64 own_place() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
-// Halves the path on the way. Any ancestor is a valid parent, so those writes may race.
+// Halves the path on the way. Any ancestor is a valid parent, so those writes may race, and loads
+// may come from the cache: else every thread would queue for the root of a large component.
 template <class Index>
-DEVICE Index find_root(volatile Index* parents, Index node) {
+DEVICE Index find_root(Index* parents, Index node) {
     Index parent = parents[node];
     while (parent != node) {
         Index grandparent = parents[parent];
@@ -41,7 +42,9 @@ DEVICE void unite(Index* parents, Index a, Index b) {
         a = find_root(parents, a), b = find_root(parents, b);
         if (a == b) return;
         Index later = max(a, b);
-        if (atomicCAS(parents + later, later, min(a, b)) == later) return;
+        a = min(a, b);
+        b = atomicCAS(parents + later, later, a);
+        if (b == later) return;
     }
 }
 
@@ -63,7 +66,6 @@ template <class Index, int RANK>
 __global__ void join_neighbours(Index* parents, i64 count, const Sizes sizes,
                                 const void* __restrict__ table, u32 neighbours, u32 joins_rows) {
     constexpr u32 ROW = 1u << (RANK - 1);
-    // Plain loads may give a stale parent, which is still an ancestor.
     auto is_set = [&](i64 at) { return parents[at] != BACKGROUND<Index>; };
     i64 place = own_place(), rest = place, column;
     if (place >= count || !is_set(place)) return;
