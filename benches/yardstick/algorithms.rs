@@ -1,17 +1,17 @@
 //! The rows of scans, sorts, indexing, statistics and random numbers, and shapes beside them.
 
 use cuda_array::random::Generator;
-use cuda_array::{Array, Bins, Element, Expr, Ordered, Result, Stream, idx};
+use cuda_array::{Array, Bins, Expr, Result, Stream, idx};
 
-use crate::data::{N, SIDE, Workload, at, measure, random, scaled, sum};
+use crate::data::{N, SIDE, Workload, at, measure, random, sum};
 use crate::support::time;
 
 pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("scan.cumsum", |gpu| cumsum(gpu, 1, N, 1)),
     ("scan.cumsum_axis0", |gpu| cumsum(gpu, SIDE, SIDE, 0)),
-    ("sort.f32", |gpu| sort::<f32>(gpu, 1, N / 4)),
+    ("sort.f32", |gpu| sort(gpu, 1, N / 4)),
     ("sort.argsort", |gpu| argsort(gpu, 1, N / 4)),
-    ("sort.rows", |gpu| sort::<f32>(gpu, 1 << 16, 1024)),
+    ("sort.rows", |gpu| sort(gpu, 1 << 16, 1024)),
     ("sort.median", |gpu| median(gpu, 1, N / 4)),
     ("index.mask", |gpu| mask(gpu, N)),
     ("index.take", |gpu| {
@@ -22,19 +22,14 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("stats.histogram256", |gpu| histogram(gpu, N, 256)),
     ("random.uniform", |gpu| drawn(gpu, |rng| rng.random([N]), 0.5, 1.0 / 12.0)),
     ("random.normal", |gpu| drawn(gpu, |rng| rng.standard_normal([N]), 0.0, 1.0)),
-    ("near.cumsum_odd", |gpu| cumsum(gpu, 1, N - 1, 1)),
     ("near.cumsum_axis1", |gpu| cumsum(gpu, SIDE, SIDE, 1)),
-    ("near.cumsum_axis0_odd", |gpu| cumsum(gpu, SIDE, SIDE - 1, 0)),
     ("near.cumsum_axis0_of_16", |gpu| cumsum(gpu, N / 16, 16, 0)),
     ("near.cumsum_axis1_of_16", |gpu| cumsum(gpu, N / 16, 16, 1)),
-    ("near.sort_odd", |gpu| sort::<f32>(gpu, 1, N / 4 - 1)),
-    ("near.sort_f64", |gpu| sort::<f64>(gpu, 1, N / 8)),
-    ("near.sort_rows_of_999", |gpu| sort::<f32>(gpu, 1 << 16, 999)),
-    ("near.sort_rows_of_8192", |gpu| sort::<f32>(gpu, 1 << 13, 8192)),
-    ("near.sort_rows_of_16384", |gpu| sort::<f32>(gpu, 1 << 12, SIDE)),
+    ("near.sort_rows_of_999", |gpu| sort(gpu, 1 << 16, 999)),
+    ("near.sort_rows_of_8192", |gpu| sort(gpu, 1 << 13, 8192)),
+    ("near.sort_rows_of_16384", |gpu| sort(gpu, 1 << 12, SIDE)),
     ("near.argsort_rows", |gpu| argsort(gpu, 1 << 16, 1024)),
     ("near.median_rows_of_16384", |gpu| median(gpu, 1 << 12, SIDE)),
-    ("near.mask_odd", |gpu| mask(gpu, N - 1)),
     ("near.histogram1000_odd", |gpu| histogram(gpu, N - 1, 1000)),
     ("near.scatter_add", |gpu| {
         let (indices, sums) = (indices(gpu, N / 4, 1000)?, Array::<f32>::zeros(gpu, [1000])?);
@@ -61,18 +56,18 @@ fn cumsum(gpu: &Stream, rows: usize, columns: usize, axis: usize) -> Result<f64>
     )
 }
 
-fn rises<T: Ordered>(rows: &Array<T>) -> Result<bool> {
+fn rises(rows: &Array<f32>) -> Result<bool> {
     rows.slice(idx![.., ..-1])?.less_equal(rows.slice(idx![.., 1..])?).all(..).item()
 }
 
 /// Whether they hold the same numbers, going by the sums of their bits and of the squares of those.
-fn are_permutations<T: Element>(a: &Array<T>, b: &Array<T>) -> Result<bool> {
+fn are_permutations(a: &Array<f32>, b: &Array<f32>) -> Result<bool> {
     let (a, b) = (a.view_as::<u32>()?.cast::<u64>(), b.view_as::<u32>()?.cast::<u64>());
     Ok(a.sum(1).array_equal(b.sum(1))? && a.square().sum(1).array_equal(b.square().sum(1))?)
 }
 
-fn sort<T: Ordered>(gpu: &Stream, rows: usize, length: usize) -> Result<f64> {
-    let a = scaled::<T>(gpu, 1, &[rows, length], 1.0)?;
+fn sort(gpu: &Stream, rows: usize, length: usize) -> Result<f64> {
+    let a = random(gpu, 1, &[rows, length])?;
     let sorted = a.sort(1)?;
     assert!(rises(&sorted)? && are_permutations(&a, &sorted)?);
     drop(sorted);

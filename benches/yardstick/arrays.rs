@@ -74,7 +74,7 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     }),
 ];
 
-pub(crate) fn add(gpu: &Stream, len: usize) -> Result<f64> {
+fn add(gpu: &Stream, len: usize) -> Result<f64> {
     let (a, b) = (random(gpu, 1, &[len])?, random(gpu, 2, &[len])?);
     measure(gpu, || (&a + &b).eval(), |i| at(1, i) + at(2, i))
 }
@@ -84,7 +84,7 @@ pub(crate) fn add_row(gpu: &Stream, rows: usize, columns: usize) -> Result<f64> 
     measure(gpu, || (&a + &b).eval(), |i| at(1, i) + at(2, i % columns))
 }
 
-pub(crate) fn transpose(gpu: &Stream, side: usize) -> Result<f64> {
+fn transpose(gpu: &Stream, side: usize) -> Result<f64> {
     let a = random(gpu, 1, &[side, side])?;
     measure(gpu, || a.t().to_contiguous(), |i| at(1, i % side * side + i / side))
 }
@@ -99,7 +99,7 @@ pub(crate) fn sum_along(gpu: &Stream, rows: usize, columns: usize, axis: usize) 
     measure(gpu, || a.sum(axis).eval(), expected)
 }
 
-pub(crate) fn softmax(gpu: &Stream, rows: usize, columns: usize) -> Result<f64> {
+fn softmax(gpu: &Stream, rows: usize, columns: usize) -> Result<f64> {
     let x = random(gpu, 1, &[rows, columns])?;
     let work = || {
         let e = (&x - x.max(Keep(1))).exp();

@@ -7,6 +7,7 @@ mod images;
 mod neighbours;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweep;
 mod vendor;
 
 fn main() -> cuda_array::Result<()> {
@@ -25,5 +26,5 @@ fn main() -> cuda_array::Result<()> {
             );
         }
     }
-    Ok(())
+    sweep::run()
 }

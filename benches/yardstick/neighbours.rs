@@ -6,11 +6,10 @@ use std::time::Instant;
 use cuda_array::{Array, Expr, Keep, NewAxis, Result, Stream, idx};
 use cuda_safe::{Context, ContextFlags, KernelCache};
 
-use crate::arrays::{add, add_row, black_scholes, softmax, sum_along, transpose};
-use crate::data::{N, SIDE, Workload, at, measure, percent, random, scaled};
+use crate::arrays::{add_row, black_scholes, sum_along};
+use crate::data::{N, Workload, at, measure, percent, random, scaled};
 
 pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
-    ("near.add_odd", |gpu| add(gpu, N - 1)),
     ("near.add_offset_u8", |gpu| {
         let (a, b) = (scaled::<u8>(gpu, 1, &[N], 100.0)?, scaled::<u8>(gpu, 2, &[N], 100.0)?);
         measure(
@@ -19,17 +18,16 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
             |i| percent(1, i + 1) + percent(2, i),
         )
     }),
-    ("near.add_f64", |gpu| {
-        let (a, b) = (scaled::<f64>(gpu, 1, &[N / 2], 1.0)?, scaled::<f64>(gpu, 2, &[N / 2], 1.0)?);
-        measure(gpu, || (&a + &b).eval(), |i| at(1, i) + at(2, i))
+    ("near.assign_offset_u8", |gpu| {
+        let (a, b) = (scaled::<u8>(gpu, 1, &[N], 100.0)?, scaled::<u8>(gpu, 2, &[N], 100.0)?);
+        let target = Array::zeros(gpu, [N + 1])?.slice(idx![1..])?;
+        measure(
+            gpu,
+            || target.assign(&a + &b).map(|()| target.view()),
+            |i| percent(1, i) + percent(2, i),
+        )
     }),
-    ("near.add_row_odd", |gpu| add_row(gpu, SIDE, SIDE - 1)),
     ("near.add_row_of_3", |gpu| add_row(gpu, N / 3, 3)),
-    ("near.transpose_odd", |gpu| transpose(gpu, SIDE - 1)),
-    ("near.softmax_odd", |gpu| softmax(gpu, 1 << 16, 4095)),
-    ("near.sum_odd", |gpu| sum_along(gpu, 1, N - 1, 1)),
-    ("near.sum_axis0_odd", |gpu| sum_along(gpu, SIDE, SIDE - 1, 0)),
-    ("near.sum_axis1_odd", |gpu| sum_along(gpu, SIDE, SIDE - 1, 1)),
     ("near.sum_tall_axis0_of_3", |gpu| sum_along(gpu, N / 3, 3, 0)),
     ("near.sum_tall_axis1_of_15", |gpu| sum_along(gpu, N / 15, 15, 1)),
     ("near.distances_16", |gpu| distances(gpu, 16)),

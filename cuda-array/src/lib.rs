@@ -68,7 +68,7 @@ pub use self::io::npy;
 pub use self::layout::{Axes, Ellipsis, Index, Int, Keep, MAX_RANK, NewAxis};
 pub use self::linalg::einsum::einsum;
 pub use self::signal::Overlap;
-pub use self::sort::{Side, lexsort};
+pub use self::sort::{Closed, Side, lexsort};
 pub use self::stats::{Bins, Interpolation};
 
 static_assertions::assert_impl_all!(Array<f32>: Send, Sync);

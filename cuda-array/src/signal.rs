@@ -5,8 +5,8 @@ use std::f64::consts::PI;
 use cuda_safe::{Result, Stream};
 
 use crate::error::ensure;
-use crate::expr::{materialize, methods};
-use crate::{Array, Expr, Float, Number, Operand, Pad};
+use crate::expr::{Term, materialize, methods};
+use crate::{Array, Expr, Float, Number, Operand, Pad, where_};
 
 /// How much of a convolution to give: NumPy's `mode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ fn convolution<T: Number>(
         b.shape()
     );
     let (long, short) = if a.len() >= b.len() { (a.view(), b) } else { (b.on(a.stream())?, a) };
-    let reach = short.len() - 1;
+    let (len, reach) = (long.len(), short.len() - 1);
     let before = match overlap {
         Overlap::Full => reach,
         Overlap::Same if is_late => reach / 2,
@@ -49,6 +49,10 @@ fn convolution<T: Number>(
         long
     };
     let (windows, weights) = (padded.sliding_window_view([short.len()])?, short.flip(0)?);
+    // The padding must not meet an infinite weight.
+    let place = Expr::<i64>::new(Term::indices(padded.stream(), windows.shape(), &[1, 1]));
+    let is_inside = (place - before as i64).cast::<u64>().less(len as u64);
+    let weights = where_(is_inside, weights, T::nearest(0.0));
     if size_of::<T>() == 2 && T::DTYPE.is_float() {
         return (windows.cast::<f32>() * weights.cast::<f32>()).sum(1).cast().eval();
     }
@@ -61,7 +65,7 @@ methods! {
     /// # Errors
     /// If either is no vector or is empty, or as for [`eval`](Self::eval).
     pub fn convolve(&self, other: impl Operand<T>, overlap: Overlap) -> Result<Array<T>> where T: Number {
-        convolution(materialize(self)?, materialize(other)?, overlap, false).map_err(|error| error.during("convolve"))
+        convolution(materialize(self)?, materialize(self.beside(other))?, overlap, false).map_err(|error| error.during("convolve"))
     }
 
     /// The cross-correlation of two vectors: the convolution with `other` reversed and conjugated.
@@ -69,7 +73,7 @@ methods! {
     /// # Errors
     /// As for [`convolve`](Self::convolve).
     pub fn correlate(&self, other: impl Operand<T>, overlap: Overlap) -> Result<Array<T>> where T: Number {
-        let (own, other) = (materialize(self)?, Expr::of(other));
+        let (own, other) = (materialize(self)?, self.beside(other));
         let other = if T::DTYPE.is_complex() { other.conj().eval() } else { materialize(other) }?.flip(..)?;
         let is_late = own.len() < other.len();
         convolution(own, other, overlap, is_late).map_err(|error| error.during("correlate"))

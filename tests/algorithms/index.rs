@@ -4,7 +4,7 @@ use cuda_array::{
 };
 
 use crate::expected::Near::Bits;
-use crate::support::{gpu, refused};
+use crate::support::{gpu, refused, sibling};
 use crate::{numpy, same, sample, vector};
 
 fn stacked(parts: impl IntoIterator<Item = Result<Array<i64>>>) -> Result<Array<i64>> {
@@ -89,8 +89,8 @@ tests! {
         check("set_inner", &|y| y.flip(0)?.at((.., &i)).set(y.slice(idx![0, 0])?));
         check("set_mask", &|y| y.at(&rows).set(y.at(&rows).get().eval()?.flip(0)?));
         check("add", &|y| y.at(&i).add(&values));
-        check("min", &|y| y.at((&i, .., &j)).min((-values.slice_axis(-1, 0)?).floor_divide(5)));
-        check("max", &|y| y.at(&i).max(&values / 9));
+        check("min", &|y| y.at((&i, .., &j)).minimum((-values.slice_axis(-1, 0)?).floor_divide(5)));
+        check("max", &|y| y.at(&i).maximum(&values / 9));
         check("put", &|y| y.t().put(&i * 7, 50));
         check("put_along", &|y| y.put_along_axis(order.slice(idx![.., ..1])?, 50, 1));
         check("putmask", &|y| y.putmask(x.greater(0), -&x));
@@ -163,12 +163,29 @@ tests! {
         ones.at(&indices).add(f16::ONE)?;
         assert_eq!(ones.to_vec()?, [f16::from_f32(3000.0); 2]);
         let integers = vector(&gpu, &[5i64, -5]);
-        integers.at(&indices).max(&indices * 3)?;
+        integers.at(&indices).maximum(&indices * 3)?;
         integers.at(&indices).add(-1)?;
         assert_eq!(integers.to_vec()?, [-2995, -2997]);
         let complex = Array::<Complex<f64>>::zeros(&gpu, [2])?;
         complex.at(&indices).add(Complex::new(1.0, 2.0))?;
         assert_eq!(complex.extract(complex.real().greater(0.0))?.to_vec()?, [Complex::new(3000.0, 6000.0); 2]);
+        Ok(())
+    }
+
+    fn work_on_one_half_is_not_disturbed_by_a_thread_on_the_other() {
+        let gpu = gpu();
+        let (whole, rounds) = (Array::<i32>::zeros(&gpu, [2, 9000])?, 20);
+        let (top, bottom) = (whole.slice(idx![0])?.on(&sibling(&gpu))?, whole.slice(idx![1])?);
+        let waiting = &bottom + 5;
+        std::thread::scope(|scope| {
+            let scatters = scope.spawn(|| (0..rounds).try_for_each(|_| top.at(7).add(1)));
+            for round in 1..=rounds {
+                bottom.assign(&bottom + 1)?;
+                assert_eq!(bottom.median(..)?.item()?, f64::from(round));
+            }
+            scatters.join().unwrap()
+        })?;
+        assert_eq!((top.sum(..).item()?, waiting.max(..).item()?), (rounds.into(), 5));
         Ok(())
     }
 
@@ -192,6 +209,7 @@ gpu_tests! {
         assert_eq!(x.flatnonzero()?.to_vec()?, [3, len - 5, len - 1]);
         let rest = x.extract(x.not_equal(2))?;
         assert_eq!((rest.len() as i64, rest.slice(idx![-5..])?.to_vec()?), (len - 1, vec![3, 0, 0, 0, 5]));
+        assert_eq!(vector(&gpu, &[1u8]).bincount(1 << 32)?.slice(idx![..3])?.to_vec()?, [0, 1, 0]);
         assert_eq!(x.bincount(0)?.to_vec()?, [len - 3, 0, 1, 1, 0, 1]);
         Ok(())
     }

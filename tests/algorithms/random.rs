@@ -172,7 +172,7 @@ tests! {
 }
 
 #[test]
-#[cfg_attr(not(feature = "gpu"), ignore = "needs cuSOLVER")]
+#[cfg_attr(not(feature = "gpu"), ignore = "cuSOLVER needs a GPU")]
 fn multivariate_normals_have_their_covariance() -> Result<()> {
     let gpu = gpu();
     let (rng, mean) = (Generator::new(&gpu, 2), vector(&gpu, &[1.0f64, -2.0, 0.0]));

@@ -1,8 +1,10 @@
+use std::sync::atomic::Ordering::Relaxed;
+
 use cuda_array::ErrorKind::InvalidArgument;
-use cuda_array::{Array, Expr, Ordered, Result, Side, Stream, bf16, f16, idx, lexsort};
+use cuda_array::{Array, Closed, Expr, Ordered, Result, Side, Stream, bf16, f16, idx, lexsort};
 
 use crate::expected::Near::{Bits, Value};
-use crate::support::{gpu, refused};
+use crate::support::{gpu, refused, sibling};
 use crate::{numpy, same, sample, vector};
 
 /// Each type's extremes, both zeros and NaN of both signs, by the network and then by digits.
@@ -49,7 +51,7 @@ fn coarse(rng: &mut fastrand::Rng) -> f32 {
 }
 
 fn check_partition<T: Ordered>(x: &Array<T>, kth: usize) -> Result<()> {
-    let (sorted, parted) = (x.sort(1)?, x.partition(kth as i64, 1)?);
+    let (sorted, parted) = (x.sort(1)?, x.partition(kth, 1)?);
     let pivot = sorted.slice(idx![.., kth..=kth])?;
     assert!(parted.slice(idx![.., kth..=kth])?.array_equal(&pivot)?);
     assert!(parted.slice(idx![.., ..kth])?.less_equal(&pivot).all(..).item()?);
@@ -99,11 +101,11 @@ tests! {
         numpy.check("setxor1d", Value, x.setxor1d(&y));
         numpy.check("left", Bits, y.sort(0)?.searchsorted(&x, Side::Left).eval());
         numpy.check("right", Bits, y.sort(0)?.searchsorted(&x, Side::Right).eval());
-        numpy.check("digitize", Bits, x.digitize(&edges, Side::Left).eval());
-        numpy.check("digitize_right", Bits, x.digitize(&edges, Side::Right).eval());
-        numpy.check("digitize_falling", Bits, x.digitize(edges.flip(0)?, Side::Left).eval());
-        numpy.check("digitize_falling_right", Bits, x.digitize(edges.flip(0)?, Side::Right).eval());
-        refused(x.digitize(&y, Side::Left).eval(), InvalidArgument, &["neither rise nor fall"]);
+        numpy.check("digitize", Bits, x.digitize(&edges, Closed::Lower).eval());
+        numpy.check("digitize_right", Bits, x.digitize(&edges, Closed::Upper).eval());
+        numpy.check("digitize_falling", Bits, x.digitize(edges.flip(0)?, Closed::Lower).eval());
+        numpy.check("digitize_falling_right", Bits, x.digitize(edges.flip(0)?, Closed::Upper).eval());
+        refused(x.digitize(&y, Closed::Lower).eval(), InvalidArgument, &["neither rise nor fall"]);
         numpy.finish();
         Ok(())
     }
@@ -113,6 +115,29 @@ tests! {
         host.sort_by(|a, b| b.total_cmp(a));
         same(&(-(-&x).sort(0)?).to_vec()?, &host, "sort");
         same(&x.take_along_axis((-&x).argsort(0)?, 0).to_vec()?, &host, "argsort");
+        Ok(())
+    }
+
+    fn a_sort_sees_its_input_before_or_after_another_threads_write() {
+        let gpu = gpu();
+        let x = Array::<u8>::zeros(&gpu, [9000])?;
+        let (other, is_done) = (x.on(&sibling(&gpu))?, std::sync::atomic::AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for value in (1..=2).cycle().take(2000).take_while(|_| !is_done.load(Relaxed)) {
+                    other.assign(value).and_then(|()| other.stream().synchronize()).unwrap();
+                }
+            });
+            let sorts: Result<Vec<_>> = (0..20).map(|_| x.sort(0)?.to_vec()).collect();
+            is_done.store(true, Relaxed);
+            assert!(sorts?.iter().all(|sorted| sorted[0] <= 2 && sorted.iter().all(|&y| y == sorted[0])));
+            Ok(())
+        })
+    }
+
+    fn a_scalar_is_a_set_of_one() {
+        let x = vector(&gpu(), &[2.0, 0.0, 1.0, 2.0]);
+        assert_eq!((x.setdiff1d(0.0)?.to_vec()?, x.union1d(3.0)?.len()), (vec![1.0, 2.0], 4));
         Ok(())
     }
 

@@ -68,6 +68,7 @@ tests! {
             ("nanstd", holes.nanstd(1)),
             ("nanvar", holes.nanvar_ddof([0, 2], 2)),
             ("average", x.average(&w, 1)),
+            ("average_axes", x.average(x.slice(idx![0])?.t().square(), [2, 1])),
             ("average_full", x.average(&x * &x, ..)),
             ("zscore", x.zscore(1)),
             ("entropy", x.maximum(0.0).entropy(1)),
@@ -141,6 +142,8 @@ tests! {
     fn means_of_16_bit_floats_do_not_overflow() {
         let x = Array::full(&gpu(), [300], f16::from_f32(500.0))?;
         assert_eq!(x.nanmean(..).item()?, f16::from_f32(500.0));
+        let pairs = vector(x.stream(), &[0.0, 1000.0, 0.0, 1000.0].map(f16::from_f32)).reshape([2, 2])?;
+        assert_eq!(pairs.corrcoef()?.to_vec()?, [f16::ONE; 4]);
         assert_eq!(x.average(&x, ..).item()?, f16::from_f32(500.0));
         Ok(())
     }
@@ -169,6 +172,8 @@ tests! {
         numpy.finish();
         let reversed = vector(&gpu, &[1, 2, 3, 4]).flip(0)?;
         assert_eq!(reversed.convolve(vector(&gpu, &[1, 10]), Overlap::Full)?.to_vec()?, [4, 43, 32, 21, 10]);
+        let (ramp, wild) = (vector(&gpu, &[1.0, 2.0]), vector(&gpu, &[f64::INFINITY, 1.0]));
+        assert_eq!(ramp.convolve(wild, Overlap::Full)?.to_vec()?, [f64::INFINITY, f64::INFINITY, 2.0]);
         refused(a.convolve(v.slice(idx![..0])?, Overlap::Full), InvalidArgument, &["[7]", "[0]"]);
         Ok(())
     }

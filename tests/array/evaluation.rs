@@ -382,3 +382,37 @@ fn reading_a_modules_variable_is_no_write() -> Result<()> {
     assert_eq!((doubled.to_vec()?, doubled.sum(..).item()?), (vec![6, 8], 14));
     Ok(())
 }
+
+/// Stores to views at each offset within 16 bytes, and leaves their neighbours alone.
+fn store_misaligned<T: cuda_array::Number>(gpu: &Stream, make: fn(u8) -> T) -> Result<()> {
+    let (rows, columns, width) = (3, 1100, 1117);
+    let host: Vec<T> = (0..rows * columns).map(|i| make((i % 251 + 1) as u8)).collect();
+    let source = Array::from_slice(gpu, [rows, columns], &host)?;
+    for (offset, source) in
+        (0..16 / size_of::<T>()).zip([source.view(), source.to_column_major()?].iter().cycle())
+    {
+        let whole = Array::<T>::zeros(gpu, [rows, width])?;
+        whole.slice(idx![.., offset..offset + columns])?.assign(source)?;
+        let mut expected = vec![make(0); rows * width];
+        for (to, from) in expected.chunks_mut(width).zip(host.chunks(columns)) {
+            to[offset..offset + columns].copy_from_slice(from);
+        }
+        assert!(whole.to_vec()? == expected, "{} at {offset}", T::DTYPE);
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn misaligned_stores_reach_just_their_view() -> Result<()> {
+    let gpu = gpu();
+    store_misaligned(&gpu, |byte| byte)?;
+    store_misaligned(&gpu, f32::from)?;
+    store_misaligned(&gpu, |byte| cuda_array::Complex::new(f32::from(byte), -f32::from(byte)))?;
+    let x = Array::arange(&gpu, 0i32, 131 * 131, 1)?.reshape([131, 131])?;
+    assert_eq!(
+        x.t().to_vec()?,
+        (0..131 * 131).map(|i| i % 131 * 131 + i / 131).collect::<Vec<_>>()
+    );
+    Ok(())
+}

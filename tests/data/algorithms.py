@@ -147,6 +147,7 @@ def statistics() -> Rows:
         "nanstd": np.nanstd(holes, 1),
         "nanvar": np.nanvar(holes, (0, 2), ddof=2),
         "average": np.average(x, 1, w),
+        "average_axes": np.average(x, (2, 1), x[0].T ** 2),
         "average_full": np.average(x, None, x * x),
         "cov": np.cov(x[0].T, dtype="float32"),
         "cov_vector": np.cov(n, ddof=0),

@@ -253,3 +253,24 @@ fn bad_subscripts_are_refused() {
     refused(einsum(&["ij"; 65].join(","), [&x; 65]), InvalidArgument, &["more than 64"]);
     refused(einsum("", [&x; 0]), InvalidArgument, &["there are 0"]);
 }
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn a_product_whose_size_overflows_is_refused() -> Result<()> {
+    let tall = Array::<i32>::ones(&gpu(), [2])?.broadcast_to([1 << 40, 2])?;
+    refused(tall.matmul(tall.t()), InvalidArgument, &["overflows"]);
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "too large for the emulator")]
+fn products_are_64_bit_clean() -> Result<()> {
+    fn check<T: Number>() -> Result<()> {
+        let (gpu, side) = (gpu(), 65_600);
+        let index = |shape: [usize; 2], axis| cuda_array::Expr::index(&gpu, shape, axis) % 7;
+        let product = index([side, 2], 0).cast::<T>().matmul(index([2, side], 1).cast::<T>())?;
+        assert!(product.array_equal((index([side, 1], 0) * index([1, side], 1) * 2).cast::<T>())?);
+        Ok(())
+    }
+    check::<u8>().and_then(|()| check::<f16>())
+}

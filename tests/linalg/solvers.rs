@@ -246,3 +246,13 @@ fn threads_solve_side_by_side_with_the_same_bits() {
         (0..4).for_each(|_| drop(scope.spawn(|| assert_eq!(values(), alone))))
     });
 }
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "cuSOLVER needs a GPU")]
+fn a_large_corner_does_not_spoil_an_exponential() -> Result<()> {
+    let a = Array::from_slice(&gpu(), [2, 2], &[1f32, 1e8, 0.0, -1.0])?;
+    let wanted = [1f32.exp(), 1e8 * 1f32.sinh(), 0.0, (-1f32).exp()];
+    let got = linalg::expm(a)?.to_vec()?;
+    assert!(got.iter().zip(wanted).all(|(x, y)| (x - y).abs() <= 1e-5 * y), "{got:?}");
+    Ok(())
+}

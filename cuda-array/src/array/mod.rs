@@ -168,12 +168,12 @@ impl<T: Element> Array<T> {
         Ok(self.t().to_contiguous()?.t())
     }
 
-    /// Stores `value`, broadcast to this shape, without waiting. The value may read these very
+    /// Stores `value`, broadcast to this shape. The value may read these very
     /// elements in any order, as in NumPy.
     ///
     /// # Errors
     /// If the view is read-only, the value does not broadcast to it or is in another context, or as
-    /// for [`Expr::eval`].
+    /// for [`Expr::eval`]. The array is then unchanged.
     #[doc(alias = "copyto", alias = "fill", alias = "__setitem__", alias = "__iadd__")]
     pub fn assign(&self, value: impl Operand<T>) -> Result<()> {
         assign_all(((self, value),))

@@ -50,6 +50,20 @@ pub(crate) fn assign(stream: &Stream, targets: &[&View], nodes: &[Arc<Node>]) ->
         .map(drop)
 }
 
+/// Announces the one write to `target`, which has elements, that `launch` submits.
+pub(crate) fn announced(
+    stream: &Stream,
+    target: &View,
+    launch: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    target.check_writable()?;
+    readers_of(target, false).try_for_each(|reader| copy_aside(stream, &reader))?;
+    target.storage.begin_write();
+    let launched = launch();
+    target.storage.end_write(launched.is_ok());
+    launched
+}
+
 /// Prepares for a write to `target` that will not be announced, such as a user's kernel's.
 pub(crate) fn before_foreign_write(stream: &Stream, target: &View) -> Result<()> {
     target.check_writable()?;

@@ -38,7 +38,7 @@ mod term;
 use std::fmt;
 use std::marker::PhantomData;
 
-use cuda_safe::{Error, ErrorKind, Result, Stream};
+use cuda_safe::{Result, Stream};
 pub use custom::{Argument, Function};
 pub use math::{Tolerance, where_};
 pub(crate) use node::{Callee, Code, Complaint, Input, Node, Op, Reducer, Sink};
@@ -133,6 +133,12 @@ impl<T: Element> Expr<T> {
         Self::new(Term { stream: Some(stream.clone()), ..Term::scalar(Scalar::of(value)) })
     }
 
+    /// `other`, with this stream if it is made of scalars alone.
+    pub(crate) fn beside<U: Element>(&self, other: impl Operand<U>) -> Expr<U> {
+        let Term { node, stream } = other.into_term();
+        Expr::new(Term { node, stream: stream.or_else(|| self.term.stream.clone()) })
+    }
+
     /// The array that it is, unless that has been written since.
     pub(crate) fn as_array(&self) -> Option<Array<T>> {
         let (node, stream) = self.term.parts().ok()?;
@@ -169,11 +175,13 @@ impl<T: Element> Expr<T> {
         self.term.parts().map(|parts| parts.1)
     }
 
-    /// Runs it into a new row-major array, without waiting.
+    /// Runs it into a new row-major array. It waits for the GPU only if it has indices or parameters
+    /// there to check.
     ///
     /// # Errors
     /// If building it failed, if memory runs out, or if an input has been written in a way that
-    /// could not be seen coming, such as by a graph replay.
+    /// could not be seen coming, such as by a graph replay. Also if such a check fails, or would be
+    /// captured in a graph.
     #[inline]
     pub fn eval(&self) -> Result<Array<T>> {
         let (node, stream) = self.term.parts()?;
@@ -208,12 +216,12 @@ pub(crate) fn materialize<T: Element>(operand: impl Operand<T>) -> Result<Array<
 }
 
 impl<T: Element> Array<T> {
-    /// For work that reads it more than once, and would go wrong if another thread wrote it between.
-    pub(crate) fn undisturbed<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
-        let (witness, result) = (self.expr(), work()?);
-        witness.as_array().map(|_| result).ok_or_else(|| {
-            Error::new(ErrorKind::InvalidState, "another thread wrote the array meanwhile")
-        })
+    /// Runs work that reads it more than once, and tells whether nothing was written between. If
+    /// something was, as another thread may do, the results are to be thrown away.
+    pub(crate) fn undisturbed(&self, work: impl FnOnce() -> Result<()>) -> Result<bool> {
+        let span = &self.parts().1.storage.span;
+        let before = span.write_count();
+        work().map(|()| span.write_count() == before)
     }
 }
 

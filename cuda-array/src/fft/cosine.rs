@@ -109,6 +109,9 @@ impl Line {
     fn of_parts<T: Signal, R: Part>(&self, x: &Array<T>) -> Result<Array<T>> {
         // SAFETY: each type assigns every element.
         let y = unsafe { Array::<T>::uninit(x.stream(), x.shape()) }?;
+        if y.is_empty() {
+            return Ok(y);
+        }
         let parts = |x: &Array<T>| x.expand_dims(-1)?.view_as::<R>();
         let (from, to) = (parts(x)?, parts(&y)?);
         let bins = |x: Array<R>| if self.is_sine { x.flip(self.axis) } else { Ok(x) };

@@ -10,7 +10,7 @@ use crate::{Array, Expr, Operand};
 
 impl Expr<i64> {
     /// Of row-major indices into `shape`, the indices along each axis. One that is not in `0..len` is
-    /// an error, and looking for it makes evaluation wait for the GPU.
+    /// an error when they are evaluated, and looking for it makes evaluation wait for the GPU.
     pub fn unravel_index(self, shape: impl AsRef<[usize]>) -> Vec<Self> {
         let shape = shape.as_ref();
         let checked =

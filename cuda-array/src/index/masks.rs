@@ -7,8 +7,9 @@ use crate::expr::{Sink, Term, materialize, methods};
 use crate::layout::{Layout, axis_of, checked_len};
 use crate::{Array, Element, Expr, Int, Operand, where_};
 
-/// Up to this size, room for every element is cheaper than a pass that counts those which stay.
-const MAX_UNCOUNTED_BYTES: usize = 4 << 30;
+/// Room for every element spares a pass that counts those which stay. It may take one part in this
+/// many of the GPU's memory.
+const UNCOUNTED_SHARE: usize = 4;
 /// A result that fills less than one part in this many of its room is moved out of it.
 const MAX_SLACK: usize = 4;
 
@@ -21,9 +22,10 @@ impl<T: Element> Expr<T> {
         let counted = || new(mask.count_nonzero(..).item()? as usize);
         let room = match len.saturating_mul(size_of::<T>()) {
             0 => return new(0),
-            1..=MAX_UNCOUNTED_BYTES => new(len).or_else(|error| {
-                if error.kind() == ErrorKind::OutOfMemory { counted() } else { Err(error) }
-            }),
+            bytes if bytes <= stream.device().total_memory()? / UNCOUNTED_SHARE => new(len)
+                .or_else(|error| {
+                    if error.kind() == ErrorKind::OutOfMemory { counted() } else { Err(error) }
+                }),
             _ => counted(),
         }?;
         // SAFETY: the kernel writes it.

@@ -4,6 +4,7 @@ use cuda_safe::{Launch, Result};
 
 use super::selection::Selection;
 use crate::compile::cuda_file;
+use crate::eval::write::announced;
 use crate::expr::{Term, check_same_context, materialize};
 use crate::routine::{Pointer, Routines};
 use crate::view::View;
@@ -34,20 +35,20 @@ impl<T: Element> Selection<T> {
 
     /// Lowers each element to the least of its `values`. NaN wins.
     #[doc(alias = "scatter_min")]
-    pub fn min(&self, values: impl Operand<T>) -> Result<()>
+    pub fn minimum(&self, values: impl Operand<T>) -> Result<()>
     where
         T: Ordered,
     {
-        self.update("MIN", Expr::of(values)).map_err(|error| error.during("min"))
+        self.update("MIN", Expr::of(values)).map_err(|error| error.during("minimum"))
     }
 
     /// Raises each element to the greatest of its `values`. NaN wins.
     #[doc(alias = "scatter_max")]
-    pub fn max(&self, values: impl Operand<T>) -> Result<()>
+    pub fn maximum(&self, values: impl Operand<T>) -> Result<()>
     where
         T: Ordered,
     {
-        self.update("MAX", Expr::of(values)).map_err(|error| error.during("max"))
+        self.update("MAX", Expr::of(values)).map_err(|error| error.during("maximum"))
     }
 
     fn update(&self, update: &'static str, values: Expr<T>) -> Result<()> {
@@ -105,7 +106,7 @@ impl<T: Element> Scatter<T> {
         if self.needs_order {
             return self.in_order(&offsets);
         }
-        let stream = self.target.stream();
+        let (stream, target) = self.target.parts();
         let kernel = SCATTER.kernel(
             stream,
             "scatter_each",
@@ -113,15 +114,17 @@ impl<T: Element> Scatter<T> {
         )?;
         let shape = self.shape(self.values.parts().1);
         let arguments = (
-            self.target.pointer_mut()?,
+            target.pointer_mut(),
             shape,
             self.columns.pointer(),
             offsets.pointer(),
             self.values.pointer(),
         );
-        // SAFETY: there is an offset for each pick and each column, and the kernel bounds their sums.
-        // Where two threads store to one element, they store one value.
-        unsafe { stream.launch(&kernel, Launch::over(self.values.len()), arguments) }
+        announced(stream, target, || {
+            // SAFETY: there is an offset for each pick and each column, and the kernel bounds their sums.
+            // Where two threads store to one element, they store one value.
+            unsafe { stream.launch(&kernel, Launch::over(self.values.len()), arguments) }
+        })
     }
 
     /// `Shape` in `scatter.cu`.
@@ -135,7 +138,7 @@ impl<T: Element> Scatter<T> {
     }
 
     fn in_order<O: Integer>(&self, offsets: &Array<O>) -> Result<()> {
-        let stream = self.target.stream();
+        let (stream, target) = self.target.parts();
         let (offsets, order) = offsets.sort_with_order(self.target.len() as u64 - 1)?;
         // Memory for every round is found first, so that running out of it changes nothing.
         let mut rounds = vec![(offsets.parts().1.clone(), self.values.parts().1.clone())];
@@ -161,7 +164,7 @@ impl<T: Element> Scatter<T> {
         for (round, (offsets, values)) in rounds.iter().enumerate() {
             let (next, picks) = (rounds.get(round + 1), offsets.layout.len());
             let arguments = (
-                self.target.pointer_mut()?,
+                target.pointer_mut(),
                 self.shape(values),
                 self.columns.pointer(),
                 offsets.pointer(),
@@ -171,15 +174,17 @@ impl<T: Element> Scatter<T> {
                 Pointer::or_null(next.map(|next| next.1.pointer_mut())),
                 next.map_or(0, |next| next.0.layout.len()),
             );
-            // SAFETY: the order is a permutation of the picks, the next round has room for what this
-            // one leaves, and the kernel bounds each element's offset.
-            unsafe {
-                stream.launch(
-                    &kernels[round],
-                    Launch::over(self.columns.len() * picks.div_ceil(SHARE)),
-                    arguments,
-                )
-            }?;
+            announced(stream, target, || {
+                // SAFETY: the order is a permutation of the picks, the next round has room for what this
+                // one leaves, and the kernel bounds each element's offset.
+                unsafe {
+                    stream.launch(
+                        &kernels[round],
+                        Launch::over(self.columns.len() * picks.div_ceil(SHARE)),
+                        arguments,
+                    )
+                }
+            })?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use cuda_safe::{Launch, Result};
 use crate::compile::cuda_file;
 use crate::error::{ensure, invalid};
 use crate::expr::check_same_context;
-use crate::layout::{Shape, broadcast_shapes};
+use crate::layout::{Shape, broadcast_shapes, checked_len};
 use crate::routine::Routines;
 use crate::{Array, DType, Element, Expr, Operand};
 
@@ -49,7 +49,7 @@ fn matrices<T: Element>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
     ensure!(k == terms, "rows of {k} elements do not fit columns of {terms}");
     let batch = broadcast_shapes(a_batch, b_batch)?;
     let shape = joined(&batch, &[m, n]);
-    if k == 0 || shape.contains(&0) {
+    if checked_len(&shape)? == 0 || k == 0 {
         return Array::zeros(a.stream(), shape);
     }
     // Tiles would be mostly empty, or would add nothing up.

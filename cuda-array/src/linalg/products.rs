@@ -26,7 +26,7 @@ methods! {
     /// If the shapes do not fit, or as for [`eval`](Self::eval).
     #[doc(alias = "__matmul__", alias = "gemm")]
     pub fn matmul(&self, other: impl Operand<T>) -> Result<Array<T>> {
-        matmul(&materialize(self)?, &materialize(other)?)
+        matmul(&materialize(self)?, &materialize(self.beside(other))?)
     }
 
     /// The sum of products over the last axis, and the one before the last of `other` or its only
@@ -63,7 +63,7 @@ methods! {
     pub fn tensordot(
         &self, other: impl Operand<T>, axes: impl Into<Axes>, other_axes: impl Into<Axes>
     ) -> Result<Array<T>> {
-        let (a, b) = (materialize(self)?, materialize(other)?);
+        let (a, b) = (materialize(self)?, materialize(self.beside(other))?);
         tensordot(&a, &b, axes.into(), other_axes.into())
             .map_err(|error| error.during(format_args!("tensordot of {:?} and {:?}", a.shape(), b.shape())))
     }
@@ -71,7 +71,7 @@ methods! {
     /// The sum of `conj(x) * other` over all elements, of which the two have as many.
     pub fn vdot(&self, other: impl Operand<T>) -> Expr<T> {
         Expr::attempt("vdot", || {
-            let (shape, mut other) = (self.shape()?, Expr::of(other));
+            let (shape, mut other) = (self.shape()?, self.beside(other));
             if other.shape()? != shape {
                 other = materialize(other)?.reshape(shape)?.expr();
             }
@@ -82,7 +82,7 @@ methods! {
     /// The matrix of each element times each element of `other`.
     pub fn outer(&self, other: impl Operand<T>) -> Expr<T> {
         Expr::attempt("outer", || {
-            Ok(times(materialize(self)?.ravel()?.expand_dims(1)?, materialize(other)?.ravel()?))
+            Ok(times(materialize(self)?.ravel()?.expand_dims(1)?, materialize(self.beside(other))?.ravel()?))
         })
     }
 
@@ -91,7 +91,7 @@ methods! {
     /// # Errors
     /// If either has more than 16 axes, or as for [`eval`](Self::eval).
     pub fn kron(&self, other: impl Operand<T>) -> Result<Array<T>> {
-        kron(&materialize(self)?, &materialize(other)?).map_err(|error| error.during("kron"))
+        kron(&materialize(self)?, &materialize(self.beside(other))?).map_err(|error| error.during("kron"))
     }
 
     /// The cross product of the vectors along the last axis. The other axes are broadcast.

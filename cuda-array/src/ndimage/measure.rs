@@ -70,8 +70,8 @@ impl Slots {
     /// 0 for an empty slot, as in SciPy.
     fn extremes<T: Ordered>(&self, image: &Array<T>, greatest: bool) -> Result<Expr<T>> {
         let extremes = match greatest {
-            true => self.gather(f64::NEG_INFINITY, |slots| slots.max(image)),
-            false => self.gather(f64::INFINITY, |slots| slots.min(image)),
+            true => self.gather(f64::NEG_INFINITY, |slots| slots.maximum(image)),
+            false => self.gather(f64::INFINITY, |slots| slots.minimum(image)),
         };
         Ok(where_(self.gather(0.0, |slots| slots.set(true))?, extremes?, T::nearest(0.0)))
     }
@@ -161,7 +161,7 @@ pub fn find_objects<L: Integer>(
         let owners = (flat.take(&places).cast::<i64>() - 1).eval()?;
         let extreme = |values: &Expr<i64>| {
             let greatest = Array::full(labels.stream(), [count], i64::MIN)?;
-            greatest.flat(&owners).max(values)?;
+            greatest.flat(&owners).maximum(values)?;
             greatest.to_vec()
         };
         let present = extreme(&places.expr())?.into_iter().map(|last| last >= 0);

@@ -6,7 +6,7 @@ mod select;
 mod sets;
 
 use cuda_safe::Result;
-pub use search::Side;
+pub use search::{Closed, Side};
 
 use self::rows::Job;
 use crate::error::{ensure, invalid};
@@ -41,17 +41,18 @@ impl<T: Element> Expr<T> {
                     }
                     .run()
                 };
-                match given.filter(Array::is_contiguous) {
-                    Some(input) => input.undisturbed(|| run(&input))?,
-                    None => {
-                        let input = match Job::spare(sorted, order, T::DTYPE, length) {
-                            Some(spare) => Array::new(stream, spare),
-                            // SAFETY: it is assigned to next.
-                            None => unsafe { Array::uninit(stream, &rows_last) }?,
-                        };
-                        input.moveaxis(-1, axis)?.assign(self)?;
-                        run(&input)?
-                    }
+                let is_done = match given.filter(Array::is_contiguous) {
+                    Some(input) => input.undisturbed(|| run(&input))? && self.as_array().is_some(),
+                    None => false,
+                };
+                if !is_done {
+                    let input = match Job::spare(sorted, order, T::DTYPE, length) {
+                        Some(spare) => Array::new(stream, spare),
+                        // SAFETY: it is assigned to next.
+                        None => unsafe { Array::uninit(stream, &rows_last) }?,
+                    };
+                    input.moveaxis(-1, axis)?.assign(self)?;
+                    run(&input)?;
                 }
             }
             result.moveaxis(-1, axis)?.to_contiguous()

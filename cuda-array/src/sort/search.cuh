@@ -41,15 +41,16 @@ DEVICE i32 bin(T x, Table edges) {
     return x == edges[edges.length - 1] ? edges.length - 2 : right(x, edges) - 1;
 }
 
-// The same for evenly spaced edges, which rounding has moved by less than `margin` of a bin. Only
-// a value that near to one needs to be compared with it.
-template <class T, class Table>
-DEVICE i32 even_bin(T x, Table edges, T low, T bins_per_unit, T margin) {
-    const T place = (x - low) * bins_per_unit, nearest = ::rint(place);
+// The same for `bins` even ones, whose edges rounding has moved by less than `margin` of a bin.
+// Only a value that near to an edge needs to be compared with it.
+template <class T, class Edge>
+DEVICE i32 even_bin(T x, i32 bins, T start, T bins_per_unit, T margin, Edge low, Edge step,
+                    Edge high) {
+    const T place = (x - start) * bins_per_unit, nearest = ::rint(place);
     const i32 edge = is_same<T, f32> ? __float2int_rn(place) : __double2int_rn(place);
     if (::fabs(place - nearest) > margin) return u32(edge) - (place < nearest);
-    if (x != x || u32(edge) >= u32(edges.length)) return -1;
-    return edge - (edge == edges.length - 1 ? x <= edges[edge] : x < edges[edge]);
+    if (x != x || u32(edge) > u32(bins)) return -1;
+    return edge - (edge == bins ? x <= T(high) : x < T(edge * step + low));
 }
 
 }  // namespace cuda_array::search

@@ -6,12 +6,20 @@ use crate::{Array, DType, Element, Expr, Operand, Ordered, Real, where_};
 
 /// Which end of a run of equal elements a value goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(clippy::exhaustive_enums, reason = "a run has two ends")]
 pub enum Side {
     /// Before them.
     Left,
     /// After them.
     Right,
+}
+
+/// Which of its edges a bin includes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Closed {
+    /// The lower one, as by default in NumPy.
+    Lower,
+    /// The upper one: NumPy's `right=True`.
+    Upper,
 }
 
 impl<T: Element> Array<T> {
@@ -29,23 +37,23 @@ methods! {
             let sorted = materialize(self)?;
             ensure!(sorted.ndim() == 1, "shape {:?} is not a vector", sorted.shape());
             let function = if side == Side::Left { "search::left" } else { "search::right" };
-            Ok(Expr::new(Term::call(function, DType::I64, [Expr::of(values).term, sorted.table()])))
+            let found = Term::call(function, DType::I64, [Expr::of(values).term, sorted.table()]);
+            Ok(Expr::new(Term { stream: Some(sorted.stream().clone()), ..found }))
         })
     }
 
     /// The number of the bin that each element is in, where `edges` rise or fall and bin 0 is before
-    /// the first. A bin includes its lower edge with [`Side::Left`], as by default in NumPy, and its
-    /// upper edge with [`Side::Right`]. This waits for the GPU, to check the edges.
-    pub fn digitize(self, edges: impl Operand<T>, closed: Side) -> Expr<i64> where T: Real {
+    /// the first. This waits for the GPU, to check the edges.
+    pub fn digitize(self, edges: impl Operand<T>, closed: Closed) -> Expr<i64> where T: Real {
         Expr::attempt("digitize", || {
-            let edges = materialize(edges)?;
+            let edges = materialize(self.beside(edges))?;
             ensure!(edges.ndim() == 1, "the edges have shape {:?}, not one axis", edges.shape());
             let (lower, upper) = (edges.slice_axis(0, ..-1)?, edges.slice_axis(0, 1..)?);
             let (rise, fall) = (lower.less_equal(&upper).all(..), lower.greater_equal(&upper).all(..));
             let rise = rise.clone().only_if(&rise | fall, "digitize: the edges neither rise nor fall").eval()?;
-            let side = if closed == Side::Left { Side::Right } else { Side::Left };
+            let side = if closed == Closed::Lower { Side::Right } else { Side::Left };
             let rising = where_(&rise, &edges, edges.flip(0)?);
-            let place = rising.searchsorted(self, side);
+            let place = materialize(rising)?.on(self.stream()?)?.searchsorted(self, side);
             Ok(where_(rise, &place, -&place + edges.len() as i64))
         })
     }
@@ -54,7 +62,7 @@ methods! {
     #[doc(alias = "in1d")]
     pub fn isin(self, others: impl Operand<T>) -> Expr<bool> where T: Ordered {
         Expr::attempt("isin", || {
-            let sorted = materialize(others)?.ravel()?.sort(0)?;
+            let sorted = materialize(self.beside(others))?.ravel()?.sort(0)?;
             let place = sorted.searchsorted(&self, Side::Left);
             Ok(self.equal(sorted.look_up(place.clone())) & place.less(sorted.len() as i64))
         })

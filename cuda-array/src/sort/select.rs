@@ -43,7 +43,7 @@ impl<T: Ordered> Array<T> {
             .then(|| View::zeros(stream, DType::U64, &[searches, SEARCH_WORDS]))
             .transpose()?;
         let launches = if parts > 1 { (8 * size_of::<T>()).div_ceil(DIGIT_BITS) } else { 1 };
-        self.undisturbed(|| {
+        let is_done = self.undisturbed(|| {
             (0..launches as u32).try_for_each(|pass| {
                 let meeting = Pointer::or_null(meeting.as_ref().map(View::pointer_mut));
                 let arguments = (
@@ -62,6 +62,9 @@ impl<T: Ordered> Array<T> {
                 unsafe { stream.launch(&kernel, Launch::new(searches * parts, 512), arguments) }
             })
         })?;
+        if !is_done {
+            return self.copy()?.at_ranks(&ranks, spreads_nan);
+        }
         Ok([found.slice_axis(0, 0)?.expr(), found.slice_axis(0, 1)?.expr()])
     }
 }
@@ -72,7 +75,7 @@ methods! {
     ///
     /// # Errors
     /// If there is no such axis or index, or as for [`eval`](Self::eval).
-    pub fn partition(&self, kth: i64, axis: impl Int) -> Result<Array<T>> where T: Ordered {
+    pub fn partition(&self, kth: impl Int, axis: impl Int) -> Result<Array<T>> where T: Ordered {
         let array = materialize(self)?;
         array.along_axis(array.argpartition(kth, axis)?, axis).trusted().get().eval()
     }
@@ -81,17 +84,18 @@ methods! {
     ///
     /// # Errors
     /// As for [`partition`](Self::partition).
-    pub fn argpartition(&self, kth: i64, axis: impl Int) -> Result<Array<i64>> where T: Ordered {
+    pub fn argpartition(&self, kth: impl Int, axis: impl Int) -> Result<Array<i64>> where T: Ordered {
         let array = materialize(self)?;
         array.during("partition", || {
             let axis = axis_of(axis, array.ndim())?;
             let (length, axes) = (array.shape()[axis], AxisSet::only(axis));
-            ensure!((-(length as i64)..length as i64).contains(&kth), "index {kth} is out of range for size {length}");
+            let kth = kth.wide();
+            ensure!((-(length as i128)..length as i128).contains(&kth), "index {kth} is out of range for size {length}");
             if length <= SHORT_ROW {
                 return array.argsort(axis);
             }
             let rows = array.as_rows(axes)?;
-            let ranks = Array::full(array.stream(), [rows.shape()[0]], kth.rem_euclid(length as i64))?;
+            let ranks = Array::full(array.stream(), [rows.shape()[0]], kth.rem_euclid(length as i128) as i64)?;
             let [pivots, _] = rows.at_ranks(&ranks, false)?;
             let pivot = materialize(pivots)?.reshape(axes.reduced_shape(array.shape(), true))?;
             let is_before = array.less(&pivot) | (pivot.isnan() & !array.isnan());

@@ -16,7 +16,7 @@ impl<T: Ordered> Array<T> {
 
     /// The distinct elements of each, together in one sorted vector.
     fn merged(first: &Expr<T>, second: impl Operand<T>) -> Result<Self> {
-        Self::concatenate(&[first.unique()?, Expr::of(second).unique()?], 0)?.sort(0)
+        Self::concatenate(&[first.unique()?, first.beside(second).unique()?], 0)?.sort(0)
     }
 }
 

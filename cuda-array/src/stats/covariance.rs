@@ -4,7 +4,7 @@ use cuda_safe::Result;
 
 use crate::error::ensure;
 use crate::expr::{materialize, methods};
-use crate::{Array, Expr, Inexact, Keep};
+use crate::{Array, Expr, Inexact, Keep, where_};
 
 fn covariance<T: Inexact>(observations: Expr<T>, ddof: usize) -> Result<Array<T>> {
     let shape = observations.shape()?;
@@ -18,6 +18,18 @@ fn covariance<T: Inexact>(observations: Expr<T>, ddof: usize) -> Result<Array<T>
     let products =
         centred.matmul(conjugate.t())? * T::nearest(1.0 / count.saturating_sub(ddof) as f64);
     if variables == 1 { products.eval()?.squeeze(..) } else { products.eval() }
+}
+
+fn correlation<T: Inexact>(observations: Expr<T>) -> Result<Expr<T>> {
+    let covariance = covariance(observations, 1)?;
+    if covariance.ndim() == 0 {
+        return Ok(covariance.view() / covariance);
+    }
+    let deviations = covariance.diagonal(0)?.sqrt().eval()?;
+    let ratio = covariance / deviations.expand_dims(1)? / deviations;
+    // Rounding may have taken it past 1.
+    let is_beyond = ratio.clone().abs().cast::<f64>().greater(1.0);
+    Ok(where_(is_beyond, ratio.clone().sign(), ratio))
 }
 
 methods! {
@@ -45,14 +57,9 @@ methods! {
     /// # Errors
     /// As for [`cov`](Self::cov).
     pub fn corrcoef(&self) -> Result<Array<T::Mean>> {
-        let covariance = self.cov()?;
-        if covariance.ndim() == 0 {
-            return (covariance.view() / covariance).eval();
+        match size_of::<T::Mean>() {
+            2 => correlation(self.clone().cast::<f32>())?.cast().eval(),
+            _ => correlation(self.clone().cast::<T::Mean>())?.eval(),
         }
-        let deviations = covariance.diagonal(0)?.sqrt().eval()?;
-        let ratio = covariance / deviations.expand_dims(1)? / deviations;
-        // Rounding may have taken it past 1.
-        let is_beyond = ratio.clone().abs().cast::<f64>().greater(1.0);
-        crate::where_(is_beyond, ratio.clone().sign(), ratio).eval()
     }
 }

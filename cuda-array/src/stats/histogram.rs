@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use cuda_safe::{Result, Stream};
+use cuda_safe::Result;
 
 use crate::error::ensure;
-use crate::expr::{Sink, Term, methods};
+use crate::expr::{Callee, Sink, Term, methods};
 use crate::{
     Array, Bounds, DType, Element, Expr, Integer, Number, Operand, Real, eval_all, where_,
 };
@@ -45,60 +45,71 @@ impl Bins {
         Self(Spacing::Edges(edges.into()))
     }
 
-    /// Each element's bin, or a number that is no bin's; and the edges.
-    fn assign<T: Real>(self, elements: &Expr<T>) -> Result<(Expr<i32>, Edges<T>)> {
+    fn assign<T: Real>(self, elements: &Expr<T>) -> Result<Binned<T::Mean>> {
         let count = match &self.0 {
             Spacing::Even(count, _) => *count,
             Spacing::Edges(edges) => edges.len().saturating_sub(1),
         };
         ensure!((1..=MAX_BINS).contains(&count), "{count} bins are not between 1 and {MAX_BINS}");
-        let (stream, values) = (elements.stream()?, elements.clone().cast::<T::Mean>());
-        let (range, edges) = match self.0 {
+        let values = elements.clone().cast::<T::Mean>();
+        match self.0 {
             Spacing::Edges(edges) => {
                 ensure!(edges.is_sorted(), "the edges do not rise");
                 // Elements are compared with the edges as given, not as rounded to their own type.
-                let edges = Array::from_slice(stream, [edges.len()], &edges)?;
-                return Ok((search(elements.clone().cast(), &edges), edges.cast().eval()?));
+                let edges = Array::from_slice(elements.stream()?, [edges.len()], &edges)?;
+                Ok(Binned {
+                    bin: search(elements.clone().cast(), &edges),
+                    count,
+                    edges: edges.cast(),
+                })
             }
-            Spacing::Even(_, Some(range)) => {
-                let range = widened(range)?;
-                (range, spaced::<f64>(stream, range, count).cast::<T::Mean>().eval()?)
-            }
+            Spacing::Even(_, Some(range)) => evenly::<_, f64>(values, widened(range)?, count),
+            // NumPy spaces these in the elements' own precision.
             Spacing::Even(_, None) => {
-                let range = widened(elements.range()?)?;
-                // NumPy spaces these in the elements' own precision.
-                (range, spaced::<T::Mean>(stream, range, count).eval()?)
+                evenly::<_, T::Mean>(values, widened(elements.range()?)?, count)
             }
-        };
-
-        let (computed, bins_per_unit) =
-            (T::Mean::DTYPE.widened(), count as f64 / (range[1] - range[0]));
-        let [rounding, tiny] = precision(T::Mean::DTYPE);
-        let largest = range[0].abs().max(range[1].abs());
-        let margin = 4.0 * ((rounding * largest + tiny) * bins_per_unit + rounding * count as f64);
-        let is_usual = margin < 0.25 && largest < 1e30 && bins_per_unit < 1e30;
-        if !is_usual {
-            return Ok((search(values, &edges), edges));
         }
-        let [low, bins_per_unit, margin] =
-            [range[0], bins_per_unit, margin].map(|value| Term::scalar(computed.nearest(value)));
-        let terms = [values.term, edges.table(), low, bins_per_unit, margin];
-        Ok((Expr::new(Term::call("search::even_bin", DType::I32, terms)), edges))
     }
+}
+
+struct Binned<T> {
+    /// Each element's bin, or a number that is no bin's.
+    bin: Expr<i32>,
+    count: usize,
+    edges: Expr<T>,
+}
+
+/// With edges that are computed in `E`, and then rounded.
+fn evenly<T: Number, E: Number>(
+    values: Expr<T>,
+    range: [f64; 2],
+    count: usize,
+) -> Result<Binned<T>> {
+    let ([low, high], index) =
+        (range.map(E::nearest), Expr::index(values.stream()?, [count + 1], 0));
+    let step =
+        E::nearest(E::nearest(high.approximate() - low.approximate()).approximate() / count as f64);
+    let edges =
+        where_(index.clone().equal(count as i64), high, index.cast::<E>() * step + low).cast::<T>();
+
+    let rounding = if T::DTYPE == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+    let (largest, bins_per_unit) =
+        (range[0].abs().max(range[1].abs()), count as f64 / (range[1] - range[0]));
+    let margin = 2.0 * rounding * (largest * bins_per_unit + count as f64);
+    if size_of::<T>() < size_of::<f32>() || margin >= 0.25 || largest.max(bins_per_unit) >= 1e30 {
+        let edges = edges.eval()?;
+        return Ok(Binned { bin: search(values, &edges), count, edges: edges.expr() });
+    }
+    let guess = [range[0], bins_per_unit, margin].map(|value| Expr::of(T::nearest(value)).term);
+    let exact = [low, step, high].map(|value| Expr::of(value).term);
+    let terms = [values.term, Expr::of(count as i32).term].into_iter().chain(guess).chain(exact);
+    let bin =
+        Expr::new(Term::apply("histogram", Callee::Builtin("search::even_bin"), DType::I32, terms));
+    Ok(Binned { bin, count, edges })
 }
 
 fn search<T: Element>(values: Expr<T>, edges: &Array<T>) -> Expr<i32> {
     Expr::new(Term::call("search::bin", DType::I32, [values.term, edges.table()]))
-}
-
-/// The most that rounding to a float type moves a number: in proportion, and near 0.
-fn precision(dtype: DType) -> [f64; 2] {
-    match dtype {
-        DType::F16 => [2f64.powi(-11), 2f64.powi(-24)],
-        DType::BF16 => [2f64.powi(-8), 2f64.powi(-133)],
-        DType::F32 => [2f64.powi(-24), 2f64.powi(-149)],
-        _ => [2f64.powi(-53), 0.0],
-    }
 }
 
 /// The ends of a range, which is given a width if it has none.
@@ -107,12 +118,6 @@ fn widened(range: RangeInclusive<f64>) -> Result<[f64; 2]> {
     ensure!((high - low).is_finite(), "the range from {low} to {high} is not finite");
     ensure!(low <= high, "the range from {low} to {high} is empty");
     Ok(if low == high { [low - 0.5, high + 0.5] } else { [low, high] })
-}
-
-fn spaced<T: Number>(stream: &Stream, range: [f64; 2], count: usize) -> Expr<T> {
-    let ([low, high], index) = (range.map(T::nearest), Expr::index(stream, [count + 1], 0));
-    let step = (Expr::of(high) - low) / T::nearest(count as f64);
-    where_(index.clone().equal(count as i64), high, index.cast::<T>() * step + low)
 }
 
 impl<T: Real> Expr<T> {
@@ -125,15 +130,19 @@ impl<T: Real> Expr<T> {
         Ok(low.item()?.approximate()..=high.item()?.approximate())
     }
 
-    /// The bins' numbers in a grid, and the edges.
-    fn grid(&self, y: Expr<T>, bins: [Bins; 2]) -> Result<(Expr<i64>, [Edges<T>; 2])> {
+    fn count_in_grid(
+        &self,
+        y: Expr<T>,
+        [rows, columns]: [Bins; 2],
+    ) -> Result<(Array<i64>, [Edges<T>; 2])> {
         let (own, other) = (self.shape()?, y.shape()?);
         ensure!(own == other, "the coordinates have shapes {own:?} and {other:?}");
-        let [rows, columns] = bins;
-        let ((row, x_edges), (column, y_edges)) = (rows.assign(self)?, columns.assign(&y)?);
-        let (column, width) = (column.cast::<u32>().cast::<i64>(), y_edges.len() as i64 - 1);
-        let bin = where_(column.clone().less(width), row.cast::<i64>() * width + column, -1);
-        Ok((bin, [x_edges, y_edges]))
+        let (rows, columns) = (rows.assign(self)?, columns.assign(&y)?);
+        let (column, width) = (columns.bin.cast::<u32>().cast::<i64>(), columns.count as i64);
+        let cell = where_(column.clone().less(width), rows.bin.cast::<i64>() * width + column, -1);
+        let counts =
+            cell.count(rows.count * columns.count)?.reshape([rows.count, columns.count])?;
+        Ok((counts, [rows.edges.eval()?, columns.edges.eval()?]))
     }
 }
 
@@ -184,13 +193,13 @@ methods! {
     /// # Errors
     /// If there are no bins, or their range is empty or not finite; or as for [`eval`](Self::eval).
     pub fn histogram(&self, bins: impl Into<Bins>) -> Result<(Array<i64>, Edges<T>)> where T: Real {
-        let counted = bins.into().assign(self).and_then(|(bin, edges)| Ok((bin.count(edges.len() - 1)?, edges)));
+        let counted = bins.into().assign(self).and_then(|Binned { bin, count, edges }| Ok((bin.count(count)?, edges.eval()?)));
         counted.map_err(|error| error.during("histogram"))
     }
 
     /// [`histogram`](Self::histogram), with the sum of the elements' `weights` for each bin.
     pub fn histogram_weighted<W: Number>(&self, bins: impl Into<Bins>, weights: impl Operand<W>) -> Result<(Array<W>, Edges<T>)> where T: Real {
-        let weighed = bins.into().assign(self).and_then(|(bin, edges)| Ok((bin.weigh(Expr::of(weights), edges.len() - 1)?, edges)));
+        let weighed = bins.into().assign(self).and_then(|Binned { bin, count, edges }| Ok((bin.weigh(Expr::of(weights), count)?, edges.eval()?)));
         weighed.map_err(|error| error.during("histogram"))
     }
 
@@ -199,10 +208,7 @@ methods! {
     /// # Errors
     /// If the shapes differ, or as for [`histogram`](Self::histogram).
     pub fn histogram2d(&self, y: impl Operand<T>, bins: [impl Into<Bins>; 2]) -> Result<(Array<i64>, [Edges<T>; 2])> where T: Real {
-        let counted = self.grid(Expr::of(y), bins.map(Into::into)).and_then(|(bin, edges)| {
-            let shape = [edges[0].len() - 1, edges[1].len() - 1];
-            Ok((bin.count(shape[0] * shape[1])?.reshape(shape)?, edges))
-        });
+        let counted = self.count_in_grid(Expr::of(y), bins.map(Into::into));
         counted.map_err(|error| error.during("histogram2d"))
     }
 

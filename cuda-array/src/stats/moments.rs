@@ -51,7 +51,7 @@ impl<T: Float> Expr<T> {
 
 methods! {
     /// The mean over `axes`, with each element counting as much as its weight. The weights broadcast to
-    /// this shape, or have that of the axes. If they sum to 0 it is an error, and looking for that makes
+    /// this shape, or have that of the axes as named. If they sum to 0 it is an error, and looking for that makes
     /// evaluation wait for the GPU.
     pub fn average(&self, weights: impl Operand<T>, axes: impl Into<Axes>) -> Expr<T::Mean> {
         let (mut weights, axes) = (Expr::of(weights), axes.into());
@@ -59,9 +59,11 @@ methods! {
             let (shape, own) = (self.shape()?, weights.shape()?);
             let set = axes.set(shape.len())?;
             let along = (0..shape.len()).map(|axis| if set.contains(axis) { shape[axis] } else { 1 });
-            let sizes = (0..shape.len()).filter(|&axis| set.contains(axis)).map(|axis| shape[axis]);
-            if sizes.eq(own.iter().copied()) && !own.is_empty() {
-                weights = materialize(weights)?.reshape(along.collect::<Vec<_>>())?.expr();
+            let named = axes.list(shape.len())?;
+            if own != shape && named.iter().map(|&axis| &shape[axis]).eq(own) && !own.is_empty() {
+                let mut order: Vec<_> = (0..named.len()).collect();
+                order.sort_by_key(|&place| named[place]);
+                weights = materialize(weights)?.transpose(order)?.reshape(along.collect::<Vec<_>>())?.expr();
             }
             let own = weights.shape()?;
             let fits = broadcast_shapes(own, shape).is_ok_and(|both| both[..] == *shape);

@@ -16,7 +16,9 @@ DEVICE void count(const Walker<S>& walker, Load load, At at, Target<i64> counts)
             UNROLLED(int lane = 0; lane < S::LANES; lane++) {
                 auto bin = at(chunk, loaded, lane).value;
                 typedef Unsigned<decltype(bin)> Bin;
-                if (Bin(bin) < Bin(counts.length) && chunk.has(lane)) add(Bin(bin));
+                bool has_counter =
+                    Bin(bin) < (typename Choose<FEW_BINS, u32, u64>::Type)counts.length;
+                if (has_counter && chunk.has(lane)) add(Bin(bin));
             }
         });
     };

@@ -135,8 +135,10 @@ struct Operand {
                        ONE_RUN = FACTS & SAME_BUNDLE;
         if constexpr (PATTERN != SCATTERED) {
             if (!S::RAGGED || is_regular(chunk)) {
+                // Whole words of a long stretch are as quickly stored one by one.
+                constexpr bool TOGETHER = S::TILED || sizeof(T) < 4;
                 UNROLLED(int i = 0; i < (ONE_RUN ? 1 : RUNS); i++)
-                tile.runs[i].template store<FACTS & ALIGNED>(run(chunk, i));
+                tile.runs[i].template store<FACTS & ALIGNED, TOGETHER>(run(chunk, i));
                 return;
             }
         }

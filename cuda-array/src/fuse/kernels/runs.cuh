@@ -59,6 +59,37 @@ struct Run {
         }
     }
 
+    // Takes the words that start `skip` bytes into `longer`, which has a piece more, and is spoilt.
+    DEVICE void take_after(u32* longer, u32 skip) {
+        UNROLLED(int step = PIECE / 8; step > 0; step /= 2) {
+            if (4 * step < alignof(T)) break;
+            UNROLLED(int i = 0; i + step < WORDS + PIECE / 4; i++)
+            longer[i] = skip & 4 * step ? longer[i + step] : longer[i];
+        }
+        UNROLLED(int i = 0; i < WORDS; i++)
+        words[i] = sizeof(T) < 4 ? __funnelshift_r(longer[i], longer[i + 1], 8 * skip) : longer[i];
+    }
+
+    // For a whole warp, of which neighbours mostly have neighbouring runs of one piece. Each thread
+    // stores the aligned piece that its run ends in, with the start of the next thread's.
+    DEVICE void store_together(T* to) const {
+        const u32 lane = threadIdx.x % 32, head = u32(-size_t(to)) % PIECE;
+        const bool joins_next = __shfl_down_sync(~0u, size_t(to), 1) == size_t(to + N);
+        const bool is_joined = (__ballot_sync(~0u, joins_next) << 1) >> lane & 1;
+        u32 both[2 * WORDS];
+        UNROLLED(int i = 0; i < WORDS; i++)
+        both[i] = words[i], both[WORDS + i] = __shfl_down_sync(~0u, words[i], 1);
+        Run shifted;
+        shifted.take_after(both, head);
+        if (joins_next || head == 0) shifted.store_pieces<PIECE>((char*)to + head);
+        if (head == 0 || (joins_next && is_joined)) return;
+        UNROLLED(int i = 0; i < N; i++) {
+            bool is_left =
+                (i * sizeof(T) < head && !is_joined) || ((i + 1) * sizeof(T) > head && !joins_next);
+            if (is_left) to[i] = get(i);
+        }
+    }
+
     // PIECE is at least 4. Unless ALIGNED, this also reads up to PIECE bytes on either side, as
     // aligned pieces, and shifts the elements into place.
     template <bool ALIGNED>
@@ -66,27 +97,21 @@ struct Run {
         if constexpr (ALIGNED) {
             load_pieces<PIECE, BYTES / PIECE>(words, from);
         } else {
-            constexpr int LOADED = WORDS + PIECE / 4;
-            u32 loaded[LOADED], skip = u32(size_t(from)) % PIECE;
+            u32 loaded[WORDS + PIECE / 4], skip = u32(size_t(from)) % PIECE;
             load_pieces<PIECE, BYTES / PIECE + 1>(loaded, (const char*)from - skip);
-            UNROLLED(int step = PIECE / 8; step > 0; step /= 2) {
-                if (4 * step < alignof(T)) break;
-                UNROLLED(int i = 0; i + step < LOADED; i++)
-                loaded[i] = skip & 4 * step ? loaded[i + step] : loaded[i];
-            }
-            UNROLLED(int i = 0; i < WORDS; i++) {
-                words[i] =
-                    sizeof(T) < 4 ? __funnelshift_r(loaded[i], loaded[i + 1], 8 * skip) : loaded[i];
-            }
+            take_after(loaded, skip);
         }
     }
 
     // PIECE is at least 4.
-    template <bool ALIGNED>
+    template <bool ALIGNED, bool TOGETHER = false>
     DEVICE void store(T* to) const {
         if constexpr (ALIGNED) {
             store_pieces<PIECE>(to);
         } else {
+            if constexpr (TOGETHER && BYTES == PIECE) {
+                if (__activemask() == ~0u) return store_together(to);
+            }
             if (size_t(to) % PIECE == 0) return store_pieces<PIECE>(to);
             if (PIECE > 8 && (alignof(T) >= 8 || size_t(to) % 8 == 0)) return store_pieces<8>(to);
             if (alignof(T) >= 4 || size_t(to) % 4 == 0) return store_pieces<4>(to);

@@ -57,9 +57,9 @@ fn count(walk: &mut Walk, axes: &Axes, lanes: usize, multiprocessors: usize) -> 
     let batch = set_lanes(walk, axes, lanes) * threads * slots;
     (walk.threads, walk.group, walk.slots) = (threads as u16, threads as u16, slots as u8);
     walk.split = true;
-    let waves = 3 * multiprocessors * THREADS_PER_MULTIPROCESSOR / threads;
+    let wave = multiprocessors * THREADS_PER_MULTIPROCESSOR / threads;
     // A block's counters have 32 bits.
-    [1, points.div_ceil(2 * batch).min(waves).max(points >> 31)]
+    [1, points.div_ceil(2 * batch).min(wave).max(points >> 31)]
 }
 
 /// Along a row where that is the result's fastest axis, and else across columns.

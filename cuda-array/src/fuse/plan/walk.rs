@@ -152,7 +152,9 @@ fn map(walk: &mut Walk, fused: &Fused, axes: &mut Axes, lanes: usize) -> [usize;
     };
     axes.bundle = bundle.map(|axis| axes.kept.remove(axis));
     match axes.bundle {
-        Some(bundle) if bundle.size > SHORT_AXIS => tiled(walk, axes, bundle, fastest, lanes),
+        Some(bundle) if bundle.size > SHORT_AXIS => {
+            tiled(walk, fused, axes, [bundle, fastest], lanes)
+        }
         None if is_stencil(fused, axes) => stacked(walk, axes, lanes),
         _ => flat(walk, axes, lanes),
     }
@@ -204,11 +206,20 @@ fn transposed_axis(fused: &Fused, axes: &Axes, fastest: Axis) -> Option<usize> {
 }
 
 /// Each thread transposes a square in its registers.
-fn tiled(walk: &mut Walk, axes: &Axes, bundle: Axis, fastest: Axis, lanes: usize) -> [usize; 2] {
+fn tiled(
+    walk: &mut Walk,
+    fused: &Fused,
+    axes: &Axes,
+    [bundle, fastest]: [Axis; 2],
+    lanes: usize,
+) -> [usize; 2] {
     let side = if lanes == WIDEST { 8 } else { lanes.min(4) };
     let chunks = |axis: Axis| axis.size.div_ceil(side).next_power_of_two();
-    let width = chunks(fastest).min((THREADS / chunks(bundle)).max(16));
-    let warp_width = width.min(4.max(32 * width / THREADS));
+    // Misaligned runs are stored by a warp together, which pays only for long stretches.
+    let row = bundle.stride(&leader(fused).strides) as usize;
+    let (tile, warp) = if (row | fastest.size) & (side - 1) == 0 { (16, 4) } else { (32, 32) };
+    let width = chunks(fastest).min((THREADS / chunks(bundle)).max(tile));
+    let warp_width = width.min(warp.max(32 * width / THREADS));
     (walk.lanes, walk.bundle, walk.tile) =
         (side as u8, side as u8, Some((width as u16, warp_width as u8)));
     walk.ragged = (fastest.size | bundle.size) & (side - 1) != 0;
@@ -257,7 +268,9 @@ fn reduction(
         let lanes = set_lanes(walk, axes, lanes);
         (steps, results) = (reduced.div_ceil(lanes), 1);
         walk.resident = has_passes && steps * lanes <= MAX_THREADS * MAX_RESIDENT;
-        group = steps.div_ceil(slots).next_power_of_two().min(if has_passes {
+        // With two blocks to a multiprocessor, one loads while the other computes.
+        let is_long = has_passes && steps * lanes > 2 * THREADS * MAX_RESIDENT;
+        group = steps.div_ceil(slots).next_power_of_two().min(if is_long {
             MAX_THREADS
         } else {
             2 * THREADS

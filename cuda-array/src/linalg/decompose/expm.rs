@@ -8,7 +8,7 @@ use crate::error::ensure;
 use crate::expr::materialize;
 use crate::linalg::norms::number;
 use crate::linalg::products::square;
-use crate::{Array, Complex, Keep, Operand, where_};
+use crate::{Array, Complex, Expr, Keep, Operand, where_};
 
 const DEGREE: usize = 13;
 /// Up to this 1-norm, the approximant is exact in double precision (Higham, 2005).
@@ -35,9 +35,8 @@ pub fn expm<T: Scalar>(a: impl Operand<T>) -> Result<Array<T>> {
             return a.copy();
         }
         check_finite("the matrix", &a)?;
-        let norms = a.cast::<Complex<f64>>().abs().sum(Keep(-2)).max(Keep(-1));
         // Each matrix is halved only as often as it needs, since every squaring loses accuracy.
-        let halvings = (norms / MAX_NORM).log2().ceil().maximum(0.0).eval()?;
+        let halvings = (growth(&a)? / MAX_NORM).log2().ceil().maximum(0.0).eval()?;
         let most = halvings.max(..).item()?;
         ensure!(most.is_finite(), "the matrix's norm overflows");
         let mut result = approximant(&(&a * (-&halvings).exp2().cast::<T>()).eval()?)?;
@@ -47,6 +46,19 @@ pub fn expm<T: Scalar>(a: impl Operand<T>) -> Result<Array<T>> {
         }
         Ok(result)
     })
+}
+
+/// A bound on how quickly the norms of each matrix's high powers grow. It is all that the approximant
+/// feels, and may be far below the norm (Al-Mohy and Higham, 2009).
+fn growth<T: Scalar>(a: &Array<T>) -> Result<Expr<f64>> {
+    let magnitudes = a.cast::<Complex<f64>>().abs().eval()?;
+    // The column sums of each power of the magnitudes, from the first.
+    let mut sums = vec![magnitudes.sum(Keep(-2)).eval()?];
+    for power in 1..10 {
+        sums.push(sums[power - 1].matmul(&magnitudes)?);
+    }
+    let root = |power: usize| sums[power - 1].max(Keep(-1)).power(1.0 / power as f64);
+    Ok(root(8).maximum(root(10)).fmin(root(1)))
 }
 
 fn approximant<T: Scalar>(a: &Array<T>) -> Result<Array<T>> {
