@@ -43,6 +43,16 @@ fn big_endian_and_column_major_files_load() -> Result<()> {
         written(&path, npy(">i2", "True", shape, &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0, 6]));
         assert_eq!(Array::<i16>::load(&gpu, &path)?.to_string(), "[[1 2 3]\n [4 5 6]]");
     }
+    assert_eq!(
+        Array::<f32>::load_converted(&gpu, &path)?.to_vec()?,
+        [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]
+    );
+    written(&path, npy("<c8", "False", "()", &[0; 8]));
+    refused(
+        Array::<f32>::load_converted(&gpu, &path),
+        InvalidArgument,
+        &["complex64", "imaginary"],
+    );
     Ok(())
 }
 

@@ -141,7 +141,8 @@ fn files_read_the_same_however_they_were_saved() -> Result<()> {
     fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
         format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
     }
-    let ways: [fn(&str) -> Vec<u8>; 5] = [
+    let ways: [fn(&str) -> Vec<u8>; 6] = [
+        |text| text.replace('\n', "\r").into(),
         |text| format!("\u{feff}{text}").into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| text.chars().map(|c| c as u8).collect(),

@@ -9,6 +9,8 @@ mod prelude;
 mod source;
 mod toolkit;
 
+use std::sync::Mutex;
+
 pub use binary::{Binary, Target};
 pub use cache::KernelCache;
 pub use source::Source;
@@ -18,11 +20,13 @@ use self::nvcc::Nvcc;
 pub(crate) use self::nvrtc::Compiler;
 pub(crate) use self::toolkit::device_runtime;
 use crate::Result;
+use crate::handle::lock;
 
 /// Text as editors save it: UTF-8, or what its byte-order mark says. Bytes that are neither, as in
-/// a Latin-1 comment, become U+FFFD.
+/// a Latin-1 comment, become U+FFFD. The compiler knows line ends of LF and CR LF, but not of CR alone.
 pub(crate) fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    if text.contains('\n') { text } else { text.replace('\r', "\n").into() }
 }
 
 impl Source {
@@ -56,7 +60,16 @@ impl Source {
     ) -> Result<Binary> {
         let cache = unit.is_complete.then(KernelCache::current).flatten();
         let key = cache::key((how, unit, &self.instances, prelude::digest()));
-        if let Some(binary) = cache.as_ref().and_then(|cache| cache.find(key)) {
+        let find = || cache.as_ref().and_then(|cache| cache.find(key));
+        if let Some(binary) = find() {
+            return Ok(binary);
+        }
+        // Of the threads that want one kernel at once, the first compiles it for the others. A
+        // fork's child must not wait for a thread that it lacks.
+        static TURNS: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
+        let _turn = (cache.is_some() && !crate::driver::forked())
+            .then(|| lock(&TURNS[usize::from(key as u8)]));
+        if let Some(binary) = find() {
             return Ok(binary);
         }
         let binary = compile()?;

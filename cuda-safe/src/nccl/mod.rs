@@ -14,6 +14,8 @@
 //! # Ok::<(), cuda_safe::Error>(())
 //! ```
 //!
+//! Under `mpirun` or `srun`, [`Job`] finds the rank and passes the id.
+//!
 //! NCCL trusts the ranks to make matching calls, and may overrun a buffer where they do not. So a
 //! safe call first has the ranks compare what they are about to do, and returns once the data has
 //! arrived or with an `Err`. [`Group::enqueue`] does neither, and is `unsafe`.
@@ -32,6 +34,7 @@ mod agreement;
 mod call;
 mod communicator;
 mod group;
+mod job;
 mod link;
 
 use std::ffi::CStr;
@@ -41,6 +44,7 @@ pub use communicator::{Communicator, UniqueId};
 use cuda_sys::v12_9::nccl::{Api, ncclResult_t};
 use cuda_sys::{Library, MissingSymbol};
 pub use group::Group;
+pub use job::Job;
 
 use crate::{ErrorKind, Result, vendor};
 

@@ -33,7 +33,9 @@ pub use self::archive::{AnyArray, Archive, savez, savez_compressed};
 use self::file::{failed, naming};
 pub use self::header::Header;
 use crate::error::ensure;
-use crate::{Array, DType, Element};
+use crate::expr::{Term, materialize};
+use crate::view::View;
+use crate::{Array, DType, Element, Expr};
 
 /// How many bytes are on the host at a time. Every element's size divides it.
 const PIECE: usize = 16 << 20;
@@ -52,6 +54,26 @@ impl<T: Element> Array<T> {
         })
     }
 
+    /// [`load`](Self::load) of a file of any type, converted as [`cast`](Self::cast) does.
+    ///
+    /// # Errors
+    /// As for `load`, or if the file's numbers are complex and these are not.
+    pub fn load_converted(stream: &Stream, path: impl AsRef<Path>) -> Result<Self> {
+        naming("load", path.as_ref(), |path| {
+            let (mut file, len) = file::open(path)?;
+            let header = Header::parse(&mut file, len)?;
+            let fits = T::DTYPE.is_complex() || !header.dtype.is_complex();
+            ensure!(
+                fits,
+                "it holds {}, whose imaginary parts {} would lose",
+                header.dtype,
+                T::DTYPE
+            );
+            let stored = Term::input(stream, elements(stream, &mut file, header)?);
+            materialize(Expr::<T>::new(stored.cast(T::DTYPE)))
+        })
+    }
+
     /// Waits for the elements, and writes them as a `.npy` file at exactly `path`. A view that is
     /// neither row-major nor column-major is first copied on the device.
     ///
@@ -67,23 +89,29 @@ impl<T: Element> Array<T> {
 fn read<T: Element>(stream: &Stream, from: &mut dyn Read, len: u64) -> Result<Array<T>> {
     let header = Header::parse(from, len)?;
     ensure!(header.dtype == T::DTYPE, "it holds {}, not {}", header.dtype, T::DTYPE);
-    let mut shape = header.shape;
+    elements(stream, from, header).map(|view| Array::new(stream, view))
+}
+
+/// What follows `header`.
+fn elements(stream: &Stream, from: &mut dyn Read, header: Header) -> Result<View> {
+    let (dtype, mut shape) = (header.dtype, header.shape);
     if header.is_column_major {
         shape.reverse();
     }
     // SAFETY: it is returned only once every piece has been written.
-    let array = unsafe { Array::<T>::uninit(stream, shape) }?;
-    let bytes = array.span()?.bytes();
+    let view = unsafe { View::uninit(stream, dtype, &shape) }?;
+    let bytes = view.span()?;
     let mut host = vec![0; bytes.len().min(PIECE)];
     for piece in bytes.chunks(PIECE)? {
         let host = &mut host[..piece.len()];
         from.read_exact(host).map_err(failed)?;
         if header.is_swapped {
-            host.chunks_exact_mut(size_of::<T::Real>()).for_each(<[u8]>::reverse);
+            host.chunks_exact_mut(dtype.size() / (1 + usize::from(dtype.is_complex())))
+                .for_each(<[u8]>::reverse);
         }
         stream.copy_from_host(host, &piece)?;
     }
-    Ok(if header.is_column_major { array.t() } else { array })
+    Ok(if header.is_column_major { view.with(view.layout.reversed_axes()) } else { view })
 }
 
 fn write<T: Element>(array: &Array<T>, to: &mut dyn Write) -> Result<()> {

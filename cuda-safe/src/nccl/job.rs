@@ -1,0 +1,241 @@
+//! Processes that a launcher has started together.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use super::{Communicator, UniqueId};
+use crate::error::{ensure, error};
+use crate::{Device, Error, Result, Stream};
+
+/// The variables for the rank, the number of ranks and the rank within the host. The launchers that
+/// may run inside a Slurm job come first.
+const LAUNCHERS: [[&str; 3]; 4] = [
+    ["RANK", "WORLD_SIZE", "LOCAL_RANK"],
+    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"],
+    ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"],
+    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"],
+];
+/// Those that tell one job from another.
+const NAMES: [&str; 5] = [
+    "TORCHELASTIC_RUN_ID",
+    "PMIX_NAMESPACE",
+    "OMPI_MCA_ess_base_jobid",
+    "SLURM_JOB_ID",
+    "SLURM_STEP_ID",
+];
+const POLL: Duration = Duration::from_millis(20);
+
+/// This process's place among those that `mpirun` (Open MPI or MPICH), `srun` or `torchrun` has
+/// started. It needs no MPI library.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// let job = cuda_safe::nccl::Job::from_env()?;
+/// let gpu = cuda_safe::Stream::on_device(job.device()?.ordinal())?;
+/// let world = job.join(&gpu, ".", Duration::from_secs(60))?;
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "mpirun", alias = "srun", alias = "MPI_COMM_WORLD")]
+pub struct Job {
+    rank: usize,
+    ranks: usize,
+    local_rank: usize,
+    name: u64,
+}
+
+impl Job {
+    /// What the launcher's environment variables say. Without any, this is the only rank.
+    ///
+    /// # Errors
+    /// If they are not numbers, or there is no such rank.
+    pub fn from_env() -> Result<Self> {
+        Self::from_variables(|name| std::env::var(name).ok())
+    }
+
+    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let name = xxhash_rust::xxh3::xxh3_64(format!("{:?}", NAMES.map(&variable)).as_bytes());
+        let is_set = |names: &&[&str; 3]| names.iter().all(|name| variable(name).is_some());
+        let Some(names) = LAUNCHERS.iter().find(is_set) else {
+            return Ok(Self { rank: 0, ranks: 1, local_rank: 0, name });
+        };
+        let [rank, ranks, local_rank] = names.map(|name| {
+            let text = variable(name).unwrap_or_default();
+            text.parse().map_err(|_| error!(InvalidArgument, "{name} is {text:?}, not a number"))
+        });
+        let (rank, ranks) = (rank?, ranks?);
+        ensure!(
+            rank < ranks,
+            InvalidArgument,
+            "{} is {rank}, but {} is {ranks}",
+            names[0],
+            names[1]
+        );
+        Ok(Self { rank, ranks, local_rank: local_rank?, name })
+    }
+
+    /// This process's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// The number of processes.
+    pub fn ranks(&self) -> usize {
+        self.ranks
+    }
+
+    /// This process's number among those on its host.
+    pub fn local_rank(&self) -> usize {
+        self.local_rank
+    }
+
+    /// This process's GPU: the host's ranks take those that they can see in turn.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn device(&self) -> Result<Device> {
+        Device::get(self.local_rank % Device::count()?.max(1))
+    }
+
+    /// Waits for the other processes to call this too, and gives the communicator of them all.
+    ///
+    /// They meet in a hidden folder inside `shared`, which all can write, and remove it again. Whoever
+    /// can read it can join. MPICH gives its jobs no name, so those that start at once each need a
+    /// `shared` of their own.
+    ///
+    /// # Errors
+    /// If the folder cannot be written, or as for [`Communicator::new`].
+    pub fn join(
+        &self,
+        gpu: &Stream,
+        shared: impl AsRef<Path>,
+        time_limit: Duration,
+    ) -> Result<Communicator> {
+        let folder = shared.as_ref().join(format!(".nccl-job-{:016x}", self.name));
+        let join = |id: &UniqueId| Communicator::new(gpu, id, self.rank, self.ranks, time_limit);
+        if self.rank > 0 {
+            return join(&ask(&folder, time_limit)?);
+        }
+        let id = UniqueId::new()?;
+        if self.ranks == 1 { join(&id) } else { answering(&folder, &id, || join(&id)) }
+    }
+}
+
+fn unusable(folder: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| Error::io(format_args!("meeting the other ranks in {}", folder.display()), error)
+}
+
+/// Asks under a new name, so that nothing that an earlier job left can be taken for the answer.
+fn ask(folder: &Path, time_limit: Duration) -> Result<UniqueId> {
+    let name = format!("{:016x}", RandomState::new().hash_one(std::process::id()));
+    let [question, answer] = ["ask", "id"].map(|ending| folder.join(&name).with_extension(ending));
+    fs::create_dir_all(folder).and_then(|()| fs::write(&question, [])).map_err(unusable(folder))?;
+    let start = Instant::now();
+    let found = loop {
+        // Listing the folder makes a network file system look again.
+        let _ = fs::read_dir(folder).map(Iterator::count);
+        match fs::read(&answer).ok().and_then(|bytes| bytes.try_into().ok()) {
+            None if start.elapsed() < time_limit => std::thread::sleep(POLL),
+            found => break found,
+        }
+    };
+    let _ = (
+        fs::remove_file(question),
+        fs::remove_file(answer),
+        found.is_none().then(|| fs::remove_dir(folder)),
+    );
+    found.map(UniqueId::from_bytes).ok_or_else(|| {
+        error!(
+            Timeout,
+            "rank 0 has not answered in {} within {time_limit:?}: do all ranks see that folder?",
+            folder.display()
+        )
+    })
+}
+
+/// Answers every question with `id` while `join` runs.
+fn answering<R>(folder: &Path, id: &UniqueId, join: impl FnOnce() -> Result<R>) -> Result<R> {
+    fs::create_dir_all(folder).map_err(unusable(folder))?;
+    let (is_done, mut answered) = (AtomicBool::new(false), HashSet::new());
+    let answer = || -> io::Result<()> {
+        while !is_done.load(Relaxed) {
+            for entry in fs::read_dir(folder)? {
+                let path = entry?.path();
+                if path.extension().is_some_and(|ending| ending == "ask")
+                    && answered.insert(path.clone())
+                {
+                    fs::write(path.with_extension("id"), id.to_bytes())?;
+                }
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    };
+    let joined = std::thread::scope(|scope| {
+        let answers = std::thread::Builder::new().spawn_scoped(scope, answer);
+        let answers = answers.map_err(|error| Error::io("starting a thread", error))?;
+        let joined = join();
+        is_done.store(true, Relaxed);
+        let answered = answers.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        answered.map_err(unusable(folder)).and(joined)
+    });
+    let _ = fs::remove_dir_all(folder);
+    joined
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    fn job(variables: &str) -> Result<Job> {
+        let pairs = || variables.split(' ').filter_map(|pair| pair.split_once('='));
+        Job::from_variables(|name| pairs().find(|pair| pair.0 == name).map(|pair| pair.1.into()))
+    }
+
+    #[test]
+    fn the_innermost_launcher_counts() {
+        let place =
+            |variables: &str| job(variables).map(|job| [job.rank, job.ranks, job.local_rank]);
+        let slurm = "SLURM_PROCID=5 SLURM_STEP_NUM_TASKS=8 SLURM_LOCALID=1";
+        assert_eq!(place(slurm).unwrap(), [5, 8, 1]);
+        assert_eq!(place(&format!("{slurm} PMI_RANK=5 PMI_SIZE=8")).unwrap(), [5, 8, 1]);
+        assert_eq!(
+            place(&format!("{slurm} PMI_RANK=2 PMI_SIZE=3 MPI_LOCALRANKID=0")).unwrap(),
+            [2, 3, 0]
+        );
+        // A batch script is one process, however many tasks it may start.
+        assert_eq!(place("SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_LOCALID=0").unwrap(), [0, 1, 0]);
+        assert!(
+            place("RANK=2 WORLD_SIZE=2 LOCAL_RANK=0")
+                .unwrap_err()
+                .to_string()
+                .contains("RANK is 2")
+        );
+        assert!(
+            place("RANK=x WORLD_SIZE=2 LOCAL_RANK=0").unwrap_err().to_string().contains("\"x\"")
+        );
+        assert_ne!(job("SLURM_JOB_ID=1").unwrap().name, job("SLURM_JOB_ID=2").unwrap().name);
+    }
+
+    #[test]
+    fn ranks_get_the_new_id_whatever_an_earlier_job_left() {
+        let shared = tempfile::tempdir().unwrap();
+        let (folder, id) = (&shared.path().join("job"), UniqueId::from_bytes([7; 128]));
+        assert_eq!(ask(folder, POLL).unwrap_err().kind(), ErrorKind::Timeout);
+        assert!(!folder.exists());
+        fs::create_dir(folder).unwrap();
+        ["old.ask", "old.id"]
+            .iter()
+            .for_each(|name| fs::write(folder.join(name), [1; 128]).unwrap());
+        let ids = std::thread::scope(|scope| {
+            let others = [(); 3].map(|()| scope.spawn(|| ask(folder, Duration::from_secs(60))));
+            answering(folder, &id, || Ok(others.map(|other| other.join().unwrap().unwrap())))
+        });
+        assert_eq!((ids.unwrap(), folder.exists()), ([id; 3], false));
+    }
+}
