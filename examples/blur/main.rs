@@ -1,14 +1,14 @@
 //! Blurs a PNG or JPEG with a CUDA kernel of its own: `blur [IMAGE]`.
 
-use std::error::Error;
-use std::fs::File;
-use std::io::{BufWriter, ErrorKind};
+#[path = "../support/mod.rs"]
+mod support;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use cuda_safe::{Launch, Module, Source, Stream};
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgba, RgbaImage};
+use image::{DynamicImage, ImageDecoder, ImageReader, Rgba, RgbaImage};
 
 /// A Gaussian with a standard deviation of 3 pixels. The sum is small enough for the kernel's
 /// 32-bit sums: 255² × 247² < 2³².
@@ -87,22 +87,7 @@ fn generate() -> RgbaImage {
     })
 }
 
-/// A new file in the current folder. Nothing is ever overwritten.
-fn create(stem: &str) -> std::io::Result<(PathBuf, File)> {
-    let mut number = String::new();
-    for attempt in 2.. {
-        let path = std::path::absolute(format!("{stem}-blurred{number}.png"))?;
-        match File::create_new(&path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                number = format!("-{attempt}")
-            }
-            file => return Ok((path, file?)),
-        }
-    }
-    Err(ErrorKind::AlreadyExists.into())
-}
-
-fn run() -> Result<(), Box<dyn Error>> {
+fn run() -> support::Outcome {
     let (stem, picture) =
         match &std::env::args_os().skip(1).map(PathBuf::from).collect::<Vec<_>>()[..] {
             [] => ("rings".into(), generate()),
@@ -121,18 +106,8 @@ fn run() -> Result<(), Box<dyn Error>> {
     }
 
     let (width, height) = picture.dimensions();
-    let (path, file) =
-        create(&stem).map_err(|error| format!("cannot write in this folder: {error}"))?;
-    let mut file = BufWriter::new(file);
-    image::write_buffer_with_format(
-        &mut file,
-        &blurred,
-        width,
-        height,
-        image::ColorType::Rgba8,
-        ImageFormat::Png,
-    )?;
-    file.into_inner()?;
+    let name = format!("{stem}-blurred");
+    let path = support::write_picture(&name, &blurred, [width, height], image::ColorType::Rgba8)?;
     println!("wrote   {} ({width} x {height}, equal to a CPU reference)", path.display());
     println!("device  {}", gpu.device().name()?);
     println!("time    {kernels:.2?} in the kernels, {with_copies:.2?} with allocation and copies");
@@ -140,11 +115,5 @@ fn run() -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> ExitCode {
-    run().map_or_else(
-        |error| {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    support::exit(run())
 }

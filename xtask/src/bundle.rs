@@ -44,6 +44,8 @@ pub(crate) fn run() -> Result<()> {
     }
     size += copy_folder(&root().join("tests/data"), &dist.join("data"), None)?;
     size += copy_folder(&root().join("benches"), &dist.join("benches"), Some(&["py", "tsv"]))?;
+    // CuPy's tomography runs the same kernel as ours.
+    size += copy_folder(&root().join("examples/tomography"), &dist.join("benches"), Some(&["cu"]))?;
     for name in EGL_LOADERS {
         let folders =
             [&format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH), "/usr/lib64", "/usr/lib"];

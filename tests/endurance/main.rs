@@ -1,0 +1,97 @@
+//! Mixed work from 16 threads, near the limit of memory. `CUDA_TEST_SECONDS=180` makes it a long one.
+#![cfg(target_os = "linux")]
+
+#[path = "../suite/support.rs"]
+mod support;
+mod work;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use cuda_array::{ErrorKind, Result, Stream};
+
+use crate::support::{gpu, sibling};
+use crate::work::{KINDS, Shared};
+
+const THREADS: u64 = 16;
+const PHASES: u32 = 4;
+const ON_GPU: bool = cfg!(feature = "gpu");
+const MAX_LEN: usize = if ON_GPU { 1 << 27 } else { 1 << 10 };
+/// Less than the threads would need if all took their largest sizes at once.
+const ROOM: usize = 6 << 30;
+/// What the allocators and the bounded caches may come to hold after the first phase.
+const SLACK: usize = 96 << 20;
+
+#[derive(Debug, Default)]
+struct Counts {
+    finished: AtomicU64,
+    out_of_memory: AtomicU64,
+}
+
+fn work_until(end: Instant, gpu: &Stream, shared: &Shared, seed: u64, counts: &Counts) {
+    let (gpu, mut rng) = (sibling(gpu), fastrand::Rng::with_seed(seed));
+    // Each kind at least once, however short the time.
+    for (done, (name, work)) in KINDS.iter().cycle().skip(seed as usize).enumerate() {
+        if done >= KINDS.len() && Instant::now() >= end {
+            return;
+        }
+        let most = MAX_LEN >> rng.u32(..MAX_LEN.ilog2() / 3);
+        let len = rng.usize(most / 2..most);
+        match work(&gpu, shared, len) {
+            Ok(is_right) => {
+                assert!(is_right, "{name} of {len} is wrong");
+                counts.finished.fetch_add(1, Relaxed)
+            }
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                counts.out_of_memory.fetch_add(1, Relaxed)
+            }
+            Err(error) => panic!("{name} of {len}: {error}"),
+        };
+    }
+}
+
+/// The bytes in use on the host and on the device, once the caches have been emptied.
+fn in_use(gpu: &Stream) -> Result<[usize; 2]> {
+    gpu.context().pool().trim()?;
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only gives free pages back.
+    let _ = unsafe { libc::malloc_trim(0) };
+    let (status, memory) =
+        (std::fs::read_to_string("/proc/self/status").unwrap(), gpu.context().memory_info()?);
+    let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    Ok([
+        resident.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10,
+        memory.total - memory.free,
+    ])
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn mixed_work_stays_right_and_memory_does_not_grow() -> Result<()> {
+    let seconds = std::env::var("CUDA_TEST_SECONDS").map_or(2, |text| text.parse().unwrap());
+    let (gpu, counts) = (gpu(), Counts::default());
+    let shared = Shared::new(&gpu)?;
+    let ballast = if ON_GPU { gpu.context().memory_info()?.free.saturating_sub(ROOM) } else { 0 };
+    // SAFETY: it is never read.
+    let _ballast = unsafe { gpu.uninit::<u8>(ballast) }?;
+    let mut used = Vec::new();
+    for phase in 0..u64::from(PHASES) {
+        let end = Instant::now() + Duration::from_secs(seconds) / PHASES;
+        std::thread::scope(|scope| {
+            for thread in 0..THREADS {
+                let (gpu, shared, counts) = (&gpu, &shared, &counts);
+                scope.spawn(move || work_until(end, gpu, shared, phase * THREADS + thread, counts));
+            }
+        });
+        assert!(shared.settle()?, "an update of the shared tally was lost");
+        used.push(in_use(&gpu)?);
+        println!(
+            "{counts:?}; MiB on the host and the device: {:?}",
+            used[used.len() - 1].map(|bytes| bytes >> 20)
+        );
+    }
+    assert!(counts.finished.into_inner() > counts.out_of_memory.into_inner());
+    let [first, last] = [used[0], used[used.len() - 1]];
+    assert!(last[0] <= first[0] + SLACK && last[1] <= first[1] + SLACK, "{used:?}");
+    Ok(())
+}
