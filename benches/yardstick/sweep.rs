@@ -38,7 +38,7 @@ pub(crate) fn run() -> Result<()> {
     variant::<f32>("tenfold", Case { rows: 10 * SIDE, ..plain })
 }
 
-fn variant<T: Float + From<f32>>(name: &str, case: Case) -> Result<()> {
+fn variant<T: Float>(name: &str, case: Case) -> Result<()> {
     let gibibytes = (case.rows * case.columns * size_of::<T>()) as f64 / f64::from(1 << 30);
     for workload in WORKLOADS {
         let id = format!("sweep.{name}.{workload}");
@@ -63,7 +63,7 @@ impl Case {
         at(seed, (row + self.border) * (self.columns + 2 * self.border) + column + self.border)
     }
 
-    fn time<T: Float + From<f32>>(self, gpu: &Stream, workload: &str) -> Result<f64> {
+    fn time<T: Float>(self, gpu: &Stream, workload: &str) -> Result<f64> {
         let (Self { rows, columns, .. }, a) = (self, self.matrix::<T>(gpu, 1)?);
         let element = |seed, i: usize| self.at(seed, i / columns, i % columns);
         let down = |column, rows| (0..rows).map(|row| self.at(1, row, column)).sum::<f64>();
@@ -95,7 +95,7 @@ impl Case {
             "softmax" => {
                 let work = || {
                     let e = (&a - a.max(Keep(1))).exp();
-                    (&e / e.sum(Keep(1)).cast::<T>()).eval()
+                    (&e / e.sum(Keep(1))).eval()
                 };
                 measure(gpu, work, |i| {
                     element(1, i).exp() / along(i / columns).map(f64::exp).sum::<f64>()
@@ -105,7 +105,7 @@ impl Case {
                 measure(gpu, || a.cumsum(0).eval(), |i| down(i % columns, i / columns + 1))
             }
             "mask" => {
-                let work = || a.extract(a.greater(T::from(0.5)));
+                let work = || a.extract(a.greater(T::nearest(0.5)));
                 assert!((work()?.len() as f64 / half - 1.0).abs() < 1e-3);
                 time(gpu, 1, work)
             }

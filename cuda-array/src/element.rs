@@ -19,12 +19,21 @@ pub trait Element: sealed::Sealed + NoUninit + PartialEq + fmt::Debug + Send + S
     type Mean: Inexact;
     /// The type of its absolute value and its parts: itself, unless it is complex.
     type Real: Ordered;
+
+    /// The nearest value, for constants in generic code. Integers truncate and saturate, and `bool` is
+    /// whether it is positive.
+    #[doc(alias = "from_f64")]
+    fn nearest(value: f64) -> Self;
+
+    /// The real part, to the precision of `f64`.
+    #[doc(alias = "to_f64")]
+    fn approximate(self) -> f64;
 }
 
 /// Every element type but `bool`.
 pub trait Number: Element {}
 /// Every element type but the complex ones.
-pub trait Ordered: Element + PartialOrd {}
+pub trait Ordered: Element<Real = Self> + PartialOrd {}
 /// The integers and the real floats.
 pub trait Real: Number + Ordered {}
 /// `bool` and the integers.
@@ -32,17 +41,12 @@ pub trait Bits: Ordered {}
 /// The integers.
 pub trait Integer: Real + Bits {}
 /// The real and the complex floats.
-pub trait Inexact: Number {}
+pub trait Inexact: Number<Sum = Self, Mean = Self> {}
 /// The real floats.
 pub trait Float: Real + Inexact {}
 
-pub(crate) mod sealed {
-    pub trait Sealed: Sized {
-        /// The nearest value; integers saturate, and `bool` is whether it is positive.
-        fn nearest(value: f64) -> Self;
-        /// The real part, to the precision of `f64`.
-        fn approximate(self) -> f64;
-    }
+mod sealed {
+    pub trait Sealed {}
 }
 
 macro_rules! elements {
@@ -76,7 +80,7 @@ macro_rules! elements {
             }
 
             pub(crate) fn nearest(self, value: f64) -> Scalar {
-                match self { $(Self::$dtype => Scalar::of(<$type as sealed::Sealed>::nearest(value)),)+ }
+                match self { $(Self::$dtype => Scalar::of(<$type as Element>::nearest(value)),)+ }
             }
         }
 
@@ -87,16 +91,16 @@ macro_rules! elements {
         }
 
         $(
+            impl sealed::Sealed for $type {}
+
+            #[allow(clippy::redundant_closure_call, clippy::unnecessary_cast)]
             impl Element for $type {
                 const DTYPE: DType = DType::$dtype;
                 type Stored = $stored;
                 type Sum = $sum;
                 type Mean = $mean;
                 type Real = $real;
-            }
 
-            #[allow(clippy::redundant_closure_call, clippy::unnecessary_cast)]
-            impl sealed::Sealed for $type {
                 fn nearest(value: f64) -> Self { ($nearest as fn(f64) -> Self)(value) }
                 fn approximate(self) -> f64 { ($approximate as fn(Self) -> f64)(self) }
             }

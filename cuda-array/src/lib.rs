@@ -69,7 +69,7 @@ pub use self::layout::{Axes, Ellipsis, Index, Int, Keep, MAX_RANK, NewAxis};
 pub use self::linalg::einsum::einsum;
 pub use self::signal::Overlap;
 pub use self::sort::{Closed, Side, lexsort};
-pub use self::stats::{Bins, Interpolation};
+pub use self::stats::{Bins, QuantileMethod};
 
 static_assertions::assert_impl_all!(Array<f32>: Send, Sync);
 static_assertions::assert_impl_all!(Expr<f32>: Send, Sync, Clone);

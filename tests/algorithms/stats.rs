@@ -1,6 +1,6 @@
 use cuda_array::ErrorKind::InvalidArgument;
 use cuda_array::{
-    Array, Bins, Complex, Interpolation, Keep, Overlap, Real, Result, Stream, f16, idx,
+    Array, Bins, Complex, Keep, Overlap, QuantileMethod, Real, Result, Stream, f16, idx,
 };
 
 use crate::expected::Near::{Bits, Close, Within};
@@ -22,7 +22,7 @@ fn check_selection<T: Real + Into<f64>>(
             at((length - 1) / 2).zip(at(length / 2)).map(|(a, b)| (a + b) / 2.0).collect();
         let middles = vector(gpu, &middles).cast::<T::Mean>().to_vec()?;
         same(&x.median(1)?.to_vec()?, &middles, (T::DTYPE, rows, length));
-        let found = x.quantile_with(vector(gpu, &[0.0, 0.125, 1.0]), 1, Interpolation::Lower)?;
+        let found = x.quantile_with(vector(gpu, &[0.0, 0.125, 1.0]), 1, QuantileMethod::Lower)?;
         let wanted: Vec<_> = [0, (length - 1) / 8, length - 1].into_iter().flat_map(at).collect();
         same(&found.cast::<f64>().to_vec()?, &wanted, (T::DTYPE, rows, length));
     }
@@ -44,7 +44,7 @@ tests! {
         let mut numpy = numpy("statistics");
         let [x, holes, w, near] = ["x", "holes", "w", "near"].map(|name| numpy.input::<f32>(name));
         let (n, q) = (numpy.input::<u8>("n"), numpy.input::<f64>("q"));
-        use Interpolation::{Higher, Linear, Lower, Midpoint, Nearest};
+        use QuantileMethod::{Higher, Linear, Lower, Midpoint, Nearest};
         for method in [Linear, Lower, Higher, Nearest, Midpoint] {
             numpy.check(&format!("{method:?}").to_lowercase(), Within(2e-7), x.quantile_with(&q, 1, method));
         }

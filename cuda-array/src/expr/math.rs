@@ -1,6 +1,6 @@
 //! The element-wise functions.
 
-use super::Term;
+use super::{Term, materialize};
 use crate::element::Scalar;
 use crate::error::ensure;
 use crate::{DType, Element, Expr, Float, Inexact, Number, Operand, Ordered, Real};
@@ -204,8 +204,9 @@ methods! {
 
     /// Interpolates linearly between the points `(xs, ys)`, of which `xs` rise. Beyond them it gives
     /// the first or the last of `ys`.
-    pub fn interp(self, xs: &crate::Array<T>, ys: &crate::Array<T>) -> Expr<T> where T: Float {
+    pub fn interp(self, xs: impl Operand<T>, ys: impl Operand<T>) -> Expr<T> where T: Float {
         Expr::attempt("interp", || {
+            let (xs, ys) = (materialize(self.beside(xs))?, materialize(self.beside(ys))?);
             let (x, y) = (xs.shape(), ys.shape());
             ensure!(x == y && x.len() == 1 && x[0] > 0, "the points have shapes {x:?} and {y:?}, not one length above 0");
             Ok(Expr::new(Term::call("op::interp", T::DTYPE, [self.term, xs.table(), ys.table()])))
@@ -213,8 +214,9 @@ methods! {
     }
 
     /// The polynomial with these coefficients, the highest power's first.
-    pub fn polyval(self, coefficients: &crate::Array<T>) -> Expr<T> where T: Number {
+    pub fn polyval(self, coefficients: impl Operand<T>) -> Expr<T> where T: Number {
         Expr::attempt("polyval", || {
+            let coefficients = materialize(self.beside(coefficients))?;
             ensure!(coefficients.ndim() == 1, "the coefficients have shape {:?}, not one axis", coefficients.shape());
             Ok(Expr::new(Term::call("op::polyval", T::DTYPE, [self.term, coefficients.table()])))
         })

@@ -61,10 +61,10 @@ impl<T: Float> Array<T> {
         let wrapped = (&jump + half).remainder(period) - half;
         let wrapped =
             where_(wrapped.clone().equal(low) & jump.clone().greater(zero), half, wrapped);
-        let correction = where_(jump.clone().abs().cast::<T>().less(half), zero, wrapped - jump);
+        let correction = where_(jump.clone().abs().less(half), zero, wrapped - jump);
         let unwrapped = self.copy()?;
         let rest = unwrapped.slice_axis(axis, 1..)?;
-        rest.assign(&rest + correction.cumsum(axis).cast::<T>())?;
+        rest.assign(&rest + correction.cumsum(axis))?;
         Ok(unwrapped)
     }
 }

@@ -27,7 +27,7 @@ fn gemm<T: Element, Same>(a: &Array<T>, b: &Array<T>, c: &Array<T>) -> Result<()
 where
     Same: GemmElement<Factor: Element>,
 {
-    let [one, zero] = [1.0, 0.0].map(crate::element::sealed::Sealed::nearest);
+    let [one, zero] = [1.0, 0.0].map(Element::nearest);
     let operand = |x| Strided::<Same>::of(x, c);
     let (a, b, c, gpu) = (operand(a)?, operand(b)?, operand(c)?, c.stream());
     blas::gemm(gpu, one, a.matrix()?, b.matrix()?, zero, c.matrix()?)

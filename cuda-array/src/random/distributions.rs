@@ -179,7 +179,7 @@ impl Generator {
                 .log()
                 .cast::<T>()
             };
-            Ok(logarithm.abs().cast::<T>() * scale)
+            Ok(logarithm.abs() * scale)
         })
     }
 

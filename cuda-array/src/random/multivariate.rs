@@ -30,14 +30,12 @@ impl Generator {
                 mean.shape()
             );
             let (variances, directions) = eigh(&covariance)?;
-            let variances = variances.cast::<T>();
-            let slack = variances.clone().abs().cast::<T>().max(..)
-                * T::nearest(if size_of::<T>() == 8 { 1e-8 } else { 1e-4 });
-            let is_symmetric =
-                (&covariance - covariance.t()).abs().cast::<T>().less_equal(&slack).all(..);
+            let slack =
+                variances.abs().max(..) * T::nearest(if size_of::<T>() == 8 { 1e-8 } else { 1e-4 });
+            let is_symmetric = (&covariance - covariance.t()).abs().less_equal(&slack).all(..);
             ensure!(is_symmetric.item()?, "it is not symmetric");
             ensure!(
-                variances.clone().greater_equal(-slack).all(..).item()?,
+                variances.greater_equal(-slack).all(..).item()?,
                 "it is not positive semidefinite"
             );
             let root = (directions * variances.maximum(T::nearest(0.0)).sqrt()).eval()?;

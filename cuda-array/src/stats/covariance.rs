@@ -10,9 +10,8 @@ fn covariance<T: Inexact>(observations: Expr<T>, ddof: usize) -> Result<Array<T>
     let shape = observations.shape()?;
     ensure!(matches!(shape.len(), 1 | 2), "cov: shape {shape:?} is neither a vector nor a matrix");
     let (count, variables) = (shape[shape.len() - 1], shape[..shape.len() - 1].iter().product());
-    let centred = (&observations - observations.mean(Keep(-1)).cast::<T>())
-        .eval()?
-        .reshape([variables, count])?;
+    let centred =
+        (&observations - observations.mean(Keep(-1))).eval()?.reshape([variables, count])?;
     let conjugate =
         if T::DTYPE.is_complex() { centred.conj().eval() } else { materialize(&centred) }?;
     let products =

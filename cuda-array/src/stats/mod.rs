@@ -6,4 +6,4 @@ mod moments;
 mod quantile;
 
 pub use histogram::Bins;
-pub use quantile::Interpolation;
+pub use quantile::QuantileMethod;

@@ -9,7 +9,7 @@ impl<T: Inexact> Expr<T> {
     fn weighted_mean(self, weights: Self, axes: Axes) -> Self {
         let total = weights.spread_over(&self).sum(axes.clone());
         let mean = (self * weights).sum(axes) / &total;
-        mean.only_if(total.cast(), "average: the weights sum to 0").cast()
+        mean.only_if(total.cast(), "average: the weights sum to 0")
     }
 
     /// Broadcast with `other`.
@@ -37,14 +37,14 @@ impl<T: Float> Expr<T> {
     }
 
     fn mean_of_numbers(self, axes: Axes) -> Self {
-        self.nansum(axes.clone()).cast::<T>() / self.count_numbers(axes).cast::<T>()
+        self.nansum(axes.clone()) / self.count_numbers(axes).cast::<T>()
     }
 
     fn variance_of_numbers(self, axes: Axes, ddof: usize) -> Self {
         let mean = self.clone().mean_of_numbers(Keep(axes.clone()).into());
         let squares = where_(self.clone().isnan(), T::nearest(0.0), (&self - mean).square());
         let divisor = self.count_numbers(axes.clone()) - i64::try_from(ddof).unwrap_or(i64::MAX);
-        let variance = squares.sum(axes).cast::<T>() / divisor.clone().cast::<T>();
+        let variance = squares.sum(axes) / divisor.clone().cast::<T>();
         where_(divisor.greater(0), variance, T::nearest(f64::NAN))
     }
 }
@@ -114,7 +114,7 @@ methods! {
         let axes = axes.into();
         let (p, zero) = (self.as_shares(&axes), T::nearest(0.0));
         let terms = select_by_sign(&p, -(&p * p.clone().log()), zero, f64::NEG_INFINITY);
-        terms.sum(axes).cast()
+        terms.sum(axes)
     }
 
     /// The Kullback-Leibler divergence of that distribution from the one that `other` gives.
@@ -123,13 +123,13 @@ methods! {
         let (axes, other) = (axes.into(), Expr::of(other));
         let (p, q) = (self.spread_over(&other).as_shares(&axes), other.spread_over(self).as_shares(&axes));
         let terms = select_by_sign(&p, &p * (&p / &q).log(), &q * T::nearest(0.0), f64::INFINITY);
-        where_(q.less(T::nearest(0.0)), T::nearest(f64::INFINITY), terms).sum(axes).cast()
+        where_(q.less(T::nearest(0.0)), T::nearest(f64::INFINITY), terms).sum(axes)
     }
 }
 
 impl<T: Float> Expr<T> {
     fn as_shares(&self, axes: &Axes) -> Self {
-        self / self.sum(Keep(axes.clone())).cast::<T>()
+        self / self.sum(Keep(axes.clone()))
     }
 }
 

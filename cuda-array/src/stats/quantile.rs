@@ -2,14 +2,13 @@
 
 use cuda_safe::Result;
 
-use crate::element::sealed::Sealed;
 use crate::expr::{Term, materialize, methods};
-use crate::{Array, Axes, Expr, Float, Operand, Real, where_};
+use crate::{Array, Axes, Element, Expr, Float, Operand, Real, where_};
 
 /// What a quantile is that falls between two elements: NumPy's `method`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Interpolation {
+pub enum QuantileMethod {
     /// As far from the one to the other as it falls.
     #[default]
     Linear,
@@ -30,7 +29,7 @@ impl<T: Real> Expr<T> {
         name: &'static str,
         (shares, whole): (Expr<f64>, f64),
         axes: Axes,
-        method: Interpolation,
+        method: QuantileMethod,
         skips_nan: bool,
     ) -> Result<Array<T::Mean>> {
         let array = materialize(self)?;
@@ -55,20 +54,20 @@ impl<T: Real> Expr<T> {
             };
             let place = (lengths - 1).maximum(0).cast::<f64>() * (shares / whole);
             let rank = match method {
-                Interpolation::Higher => place.clone().ceil(),
-                Interpolation::Nearest => place.clone().rint(),
+                QuantileMethod::Higher => place.clone().ceil(),
+                QuantileMethod::Nearest => place.clone().rint(),
                 _ => place.clone().floor(),
             };
             let found = rows.at_ranks(&rank.clone().cast().eval()?, !skips_nan)?;
             let [low, high] = found.map(Expr::cast::<T::Mean>);
             let fraction = place - rank;
             let between = match method {
-                Interpolation::Linear => interpolate(&low, &high, fraction.clone()),
+                QuantileMethod::Linear => interpolate(&low, &high, fraction.clone()),
                 // In 64 bits the sum of narrower floats is exact, and does not overflow.
-                Interpolation::Midpoint if size_of::<T::Mean>() < 8 => {
+                QuantileMethod::Midpoint if size_of::<T::Mean>() < 8 => {
                     ((low.clone().cast::<f64>() + high.cast::<f64>()) * 0.5).cast()
                 }
-                Interpolation::Midpoint => (&low + high) * T::Mean::nearest(0.5),
+                QuantileMethod::Midpoint => (&low + high) * T::Mean::nearest(0.5),
                 _ => return low.eval()?.reshape(shape),
             };
             where_(fraction.equal(0.0), low, between).eval()?.reshape(shape)
@@ -91,7 +90,7 @@ methods! {
     /// # Errors
     /// If the axes do not fit, or as for [`eval`](Self::eval).
     pub fn median(&self, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Real {
-        self.quantiles("median", (Expr::of(0.5), 1.0), axes.into(), Interpolation::Midpoint, false)
+        self.quantiles("median", (Expr::of(0.5), 1.0), axes.into(), QuantileMethod::Midpoint, false)
     }
 
     /// The value that the share `q` of the elements over `axes` is below. `q` is a scalar, or an array
@@ -108,31 +107,31 @@ methods! {
     /// # Errors
     /// If a share is not from 0 to 1, or as for [`median`](Self::median).
     pub fn quantile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Real {
-        self.quantile_with(q, axes, Interpolation::Linear)
+        self.quantile_with(q, axes, QuantileMethod::Linear)
     }
 
     /// [`quantile`](Self::quantile), with another rule for what falls between two elements.
-    pub fn quantile_with(&self, q: impl Operand<f64>, axes: impl Into<Axes>, method: Interpolation) -> Result<Array<T::Mean>> where T: Real {
+    pub fn quantile_with(&self, q: impl Operand<f64>, axes: impl Into<Axes>, method: QuantileMethod) -> Result<Array<T::Mean>> where T: Real {
         self.quantiles("quantile", (Expr::of(q), 1.0), axes.into(), method, false)
     }
 
     /// [`quantile`](Self::quantile), with `q` from 0 to 100.
     pub fn percentile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Real {
-        self.quantiles("percentile", (Expr::of(q), 100.0), axes.into(), Interpolation::Linear, false)
+        self.quantiles("percentile", (Expr::of(q), 100.0), axes.into(), QuantileMethod::Linear, false)
     }
 
     /// [`median`](Self::median) of the elements that are not NaN.
     pub fn nanmedian(&self, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Float {
-        self.quantiles("nanmedian", (Expr::of(0.5), 1.0), axes.into(), Interpolation::Midpoint, true)
+        self.quantiles("nanmedian", (Expr::of(0.5), 1.0), axes.into(), QuantileMethod::Midpoint, true)
     }
 
     /// [`quantile`](Self::quantile) of the elements that are not NaN.
     pub fn nanquantile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Float {
-        self.quantiles("nanquantile", (Expr::of(q), 1.0), axes.into(), Interpolation::Linear, true)
+        self.quantiles("nanquantile", (Expr::of(q), 1.0), axes.into(), QuantileMethod::Linear, true)
     }
 
     /// [`percentile`](Self::percentile) of the elements that are not NaN.
     pub fn nanpercentile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Float {
-        self.quantiles("nanpercentile", (Expr::of(q), 100.0), axes.into(), Interpolation::Linear, true)
+        self.quantiles("nanpercentile", (Expr::of(q), 100.0), axes.into(), QuantileMethod::Linear, true)
     }
 }

@@ -48,7 +48,7 @@ pub fn axpy<'a, T: Scalar>(
 }
 
 /// [`axpy`] with a factor that is on the device, such as the result of [`dot_into`].
-pub fn axpy_by<'a, T: Scalar>(
+pub fn axpy_indirect<'a, T: Scalar>(
     gpu: &Stream,
     alpha: &Span<T>,
     x: impl Into<Vector<'a, T>>,
@@ -78,7 +78,7 @@ pub fn scal<'a, T: Scalar>(gpu: &Stream, alpha: T, x: impl Into<Vector<'a, T>>) 
 }
 
 /// [`scal`] with a factor that is on the device.
-pub fn scal_by<'a, T: Scalar>(
+pub fn scal_indirect<'a, T: Scalar>(
     gpu: &Stream,
     alpha: &Span<T>,
     x: impl Into<Vector<'a, T>>,

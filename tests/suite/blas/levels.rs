@@ -92,10 +92,10 @@ fn level1<T: Element + Scalar<Real: Element>>(case: &mut Case<T>) -> Result<()> 
 
     let on_device = gpu.upload(&[alpha])?;
     blas::axpy(gpu, alpha, vx, vy)?;
-    blas::axpy_by(gpu, &on_device, vx, vy)?;
+    blas::axpy_indirect(gpu, &on_device, vx, vy)?;
     let y = x.clone() * (a * 2.0) + y;
     dy.check("axpy", &y);
-    blas::scal_by(gpu, &on_device, vx)?;
+    blas::scal_indirect(gpu, &on_device, vx)?;
     blas::scal(gpu, alpha, vx)?;
     blas::swap(gpu, vx, vy)?;
     let (x, y) = (y, x * (a * a));
