@@ -201,7 +201,8 @@ gpu_tests! {
         check_scatters(&gpu, &[(2_000_003, 5), (2_000_003, 9_000_000)])
     }
 
-    fn indexing_is_64_bit_clean() {
+    fn huge_arrays_are_indexed() {
+        let _turn = crate::support::much_memory();
         let (gpu, len) = (gpu(), (1i64 << 32) + 9);
         let (x, far) = (Array::<u8>::zeros(&gpu, [len as usize])?, vector(&gpu, &[len - 1, 3, len - 5, len - 1]));
         x.at(&far).add(vector(&gpu, &[1, 2, 3, 4]))?;

@@ -86,7 +86,8 @@ gpu_tests! {
         check_sums(&gpu(), &[[1, level, 1], [3, level + 1, 1], [1, 3 * level + 5, 1], [5000, 16385, 1], [1, 40000, 1000], [1, 3_000_001, 3], [1, 200, 400_000]])
     }
 
-    fn a_scan_is_64_bit_clean() {
+    fn huge_rows_are_scanned() {
+        let _turn = crate::support::much_memory();
         let len = (1usize << 32) + 2;
         // SAFETY: it only computes.
         let add = unsafe { Function::new("add", "__device__ int add(int a, int b) { return a + b; }") }?;

@@ -186,7 +186,8 @@ gpu_tests! {
         check_partition(&sample(&gpu, &[2, 1_000_003], |rng| rng.f64()).1, 1000)
     }
 
-    fn a_sort_is_64_bit_clean() {
+    fn huge_rows_are_sorted() {
+        let _turn = crate::support::much_memory();
         let (gpu, len) = (gpu(), (1usize << 32) + 256);
         let sorted = (Expr::index(&gpu, [len], 0) * 7).cast::<u8>().sort(0)?;
         assert!(sorted.array_equal((Expr::index(&gpu, [len], 0) / (len as i64 / 256)).cast::<u8>())?);

@@ -299,7 +299,8 @@ fn a_contiguous_array_is_a_kernel_argument() -> Result<()> {
     not(feature = "gpu"),
     ignore = "needs a GPU: 2^32 elements would take the emulator minutes"
 )]
-fn arrays_may_have_more_than_2_to_the_32_elements() -> Result<()> {
+fn huge_arrays_have_more_than_2_to_the_32_elements() -> Result<()> {
+    let _turn = crate::support::much_memory();
     let gpu = gpu();
     let x = Array::<u8>::zeros(&gpu, [(1 << 32) + 2])?;
     x.slice(idx![-1])?.assign(1)?;

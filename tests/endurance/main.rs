@@ -67,7 +67,7 @@ fn in_use(gpu: &Stream) -> Result<[usize; 2]> {
 
 #[test]
 #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
-fn mixed_work_stays_right_and_memory_does_not_grow() -> Result<()> {
+fn huge_mixed_work_stays_right_and_memory_does_not_grow() -> Result<()> {
     let seconds = std::env::var("CUDA_TEST_SECONDS").map_or(2, |text| text.parse().unwrap());
     let (gpu, counts) = (gpu(), Counts::default());
     let shared = Shared::new(&gpu)?;

@@ -244,7 +244,8 @@ fn short_lived_threads_leave_one_plan_and_no_memory() {
 
 #[test]
 #[cfg_attr(not(feature = "gpu"), ignore = "cuFFT needs a GPU")]
-fn a_batch_of_more_than_2_to_the_31_elements_is_transformed() -> Result<()> {
+fn huge_batches_are_transformed() -> Result<()> {
+    let _turn = crate::support::much_memory();
     let row = cuda_array::Expr::index(&gpu(), [(1 << 23) + 5, 256], 0) % 7;
     let sums = fft::rfft(row.cast::<f32>())?.slice(idx![.., 0])?;
     let wanted = cuda_array::Expr::index(sums.stream(), sums.shape(), 0) % 7 * 256;

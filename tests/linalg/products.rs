@@ -264,7 +264,8 @@ fn a_product_whose_size_overflows_is_refused() -> Result<()> {
 
 #[test]
 #[cfg_attr(not(feature = "gpu"), ignore = "too large for the emulator")]
-fn products_are_64_bit_clean() -> Result<()> {
+fn huge_products_have_more_than_2_to_the_32_elements() -> Result<()> {
+    let _turn = crate::support::much_memory();
     fn check<T: Number>() -> Result<()> {
         let (gpu, side) = (gpu(), 65_600);
         let index = |shape: [usize; 2], axis| cuda_array::Expr::index(&gpu, shape, axis) % 7;

@@ -377,7 +377,8 @@ fn the_cache_keeps_to_its_limits_and_drops_the_least_recently_used() -> Result<(
 
 #[test]
 #[cfg_attr(not(feature = "gpu"), ignore = "cuFFT needs a GPU")]
-fn a_batch_may_hold_more_points_than_32_bits_count() -> Result<()> {
+fn huge_batches_hold_more_points_than_32_bits_count() -> Result<()> {
+    let _turn = crate::support::much_memory();
     let (gpu, n, count) = (&private_gpu(), 1024, (1 << 21) + 1);
     let data = gpu.full(n * count, C::ONE)?;
     Plan::<C, C>::new(gpu.context(), &Shape::new(&[n])?.batch(count))?

@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::mpsc::{Sender, channel};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use cuda_safe::{
@@ -28,6 +29,12 @@ pub(crate) fn gpu() -> Stream {
 /// A stream in a context of its own, whose pool and limits no other test changes.
 pub(crate) fn private_gpu() -> Stream {
     Stream::new(&Context::new(gpu().device(), ContextFlags::empty()).unwrap()).unwrap()
+}
+
+/// Makes the tests that need tens of GiB take turns. Their names start with `huge_`.
+pub(crate) fn much_memory() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Another stream in the same context.

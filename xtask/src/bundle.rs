@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::cargo::{self, Build, ROOT_PACKAGE, list};
-use crate::root;
+use crate::{execute, root};
 
 const MIB: u64 = 1 << 20;
 const LIMIT: u64 = 50 * MIB;
@@ -34,54 +35,67 @@ pub(crate) fn run() -> Result<()> {
     if dist.exists() {
         fs::remove_dir_all(&dist).context("cannot clear dist/")?;
     }
-    let mut size = copy(&root().join("xtask/src/run.sh"), &dist.join("run"))?;
+    copy(&root().join("xtask/src/run.sh"), &dist.join("run"))?;
     for ((kind, folder), name) in programs {
         let folder = dist.join(folder);
-        size += match build.shared_library(name) {
+        match build.shared_library(name) {
             Some(library) => copy(&library, &folder.join(library.file_name().unwrap_or_default()))?,
             None => copy(&build.executable(kind, name)?, &folder.join(name))?,
         };
     }
-    size += copy_folder(&root().join("tests/data"), &dist.join("data"), None)?;
-    size += copy_folder(&root().join("benches"), &dist.join("benches"), Some(&["py", "tsv"]))?;
+    copy_folder(&root().join("tests/data"), &dist.join("data"), None)?;
+    copy_folder(&root().join("benches"), &dist.join("benches"), Some(&["py", "tsv"]))?;
     // CuPy's tomography runs the same kernel as ours.
-    size += copy_folder(&root().join("examples/tomography"), &dist.join("benches"), Some(&["cu"]))?;
+    copy_folder(&root().join("examples/tomography"), &dist.join("benches"), Some(&["cu"]))?;
     for name in EGL_LOADERS {
         let folders =
             [&format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH), "/usr/lib64", "/usr/lib"];
         if let Some(file) = folders.iter().map(|lib| Path::new(lib).join(name)).find(|f| f.exists())
         {
-            size += copy(&file, &dist.join("egl").join(name))?;
+            copy(&file, &dist.join("egl").join(name))?;
         }
     }
 
+    // The programs shrink to a third. `run` unpacks them.
+    let (archive, folders) = (dist.join("programs.tar.gz"), KINDS.map(|kind| kind.1));
+    execute(
+        "tar",
+        Command::new("tar")
+            .arg("-czf")
+            .arg(&archive)
+            .arg("-C")
+            .arg(&dist)
+            .args(folders)
+            .arg("data"),
+    )?;
+    folders.iter().chain(&["data"]).try_for_each(|folder| fs::remove_dir_all(dist.join(folder)))?;
+
+    let size = archive.metadata()?.len();
     let mib = size as f64 / MIB as f64;
     ensure!(size < LIMIT, "dist/ is {mib:.1} MiB, and must stay under {} MiB", LIMIT / MIB);
     println!("{} ({mib:.1} MiB)", dist.display());
     Ok(())
 }
 
-/// Returns the number of bytes copied.
-fn copy(from: &Path, to: &Path) -> Result<u64> {
+fn copy(from: &Path, to: &Path) -> Result<()> {
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))
+    fs::copy(from, to).map(drop).with_context(|| format!("cannot copy {}", from.display()))
 }
 
 /// Copies a folder, if it exists: all its files, or those with one of `extensions`.
-fn copy_folder(from: &Path, to: &Path, extensions: Option<&[&str]>) -> Result<u64> {
+fn copy_folder(from: &Path, to: &Path, extensions: Option<&[&str]>) -> Result<()> {
     if !from.exists() {
-        return Ok(0);
+        return Ok(());
     }
-    let mut size = 0;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let (from, to) = (entry.path(), to.join(entry.file_name()));
         let extension = from.extension().unwrap_or_default();
         if from.is_dir() {
-            size += copy_folder(&from, &to, extensions)?;
+            copy_folder(&from, &to, extensions)?;
         } else if extensions.is_none_or(|wanted| wanted.iter().any(|wanted| extension == *wanted)) {
-            size += copy(&from, &to)?;
+            copy(&from, &to)?;
         }
     }
-    Ok(size)
+    Ok(())
 }

@@ -4,6 +4,9 @@ set -u
 shopt -s nullglob
 
 dist=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+if [[ -f $dist/programs.tar.gz ]]; then
+    tar -xzf "$dist/programs.tar.gz" -C "$dist" && rm "$dist/programs.tar.gz"
+fi
 export CUDA_TEST_DATA=$dist/data
 
 # For the OpenGL tests, where the machine has no EGL loader, or none that knows of NVIDIA's driver.
@@ -18,24 +21,62 @@ fi
 usage() {
     cat >&2 <<TEXT
 Usage: $0 test [FILTER]           Run the GPU tests.
-       $0 sanitize [FILTER]       Run them under compute-sanitizer's memcheck, with \$SANITIZE_FLAGS.
+       $0 sanitize [FILTER]       Run them under compute-sanitizer's memcheck, or \$SANITIZE_TOOL, with \$SANITIZE_FLAGS.
        $0 bench [ID...]           Print "id<TAB>microseconds" for the ids that start with an ID.
        $0 example NAME [ARGS]     Run one of: $(ls -I '*.so' "$dist/examples" | xargs)
 TEXT
     exit 2
 }
 
-# Runs every test binary under the command in $wrapper, and goes on after a failure.
+# Runs every test binary, and goes on after a failure.
 run_tests() {
     local status=0 listed=0 binary
     for binary in "$dist"/tests/*; do
         listed=$((listed + $("$binary" --list "$@" | grep -c ': test$')))
-        "${wrapper[@]}" "$binary" "$@" || status=1
+        "$binary" "$@" || status=1
     done
     if ((listed == 0)); then
         echo "error: no test matches: $*" >&2
         status=1
     fi
+    return $status
+}
+
+# Runs some tests of one binary. It shows the output only if they fail.
+sanitize_some() {
+    local log
+    # Tests of bad input make calls fail on purpose, so API errors are not reported.
+    # shellcheck disable=SC2086
+    if log=$(compute-sanitizer --tool "${SANITIZE_TOOL:-memcheck}" --error-exitcode 1 --report-api-errors no \
+        --require-cuda-init no ${SANITIZE_FLAGS-} "$dist/tests/$1" --exact --test-threads 1 "${@:2}" 2>&1); then
+        printf 'clean  %s\n' "${@:2}"
+    else
+        printf 'FAILED %s\n%s\n' "$*" "$log"
+        return 1
+    fi
+}
+
+# Lines of a binary and some of its tests, with names that `grep "$2" huge_` lets through.
+groups() {
+    local binary
+    for binary in "$dist"/tests/*; do
+        # The sanitizer serialises streams, so under it one stream does hold up another.
+        "$binary" --list --skip faults_on_purpose --skip hold_one_stream_up "${@:3}" | sed -n 's/: test$//p' |
+            grep "$2" huge_ | xargs -r -n "$1" echo "${binary##*/}"
+    done
+}
+
+# The sanitizer runs a process's kernels one at a time, so several processes run side by side.
+run_sanitizer() {
+    local status=0
+    export -f sanitize_some
+    export dist PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
+    if [[ -z $(groups 1 -v "$@")$(groups 1 -F "$@") ]]; then
+        echo "error: no test matches: $*" >&2
+        return 1
+    fi
+    groups 4 -v "$@" | xargs -r -L 1 -P "$(nproc)" bash -c 'sanitize_some "$@"' - || status=1
+    groups 1 -F "$@" | xargs -r -L 1 bash -c 'sanitize_some "$@"' - || status=1
     return $status
 }
 
@@ -51,17 +92,10 @@ command=${1-}
 shift
 case $command in
 test)
-    wrapper=(env)
     run_tests "$@"
     ;;
 sanitize)
-    # Tests of bad input make calls fail on purpose, so API errors are not reported.
-    read -ra flags <<<"${SANITIZE_FLAGS-}"
-    PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
-    wrapper=(compute-sanitizer --tool memcheck --error-exitcode 1 --report-api-errors no
-        --require-cuda-init no "${flags[@]}")
-    # The sanitizer serialises streams, so under it one stream does hold up another.
-    run_tests --skip faults_on_purpose --skip hold_one_stream_up "$@"
+    run_sanitizer "$@"
     ;;
 bench)
     set -o pipefail

@@ -153,7 +153,8 @@ fn a_product_has_the_same_bits_on_every_stream_and_run() -> Result<()> {
 
 #[test]
 #[cfg_attr(not(feature = "gpu"), ignore = "cuBLAS needs a GPU")]
-fn a_vector_may_be_longer_than_32_bits_count() -> Result<()> {
+fn huge_vectors_are_longer_than_32_bits_count() -> Result<()> {
+    let _turn = crate::support::much_memory();
     let (gpu, len) = (&private_gpu(), (1 << 31) + 2);
     let x = gpu.zeros::<f32>(len)?;
     gpu.fill(&x.slice(len - 1..)?, 3.0)?;
