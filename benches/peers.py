@@ -5,6 +5,7 @@ result allocation and a device synchronisation included, after warm-up, on rando
 `tiny.*` rows time 2,000 calls and one synchronisation, and divide.
 """
 
+import functools
 import statistics
 import sys
 import time
@@ -111,6 +112,25 @@ class Pycuda(Cupy):
 
     def wait(self, result: Any) -> None:
         self.context.synchronize()
+
+
+@functools.cache
+def cupy_cdist() -> Function:
+    """CuPy's own, which needs cuVS or pylibraft, or else the matrix product that its users write. Says which."""
+    import cupy as cp
+
+    def by_product(a: Any, b: Any) -> Any:
+        return cp.sqrt(cp.maximum((a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * (a @ b.T), 0))
+
+    try:
+        from cupyx.scipy.spatial.distance import cdist
+
+        cdist(cp.ones((2, 2)), cp.ones((2, 2)))
+    except (ImportError, RuntimeError) as error:
+        print(f"cdist: by a matrix product, since {error!r:.200}", file=sys.stderr)
+        return by_product
+    print("cdist: CuPy's own", file=sys.stderr)
+    return cdist
 
 
 def workloads(p: Cupy) -> Iterator[tuple[str, Function, dict[str, Function]]]:
@@ -231,6 +251,18 @@ def workloads(p: Cupy) -> Iterator[tuple[str, Function, dict[str, Function]]]:
     yield "image.convolve_7x7", lambda: (r(8192, 8192), r(7, 7)), {"cupy": lambda a, w: p.ndimage.convolve(a, w)}
     yield "image.gaussian_3d", lambda: (r(256, 512, 512),), {"cupy": lambda a: p.ndimage.gaussian_filter(a, 2.0)}
     yield "image.label", lambda: (r(8192, 8192) > 0.5,), {"cupy": lambda a: p.ndimage.label(a)}
+
+    def points(rows: int, others: int, columns: int, dtype: str = "float32") -> Function:
+        return lambda: (r(rows, columns, dtype=dtype), r(others, columns, dtype=dtype))
+
+    cdist = {"cupy": lambda a, b: cupy_cdist()(a, b), "torch": lambda a, b: xp.cdist(a, b)}
+    yield "spatial.cdist", points(SIDE, SIDE, 64), cdist
+    yield "near.cdist_3", points(SIDE, SIDE, 3), cdist
+    yield "near.cdist_3_odd", points(SIDE + 1, SIDE - 1, 3), cdist
+    yield "near.cdist_odd", points(SIDE + 1, SIDE - 1, 63), cdist
+    yield "near.cdist_256", points(SIDE // 2, SIDE // 2, 256), cdist
+    yield "near.cdist_1000", points(SIDE // 2, SIDE // 2, 1000), cdist
+    yield "near.cdist_f64", points(SIDE // 2, SIDE // 2, 64, "float64"), cdist
 
     def host() -> Any:
         return np.random.default_rng(1).random(N, dtype="float32")

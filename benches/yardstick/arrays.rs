@@ -1,6 +1,6 @@
 //! The rows of element-wise expressions, copies and reductions.
 
-use cuda_array::{Array, Expr, Keep, Result, Stream, f16, idx};
+use cuda_array::{Array, Expr, Keep, Result, Stream, f16, idx, special};
 
 use crate::data::{N, SIDE, Workload, at, measure, percent, random, scaled, sum};
 
@@ -133,7 +133,7 @@ pub(crate) fn black_scholes(s: &Array<f32>, k: &Array<f32>, t: &Array<f32>) -> E
     let (s, k, t) = (s * 25.0 + 5.0, k * 99.0 + 1.0, t * 9.75 + 0.25);
     let volatility = t.clone().sqrt() * 0.3;
     let d1 = ((&s / &k).log() + &t * 0.065) / &volatility;
-    let cdf = |d: Expr<f32>| (d * std::f32::consts::FRAC_1_SQRT_2).erf() * 0.5 + 0.5;
+    let cdf = |d: Expr<f32>| special::erf(d * std::f32::consts::FRAC_1_SQRT_2) * 0.5 + 0.5;
     s * cdf(d1.clone()) - k * (t * -0.02).exp() * cdf(d1 - volatility)
 }
 

@@ -5,6 +5,7 @@ mod arrays;
 mod data;
 mod images;
 mod neighbours;
+mod spatial;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;
@@ -16,6 +17,7 @@ fn main() -> cuda_array::Result<()> {
         algorithms::WORKLOADS,
         vendor::WORKLOADS,
         images::WORKLOADS,
+        spatial::WORKLOADS,
         neighbours::WORKLOADS,
     ];
     for (id, workload) in groups.concat() {

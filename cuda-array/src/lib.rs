@@ -43,6 +43,8 @@ mod routine;
 mod signal;
 mod sort;
 mod spares;
+pub mod spatial;
+pub mod special;
 mod stats;
 mod storage;
 mod view;

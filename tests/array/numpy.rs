@@ -101,8 +101,8 @@ fn inexact<T: Inexact>(i: &mut Inputs<T>) {
 
 fn float<T: Float>(i: &mut Inputs<T>) {
     let sample = constant(i, &[0.0, 0.3, -7.5, f64::NAN]);
-    check!(i, Close; unary rsqrt cbrt erf exp2 expm1 log2 log1p arcsin arccos arctan arcsinh arccosh arctanh deg2rad rad2deg;
-        binary logaddexp arctan2 hypot; reduce; "sinc" => sample.sinc());
+    check!(i, Close; unary rsqrt cbrt exp2 expm1 log2 log1p arcsin arccos arctan arcsinh arccosh arctanh deg2rad rad2deg;
+        binary logaddexp arctan2 hypot; reduce; "sinc" => sample.sinc(), "erf" => cuda_array::special::erf(&i.x));
     check!(i, Exact; unary rint floor ceil trunc nan_to_num; binary copysign; reduce nanmax nanmin nanargmax nanargmin;
         "mantissa" => i.x.frexp().0, "exponent" => i.x.frexp().1, "fraction" => i.x.modf().0,
         "ldexp" => i.x.ldexp(-3), "round" => i.x.round(1));

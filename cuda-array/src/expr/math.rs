@@ -41,7 +41,6 @@ functions! {
     "The logarithm to base 10." Inexact: log10() -> T = "log10";
     "`log(1 + x)`, accurate near 0." Float: log1p() -> T = "log1p";
     "`log(exp(x) + exp(other))`, without overflow." Float: logaddexp(other: T) -> T = "op::logaddexp";
-    "The error function." Float: erf() -> T = "erf";
 
     "The sine." Inexact: sin() -> T = "sin";
     "The cosine." Inexact: cos() -> T = "cos";

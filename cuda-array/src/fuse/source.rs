@@ -23,6 +23,7 @@ const HEADERS: &[File] = &[
 const LIBRARIES: &[(&str, File)] = &[
     ("random::", cuda_file!("random.cuh" in "../random")),
     ("search::", cuda_file!("search.cuh" in "../sort")),
+    ("special::", cuda_file!("special.cuh" in "../special")),
 ];
 
 /// The headers of the libraries that `program` calls.

@@ -1,0 +1,102 @@
+//! Launching `distances.cu`.
+
+use cuda_safe::{Launch, Result};
+
+use crate::compile::{cuda_file, multiprocessors};
+use crate::error::{ensure, invalid};
+use crate::routine::Routines;
+use crate::{Array, Element, Float};
+
+static DISTANCES: Routines = Routines(&[cuda_file!("distances.cu")]);
+
+const WARPS: usize = 8;
+/// Of a tile of the result.
+const WIDTH: usize = 128;
+const MAX_GRID: [usize; 2] = [i32::MAX as usize, u16::MAX as usize];
+
+/// A metric of `distances.cu`.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Formula {
+    Euclidean,
+    Sqeuclidean,
+    Cityblock,
+    Chebyshev,
+    Minkowski(f64),
+    Hamming,
+    Jaccard,
+    Canberra,
+    Braycurtis,
+    Cosine,
+    Seuclidean,
+    Mahalanobis,
+}
+
+impl Formula {
+    /// Its name in the kernel, how many numbers a point has in each column, and whether it is so
+    /// short that a thread is best given many sums.
+    fn facts(self) -> (&'static str, usize, bool) {
+        match self {
+            Self::Euclidean => ("spatial::Euclidean", 1, true),
+            Self::Sqeuclidean => ("spatial::Sqeuclidean", 1, true),
+            Self::Cityblock => ("spatial::Cityblock", 1, true),
+            Self::Chebyshev => ("spatial::Chebyshev", 1, true),
+            Self::Minkowski(_) => ("spatial::Minkowski", 1, false),
+            Self::Hamming => ("spatial::Hamming", 1, true),
+            Self::Jaccard => ("spatial::Jaccard", 1, false),
+            Self::Canberra => ("spatial::Canberra", 1, false),
+            Self::Braycurtis => ("spatial::Braycurtis", 1, false),
+            Self::Cosine => ("spatial::Cosine", 1, true),
+            Self::Seuclidean => ("spatial::Seuclidean", 2, false),
+            Self::Mahalanobis => ("spatial::Mahalanobis", 2, false),
+        }
+    }
+}
+
+/// The distances between the rows of `a` and those of `b`, or without `b` the condensed ones among
+/// those of `a`. `T` is `f32` or `f64`. A formula of pairs finds them along a third axis.
+pub(super) fn distances<T: Float, R: Element>(
+    formula: Formula,
+    a: &Array<T>,
+    b: Option<&Array<T>>,
+) -> Result<Array<R>> {
+    let (name, numbers, is_short) = formula.facts();
+    let (a, other) = (a.to_contiguous()?, b.map(Array::to_contiguous).transpose()?);
+    let (stream, is_condensed, b) = (a.stream(), other.is_none(), other.as_ref().unwrap_or(&a));
+    let (a_rows, b_rows, columns) = (a.shape()[0], b.shape()[0], a.shape()[1]);
+    assert!([&a, b].iter().all(|points| points.len() == points.shape()[0] * columns * numbers));
+    let shape = match is_condensed {
+        true => {
+            let twice = a_rows.checked_mul(a_rows.saturating_sub(1));
+            vec![twice.ok_or_else(|| invalid!("{a_rows} points have too many pairs"))? / 2]
+        }
+        false => vec![a_rows, b_rows],
+    };
+    // SAFETY: the kernel writes every element.
+    let result = unsafe { Array::uninit(stream, shape) }?;
+    if result.is_empty() {
+        return Ok(result);
+    }
+
+    let across = b_rows.div_ceil(WIDTH);
+    ensure!(across <= MAX_GRID[0], "{b_rows} points are more than {}", MAX_GRID[0] * WIDTH);
+    let many = if columns <= 4 { 8 } else { 64 / size_of::<T>() };
+    let fills_gpu = across * (a_rows / (WARPS * many)) >= 2 * multiprocessors(stream.context())?;
+    let rows = if is_short && fills_gpu { many } else { 4 };
+    let depth = if columns <= 4 { 4 } else { 16 / numbers };
+    // With few columns the time goes on writing, which more blocks at once keep busy.
+    let blocks = if columns <= 4 && rows == many && size_of::<T>() == 4 { 4 } else { 2 };
+    let (wide, out) = (T::DTYPE.cpp(), R::DTYPE.cpp());
+    let kernel = DISTANCES.kernel(
+        stream,
+        "spatial::distances",
+        &[&name, &wide, &out, &rows, &depth, &blocks],
+    )?;
+    let down = a_rows.div_ceil(WARPS * rows).min(MAX_GRID[1]);
+    let launch = Launch::new([across, down], 32 * WARPS);
+    let p = if let Formula::Minkowski(p) = formula { p } else { 0.0 };
+    let (from, to, into) = (a.pointer(), b.pointer(), result.pointer_mut()?);
+    let arguments = (from, to, into, a_rows, b_rows, columns, p, u32::from(is_condensed));
+    // SAFETY: both inputs are row-major with the sizes given, and the result has a place for each pair.
+    unsafe { stream.launch(&kernel, launch, arguments) }?;
+    Ok(result)
+}

@@ -1,0 +1,136 @@
+//! The metrics, and what each does to the points before the kernel compares them.
+
+use cuda_safe::Result;
+
+use super::kernel::{Formula, distances};
+use crate::error::ensure;
+use crate::expr::{check_same_context, materialize};
+use crate::{Array, Element, Expr, Float, Keep, where_};
+
+/// How the distance between the points `u` and `v` is measured.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub enum Metric<'a> {
+    /// `sqrt(Σ (u - v)²)`
+    #[default]
+    Euclidean,
+    /// `Σ (u - v)²`
+    Sqeuclidean,
+    /// `Σ |u - v|`
+    #[doc(alias = "manhattan")]
+    Cityblock,
+    /// `max |u - v|`, passing over NaN.
+    Chebyshev,
+    /// `(Σ |u - v|^p)^(1/p)`, for a `p` above 0, which may be infinite.
+    Minkowski(f64),
+    /// 1 less the cosine of their angle; NaN if either is all zeros.
+    Cosine,
+    /// 1 less their correlation; NaN if either is constant.
+    Correlation,
+    /// The share of the columns in which they differ.
+    Hamming,
+    /// Of the columns where either is not 0, the share where the other is; 0 if there are none.
+    Jaccard,
+    /// `Σ |u - v| / (|u| + |v|)`, without the columns where both are 0.
+    Canberra,
+    /// `Σ |u - v| / Σ |u + v|`
+    Braycurtis,
+    /// `sqrt(Σ (u - v)² / V)`, with each column's variance `V`. `None` takes the sample variances of
+    /// all the points.
+    Seuclidean(Option<&'a Array<f64>>),
+    /// `sqrt((u - v) VI (u - v)ᵀ)`, with the inverse covariance matrix `VI`. `None` inverts the sample
+    /// covariance of all the points, which needs the feature `cusolver` and waits for the GPU.
+    Mahalanobis(Option<&'a Array<f64>>),
+}
+
+/// Matrices with the same number of columns. Without a second, the first is compared with itself.
+pub(super) struct Points<T>(pub(super) Expr<T>, pub(super) Option<Expr<T>>);
+
+impl<T: Element> Points<T> {
+    /// The distances of the points, as `prepare` leaves them.
+    fn compare<W: Float, R: Element>(
+        &self,
+        formula: Formula,
+        prepare: impl Fn(Expr<T>) -> Result<Array<W>>,
+    ) -> Result<Array<R>> {
+        let second = self.1.clone().map(&prepare).transpose()?;
+        distances(formula, &prepare(self.0.clone())?, second.as_ref())
+    }
+
+    fn all(&self) -> Result<Array<f64>> {
+        let first = materialize(self.0.clone().cast::<f64>())?;
+        let Some(second) = self.1.clone() else { return Ok(first) };
+        Array::concatenate(&[&first, &materialize(second.cast::<f64>())?], 0)
+    }
+
+    fn check_parameter(&self, name: &str, given: &Array<f64>, rank: usize) -> Result<Array<f64>> {
+        let (shape, wanted) = (given.shape(), vec![self.0.shape()?[1]; rank]);
+        ensure!(shape == wanted, "{name} has shape {shape:?}, not {wanted:?}");
+        check_same_context(self.0.stream()?, given.stream())?;
+        Ok(given.view())
+    }
+
+    /// Computed in `W`.
+    pub(super) fn distances<W: Float, R: Element>(&self, metric: Metric<'_>) -> Result<Array<R>> {
+        let plain = |formula| self.compare(formula, |x| materialize(x.cast::<W>()));
+        let direction =
+            |x: Expr<f64>| (&x / x.clone().square().sum(Keep(1)).sqrt()).cast::<W>().eval();
+        match metric {
+            Metric::Euclidean | Metric::Minkowski(2.0) => plain(Formula::Euclidean),
+            Metric::Sqeuclidean => plain(Formula::Sqeuclidean),
+            Metric::Cityblock | Metric::Minkowski(1.0) => plain(Formula::Cityblock),
+            Metric::Chebyshev | Metric::Minkowski(f64::INFINITY) => plain(Formula::Chebyshev),
+            Metric::Minkowski(p) => check_power(p).and_then(|()| plain(Formula::Minkowski(p))),
+            Metric::Hamming => plain(Formula::Hamming),
+            Metric::Jaccard => plain(Formula::Jaccard),
+            Metric::Canberra => plain(Formula::Canberra),
+            Metric::Braycurtis => plain(Formula::Braycurtis),
+            Metric::Cosine => self.compare(Formula::Cosine, |x| direction(x.cast())),
+            Metric::Correlation => self.compare(Formula::Cosine, |x| {
+                let x = x.cast::<f64>();
+                direction(&x - x.mean(Keep(1)))
+            }),
+            Metric::Seuclidean(given) => {
+                let variances = match given {
+                    Some(given) => self.check_parameter("V", given, 1)?,
+                    None => self.all()?.var_ddof(0, 1).eval()?,
+                };
+                let weights = variances.reciprocal().cast::<W>().eval()?;
+                self.compare(Formula::Seuclidean, |x| paired(&materialize(x.cast())?, &weights))
+            }
+            Metric::Mahalanobis(given) => {
+                let inverse = match given {
+                    Some(given) => self.check_parameter("VI", given, 2)?,
+                    None => inverse_covariance(&self.all()?)?,
+                };
+                // Far from the origin, the differences of the products would lose digits.
+                let first = self.0.clone().cast::<f64>();
+                let centre = where_(first.clone().isfinite(), first, f64::NAN).nanmean(0).eval()?;
+                self.compare(Formula::Mahalanobis, |x| {
+                    let x = materialize(x.cast::<f64>())?;
+                    paired(&x, &((x.expand_dims(1)? - &centre) * &inverse).sum(2).eval()?)
+                })
+            }
+        }
+    }
+}
+
+pub(super) fn check_power(p: f64) -> Result<()> {
+    ensure!(p > 0.0, "p is {p:?}, and not above 0");
+    Ok(())
+}
+
+/// The two, broadcast, along a new last axis.
+fn paired<T: Element>(first: &Array<T>, second: &Array<T>) -> Result<Array<T>> {
+    let is_first = Expr::index(first.stream(), [2], 0).equal(0);
+    where_(is_first, first.expand_dims(-1)?, second.expand_dims(-1)?).eval()
+}
+
+fn inverse_covariance(points: &Array<f64>) -> Result<Array<f64>> {
+    let (count, columns) = (points.shape()[0], points.shape()[1]);
+    ensure!(count > columns, "the covariance of {count} points in {columns} columns is singular");
+    #[cfg(feature = "cusolver")]
+    return crate::linalg::inv(points.t().cov()?.reshape([columns; 2])?);
+    #[cfg(not(feature = "cusolver"))]
+    Err(crate::error::invalid!("without the feature `cusolver`, VI must be given"))
+}
