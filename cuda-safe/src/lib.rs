@@ -60,6 +60,8 @@ pub mod nvtx;
 pub mod rand;
 #[cfg(feature = "cusolver")]
 pub mod solver;
+#[cfg(feature = "cusparse")]
+pub mod sparse;
 pub mod texture;
 
 /// The traits that buffer elements ([`Pod`](bytemuck::Pod)) and scalar arguments

@@ -81,10 +81,10 @@ scalars! {
 
 /// A factor on the host, with the alignment that C's complex types have and Rust's lack.
 #[repr(align(16))]
-pub(super) struct Aligned<T>(pub(super) T);
+pub(crate) struct Aligned<T>(pub(crate) T);
 
 impl<T> Aligned<T> {
-    pub(super) fn pointer<U>(&self) -> *const U {
+    pub(crate) fn pointer<U>(&self) -> *const U {
         std::ptr::from_ref(&self.0).cast()
     }
 }

@@ -28,7 +28,7 @@
 mod checks;
 mod eigen;
 mod factor;
-mod session;
+pub(crate) mod session;
 mod svd;
 
 pub use eigen::{geev, syevd, syevj};

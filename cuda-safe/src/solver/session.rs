@@ -36,7 +36,7 @@ macro_rules! cusolver {
         }
     };
 }
-pub(super) use cusolver;
+pub(crate) use cusolver;
 
 /// Runs a routine of the 64-bit interface on each matrix. It and the function that sizes its
 /// workspaces start with the same arguments, in which `$index` is the matrix's.
@@ -58,7 +58,7 @@ macro_rules! each_matrix {
 }
 pub(super) use each_matrix;
 
-pub(super) fn check(call: &str, status: Result<cusolverStatus_t, MissingSymbol>) -> Result<()> {
+pub(crate) fn check(call: &str, status: Result<cusolverStatus_t, MissingSymbol>) -> Result<()> {
     use cusolverStatus_t as S;
     let status = status?;
     let kind = match status {

@@ -1,0 +1,32 @@
+//! Sparse products and solvers with cuSPARSE.
+//!
+//! ```no_run
+//! use cuda_safe::sparse::{self, Csr};
+//!
+//! let gpu = cuda_safe::Stream::on_device(0)?;
+//! let (offsets, columns) = (gpu.upload(&[0, 2, 3])?, gpu.upload(&[0, 2, 1])?);
+//! let a = Csr::new(&gpu, [2, 3], &offsets, &columns, &gpu.upload(&[4.0f32, 2.0, 3.0])?.span())?;
+//! let (x, y) = (gpu.upload(&[1.0, 10.0, 100.0])?, gpu.zeros(2)?);
+//! sparse::spmv(&gpu, 1.0, &a, &x, 0.0, &y)?;
+//! assert_eq!(y.to_vec()?, [204.0, 30.0]);
+//! # Ok::<(), cuda_safe::Error>(())
+//! ```
+//!
+//! cuSPARSE takes indices as addresses, so a [`Csr`] checks a copy of them that nothing else can
+//! reach. The algorithms are those that give the same bits on every run. Workspaces come from the
+//! pool.
+//!
+//! # Errors
+//!
+//! Each function is an `Err`, with its output untouched, if the shapes do not fit, if a dense matrix
+//! is a batch or conjugated, if the output overlaps another operand, or if the library is missing or
+//! refuses.
+
+mod csr;
+mod handle;
+mod products;
+mod solve;
+
+pub use csr::{Csr, Index};
+pub use products::{spmm, spmv};
+pub use solve::{Diagonal, Part, solve_qr, spsm};
