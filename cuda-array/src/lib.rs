@@ -43,6 +43,7 @@ mod routine;
 mod signal;
 mod sort;
 mod spares;
+pub mod sparse;
 pub mod spatial;
 pub mod special;
 mod stats;

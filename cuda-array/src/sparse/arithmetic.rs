@@ -1,0 +1,150 @@
+//! Sums and products of matrices.
+
+use cuda_safe::Result;
+
+use self::sealed::Kind;
+use super::entries::{Entries, Repeats, Stretches, gather};
+use super::lines::Join;
+use super::{Matrix, dense, named};
+use crate::error::ensure;
+use crate::expr::check_same_context;
+use crate::{Array, Expr, Number};
+
+/// How many terms of a product of sparse matrices are sorted at once, at about 100 bytes each.
+const MAX_TERMS: usize = 1 << 25;
+
+/// What a [`Matrix`] can be multiplied by: a scalar, an array, an expression or another matrix.
+pub trait Factor<T>: sealed::Sealed<T> {
+    /// What [`Matrix::dot`] gives: an [`Array`] for an array or an expression, and else a [`Matrix`].
+    type Product;
+
+    #[doc(hidden)]
+    fn after(self, matrix: &Matrix<T>) -> Result<Self::Product>;
+}
+
+mod sealed {
+    use super::{Expr, Matrix};
+
+    #[allow(missing_debug_implementations, reason = "it cannot be named outside")]
+    pub enum Kind<T> {
+        Dense(Expr<T>),
+        Sparse(Matrix<T>),
+    }
+
+    pub trait Sealed<T> {
+        fn kind(self) -> Kind<T>;
+    }
+}
+
+macro_rules! factors {
+    ($($($type:ty),+: $own:ident => $kind:expr, $product:ty = $method:ident;)+) => {$($(
+        impl<T: Number> sealed::Sealed<T> for $type {
+            fn kind(self) -> Kind<T> {
+                let $own = self;
+                $kind
+            }
+        }
+
+        impl<T: Number> Factor<T> for $type {
+            type Product = $product;
+
+            fn after(self, matrix: &Matrix<T>) -> Result<$product> {
+                matrix.$method(self)
+            }
+        }
+    )+)+};
+}
+
+factors! {
+    T: own => Kind::Dense(Expr::of(own)), Matrix<T> = multiply;
+    Array<T>, &Array<T>, Expr<T>, &Expr<T>: own => Kind::Dense(Expr::of(own)), Array<T> = times_dense;
+    &Matrix<T>: own => Kind::Sparse(own.holding(own.data.view())), Matrix<T> = times_sparse;
+}
+
+/// A sparse result has this matrix's format. For errors, see [the module](super#errors).
+impl<T: Number> Matrix<T> {
+    /// The matrix product with a dense vector or matrix, which never waits after the first time and
+    /// can be captured in a graph; or with a sparse matrix, whose result stores no zeros.
+    #[doc(alias = "matmul", alias = "spmv", alias = "spmm", alias = "spgemm")]
+    pub fn dot<F: Factor<T>>(&self, other: F) -> Result<F::Product> {
+        named("dot", || other.after(self))
+    }
+
+    /// The product element by element: with a scalar or an array that broadcasts to this shape,
+    /// which scales the entries; or with a sparse matrix of this shape, or of one row or column.
+    #[doc(alias = "scale")]
+    pub fn multiply(&self, other: impl Factor<T>) -> Result<Self> {
+        named("multiply", || match other.kind() {
+            Kind::Dense(other) => self.scaled(other),
+            Kind::Sparse(other) if other.shape() == self.shape() => {
+                // Both sets of places, since an infinity times a missing entry is NaN.
+                let at = Entries::joined(&[self.entries()?, other.entries()?])?.at;
+                let values = (self.elements(&at)? * other.elements(&at)?).eval()?;
+                self.like(Entries { at, values }.without_zeros()?)
+            }
+            Kind::Sparse(other) => {
+                if !other.shape().contains(&1) {
+                    self.check_same_shape(&other)?;
+                }
+                self.like(self.scaled(other.toarray()?.expr())?.entries()?.without_zeros()?)
+            }
+        })
+    }
+
+    /// The sum with a matrix of this shape. It stores no zeros.
+    pub fn add(&self, other: &Self) -> Result<Self> {
+        named("add", || self.plus(other))
+    }
+
+    /// The difference from a matrix of this shape. It stores no zeros.
+    pub fn subtract(&self, other: &Self) -> Result<Self> {
+        named("subtract", || self.plus(&other.with_data(-&other.data)?))
+    }
+
+    fn check_same_shape(&self, other: &Self) -> Result<()> {
+        let (own, theirs) = (self.shape(), other.shape());
+        ensure!(own == theirs, "shapes {own:?} and {theirs:?} differ");
+        Ok(())
+    }
+
+    fn plus(&self, other: &Self) -> Result<Self> {
+        self.check_same_shape(other)?;
+        Entries::joined(&[self.entries()?, other.entries()?])?.summed(self.shape(), self.format())
+    }
+
+    fn scaled(&self, factor: Expr<T>) -> Result<Self> {
+        if factor.shape()?.is_empty() {
+            return self.with_data(&self.data * factor);
+        }
+        let factor = dense(self.stream(), factor)?.broadcast_to(self.shape())?;
+        if self.nnz() == 0 {
+            return self.copy();
+        }
+        self.with_data(&self.data * factor.at(self.coords()?).trusted().get())
+    }
+
+    fn times_dense(&self, other: impl crate::Operand<T>) -> Result<Array<T>> {
+        let (other, own) = (dense(self.stream(), other)?, self.shape());
+        let fits = matches!(*other.shape(), [rows] | [rows, _] if rows == own[1]);
+        ensure!(fits, "shapes {own:?} and {:?} do not fit", other.shape());
+        let rows = self.by_rows()?;
+        rows.pattern.reduce(Join::Sum, &rows.data, Some(&other))
+    }
+
+    /// Lists every term, and adds up those at each place.
+    fn times_sparse(&self, other: &Self) -> Result<Self> {
+        let (own, theirs) = (self.shape(), other.shape());
+        ensure!(own[1] == theirs[0], "shapes {own:?} and {theirs:?} do not fit");
+        check_same_context(self.stream(), other.stream())?;
+        let (shape, left, right) = ([own[0], theirs[1]], self.entries()?, other.by_rows()?);
+        let [begins, ends] = [0, 1].map(|past| right.pattern.start_of(&left.at[1] + past));
+        let terms = Stretches::new(begins, ends)?;
+        let parts = (0..terms.len.max(1)).step_by(MAX_TERMS).map(|first| {
+            let [lefts, rights] = terms.list(first..terms.len.min(first + MAX_TERMS))?;
+            let at = [gather(&left.at[0], &lefts)?, right.pattern.indices_at(&rights)?];
+            let values = (left.values.look_up(&lefts) * right.data.look_up(&rights)).eval()?;
+            Entries { at, values }.canonical(shape, Repeats::Add)
+        });
+        Entries::joined(&parts.collect::<Result<Vec<_>>>()?)?.summed(shape, self.format())
+    }
+}

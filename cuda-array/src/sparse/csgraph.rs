@@ -1,0 +1,111 @@
+//! Graphs whose edges are the entries of a square matrix, as in `scipy.sparse.csgraph`.
+
+use cuda_safe::{Launch, Result};
+
+use super::{Matrix, iota, named};
+use crate::compile::cuda_file;
+use crate::error::ensure;
+use crate::routine::Routines;
+use crate::{Array, Number};
+
+static GRAPH: Routines = Routines(&[
+    cuda_file!("graph.cu" in "kernels"),
+    cuda_file!("label.cu" in "../ndimage/kernels"),
+    cuda_file!("boundary.cuh" in "../ndimage/kernels"),
+]);
+
+/// When two nodes are in one component.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Connection {
+    /// When a path joins them, whichever way its edges point.
+    #[doc(alias = "undirected")]
+    Weak,
+    /// When a path leads from each to the other. This search runs on the host.
+    Strong,
+}
+
+/// The number of components, and each node's. They are numbered from 0, in the order of their first
+/// nodes. Every entry is an edge, even if its value is 0.
+///
+/// # Errors
+/// If the matrix is not square or has 2³¹ rows or more, or if memory runs out.
+pub fn connected_components<T: Number>(
+    graph: &Matrix<T>,
+    connection: Connection,
+) -> Result<(usize, Array<i32>)> {
+    named("connected_components", || {
+        let (stream, nodes) = (graph.stream(), graph.side()?);
+        ensure!(i32::try_from(nodes).is_ok(), "{nodes} nodes are more than an i32 can number");
+        if nodes == 0 {
+            return Ok((0, Array::zeros(stream, [0])?));
+        }
+        let firsts = match connection {
+            Connection::Weak => weak(graph, nodes)?,
+            // Reversing every edge changes no component, so columns do as well as rows.
+            Connection::Strong => {
+                let pointers = graph.pattern.pointers()?.all().to_vec()?;
+                let targets = graph.pattern.indices.all().cast::<u32>().to_vec()?;
+                Array::from_slice(stream, [nodes], &strong(&pointers, &targets))?
+            }
+        };
+        let numbers = firsts.equal(iota(stream, nodes)).cumsum(0).eval()?;
+        let labels = (numbers.look_up(&firsts) - 1).cast().eval()?;
+        Ok((numbers.slice_axis(0, -1)?.item()? as usize, labels))
+    })
+}
+
+/// The first node of each node's component.
+fn weak<T: Number>(graph: &Matrix<T>, nodes: usize) -> Result<Array<i64>> {
+    let (stream, edges, [from, to]) = (graph.stream(), graph.nnz(), graph.coords()?);
+    let parents = iota(stream, nodes).cast::<u32>().eval()?;
+    let kernel = |name| GRAPH.kernel(stream, name, &[&"u32"]);
+    // SAFETY: both ends of an edge are nodes, and so is every parent. The second kernel writes an
+    // element for each node.
+    unsafe {
+        let arguments = (parents.pointer_mut()?, from.pointer(), to.pointer(), edges);
+        stream.launch(&*kernel("sparse::join_edges")?, Launch::over(edges.max(1)), arguments)?;
+        let firsts = Array::<i64>::uninit(stream, [nodes])?;
+        let arguments = (parents.pointer_mut()?, firsts.pointer_mut()?, nodes);
+        stream.launch(&*kernel("sparse::find_first_nodes")?, Launch::over(nodes), arguments)?;
+        Ok(firsts)
+    }
+}
+
+/// The same by Tarjan's search, without recursion. The parallel methods take a launch for each step
+/// of the longest path, where this is linear on every graph.
+fn strong(pointers: &[i64], targets: &[u32]) -> Vec<i64> {
+    const UNSEEN: u32 = 0;
+    const CLOSED: u32 = u32::MAX;
+    let nodes = pointers.len() - 1;
+    // Of an open node: the lowest height in `open` that it is known to reach.
+    let (mut reach, mut firsts) = (vec![UNSEEN; nodes], vec![0; nodes]);
+    let (mut open, mut path) = (Vec::new(), Vec::new());
+    for start in 0..nodes {
+        let mut entering = (reach[start] == UNSEEN).then_some(start);
+        loop {
+            if let Some(node) = entering.take() {
+                open.push(node);
+                reach[node] = open.len() as u32;
+                path.push((node, open.len(), pointers[node]));
+            }
+            let Some(&mut (node, height, ref mut edge)) = path.last_mut() else { break };
+            if *edge < pointers[node + 1] {
+                let next = targets[*edge as usize] as usize;
+                match reach[next] {
+                    UNSEEN => entering = Some(next),
+                    theirs => (reach[node], *edge) = (reach[node].min(theirs), *edge + 1),
+                }
+                continue;
+            }
+            path.pop();
+            if reach[node] as usize == height {
+                let first = open[height - 1..].iter().fold(node, |a, &b| a.min(b));
+                for member in open.drain(height - 1..) {
+                    (reach[member], firsts[member]) = (CLOSED, first as i64);
+                }
+            }
+        }
+    }
+    firsts
+}

@@ -1,0 +1,162 @@
+//! Lists of entries in any order, from which every new matrix is assembled.
+
+use cuda_safe::Result;
+
+use super::iota;
+use super::lines::Join;
+use super::matrix::{Format, Matrix};
+use super::pattern::Pattern;
+use crate::error::ensure;
+use crate::{Array, Element, Expr, Number, Operand, Side};
+
+/// Leaves room to add two indices.
+const MAX_SIDE: usize = (1 << 62) - 1;
+
+pub(super) fn check_shape(shape: [usize; 2]) -> Result<()> {
+    ensure!(
+        shape.iter().all(|&side| side <= MAX_SIDE),
+        "shape {shape:?} has a side of 2^62 or more"
+    );
+    Ok(())
+}
+
+/// The stable order of `keys`, which are at most `highest`.
+pub(super) fn sorting_order(keys: Expr<i64>, highest: u64) -> Result<Array<i64>> {
+    Ok(match u32::try_from(highest) {
+        Ok(_) => keys.cast::<u32>().eval()?.sort_with_order(highest)?.1,
+        Err(_) => keys.cast::<u64>().eval()?.sort_with_order(highest)?.1,
+    })
+}
+
+pub(super) fn gather<T: Element>(vector: &Array<T>, places: &Array<i64>) -> Result<Array<T>> {
+    vector.look_up(places).eval()
+}
+
+/// Stretches of places, laid end to end.
+pub(super) struct Stretches {
+    /// How many places there are up to the end of each.
+    totals: Array<i64>,
+    ends: Array<i64>,
+    pub(super) len: usize,
+}
+
+impl Stretches {
+    pub(super) fn new(begins: Expr<i64>, ends: Expr<i64>) -> Result<Self> {
+        let (begins, ends) = (begins.eval()?, ends.eval()?);
+        let totals = (&ends - begins).cumsum(0).eval()?;
+        let len = if totals.is_empty() { 0 } else { totals.slice_axis(0, -1)?.item()? };
+        Ok(Self { totals, ends, len: len as usize })
+    }
+
+    /// For some of `0..len`: the stretch that each is in, and its place.
+    pub(super) fn list(&self, part: std::ops::Range<usize>) -> Result<[Array<i64>; 2]> {
+        let own = iota(self.ends.stream(), part.len()) + part.start as i64;
+        let owners = self.totals.searchsorted(&own, Side::Right).eval()?;
+        let places = (self.ends.look_up(&owners) - self.totals.look_up(&owners) + own).eval()?;
+        Ok([owners, places])
+    }
+}
+
+/// What becomes of entries at one place.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Repeats {
+    Add,
+    KeepLast,
+}
+
+/// Contiguous vectors of one length. No caller can write the coordinates, which are inside the
+/// shape that they are assembled to.
+pub(super) struct Entries<T> {
+    /// Rows and columns.
+    pub(super) at: [Array<i64>; 2],
+    pub(super) values: Array<T>,
+}
+
+impl<T: Number> Entries<T> {
+    pub(super) fn joined(parts: &[Self]) -> Result<Self> {
+        let axis = |axis: usize| {
+            Array::concatenate(&parts.iter().map(|part| &part.at[axis]).collect::<Vec<_>>(), 0)
+        };
+        let values: Vec<_> = parts.iter().map(|part| &part.values).collect();
+        Ok(Self { at: [axis(0)?, axis(1)?], values: Array::concatenate(&values, 0)? })
+    }
+
+    pub(super) fn taken(&self, places: &Array<i64>) -> Result<Self> {
+        let at = [gather(&self.at[0], places)?, gather(&self.at[1], places)?];
+        Ok(Self { at, values: gather(&self.values, places)? })
+    }
+
+    pub(super) fn filtered(&self, mask: impl Operand<bool>) -> Result<Self> {
+        self.taken(&Expr::of(mask).eval()?.flatnonzero()?)
+    }
+
+    pub(super) fn without_zeros(&self) -> Result<Self> {
+        self.filtered(self.values.not_equal(T::nearest(0.0)))
+    }
+
+    pub(super) fn transposed_if(mut self, condition: bool) -> Self {
+        self.at.swap(0, usize::from(condition));
+        self
+    }
+
+    /// Whether each entry but the first comes after the one before it, row by row.
+    fn rises(&self) -> Result<Array<bool>> {
+        let [down, right] = [0, 1].map(|axis| self.at[axis].diff(0));
+        (down.clone().greater(0) | (down.equal(0) & right.greater(0))).eval()
+    }
+
+    fn sorted(&self, [rows, columns]: [usize; 2]) -> Result<Self> {
+        match i64::try_from(rows.saturating_mul(columns)) {
+            Ok(size) => {
+                self.taken(&sorting_order(&self.at[0] * columns as i64 + &self.at[1], size as u64)?)
+            }
+            Err(_) => {
+                let by_column = self.taken(&sorting_order(self.at[1].expr(), columns as u64)?)?;
+                by_column.taken(&sorting_order(by_column.at[0].expr(), rows as u64)?)
+            }
+        }
+    }
+
+    /// Row by row, with one entry at each place.
+    pub(super) fn canonical(self, shape: [usize; 2], repeats: Repeats) -> Result<Self> {
+        let (stream, len) = (self.values.stream(), self.values.len());
+        if len < 2 || self.rises()?.all(..).item()? {
+            return Ok(self);
+        }
+        let sorted = self.sorted(shape)?;
+        let (rises, yes) = (sorted.rises()?, Array::ones(stream, [1])?);
+        let lasts = Array::concatenate(&[&rises, &yes], 0)?.flatnonzero()?;
+        if lasts.len() == len {
+            return Ok(sorted);
+        }
+        let mut distinct = sorted.taken(&lasts)?;
+        if repeats == Repeats::Add {
+            // Each run of repeats is a line of another matrix.
+            let places = iota(stream, len).eval()?;
+            let runs = lasts.searchsorted(&places, Side::Left).eval()?;
+            let runs = Pattern::new([lasts.len(), len], [&runs, &places], true)?;
+            distinct.values = runs.reduce(Join::Sum, &sorted.values, None)?;
+        }
+        Ok(distinct)
+    }
+
+    /// The matrix may share the values.
+    pub(super) fn assemble(
+        self,
+        shape: [usize; 2],
+        format: Format,
+        repeats: Repeats,
+    ) -> Result<Matrix<T>> {
+        check_shape(shape)?;
+        let by_columns = format == Format::Csc;
+        let size = if by_columns { [shape[1], shape[0]] } else { shape };
+        let Self { at, values } = self.transposed_if(by_columns).canonical(size, repeats)?;
+        let pattern = Pattern::new(size, at.each_ref(), format != Format::Coo)?;
+        Ok(Matrix { pattern, data: values, by_columns, is_compressed: format != Format::Coo })
+    }
+
+    /// The matrix of the sums at each place, without those that are 0.
+    pub(super) fn summed(self, shape: [usize; 2], format: Format) -> Result<Matrix<T>> {
+        self.canonical(shape, Repeats::Add)?.without_zeros()?.assemble(shape, format, Repeats::Add)
+    }
+}

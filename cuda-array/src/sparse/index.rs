@@ -1,0 +1,251 @@
+//! Reading and assigning blocks and single elements.
+
+use cuda_safe::{Result, Stream};
+
+use self::sealed::Kind;
+use super::entries::{Entries, Repeats, Stretches, gather, sorting_order};
+use super::{Format, Matrix, dense, iota, named};
+use crate::error::ensure;
+use crate::layout::{Layout, broadcast_shapes};
+use crate::{Array, Bounds, Expr, Index, Number, Operand, Side};
+
+/// Some rows or columns of a [`Matrix`]: an integer, a range, an [`Index`] with a step, or a vector
+/// of `i64` or of `bool`. Negative indices count from the end.
+pub trait Lines: sealed::IntoKind {}
+
+mod sealed {
+    use crate::{Expr, Index};
+
+    #[derive(Debug)]
+    pub enum Kind {
+        Range(Index),
+        List(Expr<i64>),
+        Mask(Expr<bool>),
+    }
+
+    pub trait IntoKind {
+        fn into_kind(self) -> Kind;
+    }
+}
+
+macro_rules! lines {
+    ($($kind:ident($convert:path): $([$($generics:tt)*] $type:ty),+;)+) => {$($(
+        impl<$($generics)*> Lines for $type {}
+
+        impl<$($generics)*> sealed::IntoKind for $type {
+            fn into_kind(self) -> Kind {
+                Kind::$kind($convert(self))
+            }
+        }
+    )+)+};
+}
+
+lines! {
+    Range(Into::into): [I: Into<Index>] I;
+    List(Expr::of): [] Array<i64>, [] &Array<i64>, [] Expr<i64>, [] &Expr<i64>;
+    Mask(Expr::of): [] Array<bool>, [] &Array<bool>, [] Expr<bool>, [] &Expr<bool>;
+}
+
+/// A private copy of the caller's indices, in `0..size`.
+fn checked(indices: Array<i64>, size: usize) -> Result<Array<i64>> {
+    Bounds::Check.apply(indices.expr(), size).eval()
+}
+
+/// Lines that are known to be in range. Their positions are those that they have in the block.
+#[allow(clippy::large_enum_variant, reason = "there are two at a time")]
+enum Picked {
+    Range { first: i64, step: i64, len: usize },
+    List { lines: Array<i64>, sorted: Array<i64>, order: Array<i64> },
+}
+
+impl Picked {
+    fn new(stream: &Stream, kind: Kind, size: usize) -> Result<Self> {
+        let lines = match kind {
+            Kind::Range(index) => {
+                let part = Layout::contiguous(&[size]).sliced(&[index], 1)?;
+                ensure!(part.shape.len() < 2, "a sparse matrix cannot have a new axis");
+                let step = part.strides.first().filter(|_| part.len() > 1).map_or(1, |&s| s as i64);
+                return Ok(Self::Range { first: part.offset as i64, step, len: part.len() });
+            }
+            Kind::List(lines) => {
+                let lines = dense(stream, lines)?;
+                ensure!(
+                    lines.ndim() < 2,
+                    "the indices have shape {:?}, not one axis",
+                    lines.shape()
+                );
+                checked(lines.ravel()?, size)?
+            }
+            Kind::Mask(mask) => {
+                let mask = dense(stream, mask)?;
+                ensure!(
+                    mask.shape() == [size],
+                    "the mask has shape {:?}, not [{size}]",
+                    mask.shape()
+                );
+                mask.flatnonzero()?
+            }
+        };
+        let order = sorting_order(lines.expr(), size as u64)?;
+        Ok(Self::List { sorted: gather(&lines, &order)?, lines, order })
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Range { len, .. } => *len,
+            Self::List { lines, .. } => lines.len(),
+        }
+    }
+
+    fn lines_at(&self, positions: Expr<i64>) -> Result<Array<i64>> {
+        match self {
+            Self::Range { first, step, .. } => (positions * *step + *first).eval(),
+            Self::List { lines, .. } => lines.look_up(positions).eval(),
+        }
+    }
+
+    /// The last position of each of `lines`, or -1.
+    fn positions_of(&self, lines: &Array<i64>) -> Result<Array<i64>> {
+        let position = match self {
+            Self::Range { first, step, len } => ((lines - *first) / *step).minimum(*len as i64 - 1),
+            Self::List { sorted, order, .. } => order
+                .look_up(sorted.searchsorted(lines, Side::Right) - 1)
+                .minimum(order.len() as i64 - 1),
+        };
+        let position = position.eval()?;
+        let is_picked = self.lines_at(position.expr())?.equal(lines) & position.greater_equal(0);
+        crate::where_(is_picked, &position, -1).eval()
+    }
+
+    /// The entries on these lines of `axis`, each as often as it is picked, at their positions.
+    fn keep<T: Number>(&self, mut entries: Entries<T>, axis: usize) -> Result<Entries<T>> {
+        let Self::List { sorted, order, .. } = self else {
+            entries.at[axis] = self.positions_of(&entries.at[axis])?;
+            return entries.filtered(entries.at[axis].greater_equal(0));
+        };
+        let [begins, ends] =
+            [Side::Left, Side::Right].map(|side| sorted.searchsorted(&entries.at[axis], side));
+        let matches = Stretches::new(begins, ends)?;
+        let [owners, places] = matches.list(0..matches.len)?;
+        let mut kept = entries.taken(&owners)?;
+        kept.at[axis] = gather(order, &places)?;
+        Ok(kept)
+    }
+}
+
+/// An assignment makes a new structure, so it takes as long as sorting all the entries, and leaves
+/// earlier views of the [`data`](Self::data) behind. Where an element is given twice, the last value
+/// wins. After an `Err` the matrix is as it was; for errors, see [the module](super#errors).
+impl<T: Number> Matrix<T> {
+    /// A copy of the block where `rows` and `columns` cross. An integer keeps its axis.
+    #[doc(alias = "__getitem__", alias = "getrow", alias = "getcol", alias = "ix_")]
+    pub fn slice(&self, rows: impl Lines, columns: impl Lines) -> Result<Self> {
+        named("slice", || self.block(self.picked(rows, columns)?))
+    }
+
+    /// The element at each row and column. Those are integers or arrays that broadcast together.
+    pub fn get(&self, rows: impl Operand<i64>, columns: impl Operand<i64>) -> Result<Array<T>> {
+        named("get", || self.elements(&self.points(rows, columns)?))
+    }
+
+    /// Stores `values` at what [`get`](Self::get) reads, as entries even where they are 0.
+    #[doc(alias = "setdiag")]
+    pub fn set(
+        &mut self,
+        rows: impl Operand<i64>,
+        columns: impl Operand<i64>,
+        values: impl Operand<T>,
+    ) -> Result<()> {
+        named("set", || {
+            let [rows, columns] = self.points(rows, columns)?;
+            let values = dense(self.stream(), values)?.broadcast_to(rows.shape())?;
+            let values = values.to_contiguous()?.ravel()?;
+            let new = Entries { at: [rows.ravel()?, columns.ravel()?], values };
+            *self = self.like(Entries::joined(&[self.entries()?, new])?)?;
+            Ok(())
+        })
+    }
+
+    /// Replaces the block that [`slice`](Self::slice) reads by dense `values`, which broadcast to
+    /// its shape. Zeros are not stored.
+    #[doc(alias = "__setitem__")]
+    pub fn assign(
+        &mut self,
+        rows: impl Lines,
+        columns: impl Lines,
+        values: impl Operand<T>,
+    ) -> Result<()> {
+        named("assign", || {
+            let (picked, values) = (self.picked(rows, columns)?, dense(self.stream(), values)?);
+            // Clearing a block must not cost as much as the block has elements.
+            let clears = values.ndim() == 0 && values.item()? == T::nearest(0.0);
+            let shape = if clears { [0, 0] } else { picked.each_ref().map(Picked::len) };
+            let block = Self::from_dense(values.broadcast_to(shape)?, Format::Coo)?;
+            self.replace(&picked, &block)
+        })
+    }
+
+    /// Replaces the block that [`slice`](Self::slice) reads by a sparse one of its shape.
+    pub fn assign_sparse(
+        &mut self,
+        rows: impl Lines,
+        columns: impl Lines,
+        block: &Self,
+    ) -> Result<()> {
+        named("assign_sparse", || {
+            let picked = self.picked(rows, columns)?;
+            let (shape, given) = (picked.each_ref().map(Picked::len), block.shape());
+            ensure!(shape == given, "the block has shape {shape:?}, and the values {given:?}");
+            self.replace(&picked, block)
+        })
+    }
+
+    fn picked(&self, rows: impl Lines, columns: impl Lines) -> Result<[Picked; 2]> {
+        let (stream, [height, width]) = (self.stream(), self.shape());
+        Ok([
+            named("rows", || Picked::new(stream, rows.into_kind(), height))?,
+            named("columns", || Picked::new(stream, columns.into_kind(), width))?,
+        ])
+    }
+
+    fn points(
+        &self,
+        rows: impl Operand<i64>,
+        columns: impl Operand<i64>,
+    ) -> Result<[Array<i64>; 2]> {
+        let at = [dense(self.stream(), rows)?, dense(self.stream(), columns)?];
+        let shape = broadcast_shapes(at[0].shape(), at[1].shape())?;
+        let along = |axis: usize| checked(at[axis].broadcast_to(&shape)?, self.shape()[axis]);
+        Ok([named("rows", || along(0))?, named("columns", || along(1))?])
+    }
+
+    fn block(&self, picked: [Picked; 2]) -> Result<Self> {
+        let (shape, pattern) = (picked.each_ref().map(Picked::len), &self.pattern);
+        let [lines, indices] = self.swapped(picked);
+        // Go through the lines or through the entries, whichever are fewer.
+        let entries = if lines.len() <= self.nnz() {
+            let lines = lines.lines_at(iota(self.stream(), lines.len()))?;
+            let [begins, ends] = [0, 1].map(|past| pattern.start_of(&lines + past));
+            let stretches = Stretches::new(begins, ends)?;
+            let [positions, places] = stretches.list(0..stretches.len)?;
+            let values = gather(&self.data, &places)?;
+            Entries { at: [positions, pattern.indices_at(&places)?], values }
+        } else {
+            lines.keep(self.entries()?.transposed_if(self.by_columns), 0)?
+        };
+        let entries = indices.keep(entries, 1)?.transposed_if(self.by_columns);
+        entries.assemble(shape, self.format(), Repeats::Add)
+    }
+
+    fn replace(&mut self, [rows, columns]: &[Picked; 2], block: &Self) -> Result<()> {
+        let (old, new) = (self.entries()?, block.entries()?);
+        let is_outside =
+            rows.positions_of(&old.at[0])?.less(0) | columns.positions_of(&old.at[1])?.less(0);
+        let at = [rows.lines_at(new.at[0].expr())?, columns.lines_at(new.at[1].expr())?];
+        let is_last = rows.positions_of(&at[0])?.equal(&new.at[0])
+            & columns.positions_of(&at[1])?.equal(&new.at[1]);
+        let new = Entries { at, values: new.values }.filtered(is_last)?;
+        *self = self.like(Entries::joined(&[old.filtered(is_outside)?, new])?)?;
+        Ok(())
+    }
+}

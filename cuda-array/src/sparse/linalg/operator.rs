@@ -1,0 +1,143 @@
+//! Matrices that are known only by what they do to a vector.
+
+use std::cell::OnceCell;
+use std::fmt;
+use std::rc::Rc;
+
+use cuda_safe::{Result, Stream};
+
+use crate::error::{ensure, invalid};
+use crate::sparse::{Matrix, dense, named};
+use crate::{Array, Number, Operand};
+
+type Product<'a, T> = Rc<dyn Fn(&Array<T>) -> Result<Array<T>> + 'a>;
+
+/// A linear function of vectors. A reference to a sparse or a dense matrix converts into one.
+///
+/// ```
+/// # use cuda_array::{Array, sparse::linalg::LinearOperator};
+/// # let gpu = cuda_array::Stream::on_device(0)?;
+/// let diagonal = Array::from_slice(&gpu, [2], &[2.0, 4.0])?;
+/// let jacobi = LinearOperator::new(&gpu, [2, 2], |x| (x / &diagonal).eval());
+/// assert_eq!(jacobi.matvec(&diagonal)?.to_vec()?, [1.0, 1.0]);
+/// # Ok::<(), cuda_array::Error>(())
+/// ```
+#[derive(Clone)]
+#[doc(alias = "aslinearoperator")]
+pub struct LinearOperator<'a, T> {
+    stream: Stream,
+    shape: [usize; 2],
+    /// With the operator, and with its adjoint.
+    products: [Option<Product<'a, T>>; 2],
+}
+
+impl<'a, T: Number> LinearOperator<'a, T> {
+    /// The operator that `matvec` multiplies by. That must leave its argument as it is.
+    pub fn new(
+        stream: &Stream,
+        shape: [usize; 2],
+        matvec: impl Fn(&Array<T>) -> Result<Array<T>> + 'a,
+    ) -> Self {
+        Self { stream: stream.clone(), shape, products: [Some(Rc::new(matvec)), None] }
+    }
+
+    /// Adds the product with the conjugate transpose, which [`lsmr`](super::lsmr) and
+    /// [`svds`](super::svds) need.
+    #[must_use]
+    pub fn with_rmatvec(mut self, rmatvec: impl Fn(&Array<T>) -> Result<Array<T>> + 'a) -> Self {
+        self.products[1] = Some(Rc::new(rmatvec));
+        self
+    }
+
+    /// The numbers of rows and of columns.
+    pub fn shape(&self) -> [usize; 2] {
+        self.shape
+    }
+
+    /// The stream that solvers work on.
+    pub fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    /// The conjugate transpose.
+    #[must_use]
+    #[doc(alias = "H")]
+    pub fn adjoint(&self) -> Self {
+        let ([rows, columns], [forward, backward]) = (self.shape, self.products.clone());
+        Self { stream: self.stream.clone(), shape: [columns, rows], products: [backward, forward] }
+    }
+
+    /// The product with a vector.
+    ///
+    /// # Errors
+    /// If the vector or the function's result has the wrong shape, or the function fails.
+    pub fn matvec(&self, x: impl Operand<T>) -> Result<Array<T>> {
+        named("matvec", || {
+            let (x, shape @ [rows, columns]) = (dense(&self.stream, x)?, self.shape);
+            let product = self.products[0].as_ref();
+            let product = product.ok_or_else(|| invalid!("the operator has no `rmatvec`"))?;
+            ensure!(x.shape() == [columns], "shapes {shape:?} and {:?} do not fit", x.shape());
+            let y = product(&x.read_only())?;
+            ensure!(y.shape() == [rows], "the result has shape {:?}, not [{rows}]", y.shape());
+            y.on(&self.stream)
+        })
+    }
+
+    /// The product of the conjugate transpose with a vector.
+    ///
+    /// # Errors
+    /// As for [`matvec`](Self::matvec), or if it has no such function.
+    pub fn rmatvec(&self, x: impl Operand<T>) -> Result<Array<T>> {
+        self.adjoint().matvec(x)
+    }
+
+    pub(super) fn side(&self) -> Result<usize> {
+        ensure!(self.shape[0] == self.shape[1], "shape {:?} is not square", self.shape);
+        Ok(self.shape[0])
+    }
+}
+
+/// The product with the matrix that `make` gives when it is first needed.
+fn once<T: Number>(make: impl Fn() -> Result<Matrix<T>>) -> impl Fn(&Array<T>) -> Result<Array<T>> {
+    let made = OnceCell::new();
+    move |x| made.get_or_init(&make).as_ref().map_err(Clone::clone)?.dot(x)
+}
+
+/// The operator may keep a reordered copy of the values, so make a new one after writing them.
+impl<'a, T: Number> From<&'a Matrix<T>> for LinearOperator<'a, T> {
+    fn from(matrix: &'a Matrix<T>) -> Self {
+        let adjoint = || match T::DTYPE.is_complex() {
+            true => matrix.conj()?.t().by_rows(),
+            false => matrix.t().by_rows(),
+        };
+        Self::new(matrix.stream(), matrix.shape(), once(|| matrix.by_rows()))
+            .with_rmatvec(once(adjoint))
+    }
+}
+
+/// An array that is no matrix gives an operator whose products are an `Err`.
+impl<'a, T: Number> From<&'a Array<T>> for LinearOperator<'a, T> {
+    fn from(matrix: &'a Array<T>) -> Self {
+        let side = |axis: usize| matrix.shape().get(axis).copied().unwrap_or(1);
+        let checked = move || {
+            ensure!(matrix.ndim() == 2, "shape {:?} is not a matrix", matrix.shape());
+            Ok(matrix)
+        };
+        Self::new(matrix.stream(), [side(0), side(1)], move |x| {
+            (checked()? * x).sum(1).cast().eval()
+        })
+        .with_rmatvec(move |x| (checked()?.t().conj() * x).sum(1).cast().eval())
+    }
+}
+
+impl<'a, T: Number> From<&LinearOperator<'a, T>> for LinearOperator<'a, T> {
+    fn from(operator: &Self) -> Self {
+        operator.clone()
+    }
+}
+
+impl<T> fmt::Debug for LinearOperator<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "LinearOperator({:?})", self.shape)
+    }
+}

@@ -1,0 +1,147 @@
+//! The kernels that work along a pattern's lines.
+
+use cuda_safe::{Launch, Result};
+
+use super::pattern::Pattern;
+use crate::compile::cuda_file;
+use crate::routine::{Pointer, Routines};
+use crate::view::View;
+use crate::{Array, Element};
+
+static LINES: Routines = Routines(&[cuda_file!("lines.cu" in "kernels")]);
+
+const THREADS: usize = 256;
+/// How many entries a thread loads.
+const EACH: usize = 8;
+/// A boundary moves back over up to this many entries, to the start of a line.
+const SLACK: usize = 64;
+/// The lines and entries from one boundary to the next, before they move.
+const STEP: usize = THREADS * EACH - SLACK;
+/// From this many columns of a factor, threads lie along its rows.
+const WIDE: usize = 8;
+
+/// How the entries of a line are joined.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Join {
+    Sum,
+    Min,
+    Max,
+}
+
+impl Join {
+    fn cpp(self) -> &'static str {
+        match self {
+            Self::Sum => "sparse::Sum",
+            Self::Min => "sparse::Extreme<false>",
+            Self::Max => "sparse::Extreme<true>",
+        }
+    }
+}
+
+/// A pattern's lines and entries, in a share for each block.
+pub(super) struct Tiles {
+    count: usize,
+    /// A `Boundary` of `lines.cu` in each row.
+    boundaries: Array<i64>,
+    cuts_lines: bool,
+}
+
+impl Tiles {
+    pub(super) fn new(pattern: &Pattern) -> Result<Self> {
+        let (stream, pointers, lines) = (&pattern.stream, pattern.pointers()?, pattern.size[0]);
+        let count = (lines + pattern.len).div_ceil(STEP);
+        let kernel = LINES.kernel(stream, "sparse::find_boundaries", &[&pointers.dtype().cpp()])?;
+        // SAFETY: the kernel reads a pointer for each line and one more, and writes every boundary.
+        let boundaries = unsafe {
+            let boundaries = Array::<i64>::uninit(stream, [count + 1, 3])?;
+            let arguments =
+                (pointers.pointer(), lines, STEP, SLACK, count + 1, boundaries.pointer_mut()?);
+            stream.launch(&kernel, Launch::over(count + 1), arguments)?;
+            boundaries
+        };
+        let cuts_lines = boundaries.slice_axis(1, 2)?.any(..).item()?;
+        Ok(Self { count, boundaries, cuts_lines })
+    }
+}
+
+impl Pattern {
+    /// Joins the `values` of each line. With a `factor`, a vector or a matrix with a row for each
+    /// index, each value is first multiplied by that row.
+    pub(super) fn reduce<T: Element>(
+        &self,
+        join: Join,
+        values: &Array<T>,
+        factor: Option<&Array<T>>,
+    ) -> Result<Array<T>> {
+        assert!(values.len() == self.len && factor.is_none_or(|x| x.shape()[0] == self.size[1]));
+        let (stream, values) = (values.stream(), values.to_contiguous()?);
+        let factor = factor.map(Array::to_contiguous).transpose()?;
+        let columns = factor.as_ref().and_then(|factor| factor.shape().get(1).copied());
+        let (shape, width) = ([self.size[0], columns.unwrap_or(1)], columns.unwrap_or(1));
+        // SAFETY: every line ends in one tile, whose block writes it.
+        let result =
+            unsafe { Array::<T>::uninit(stream, &shape[..1 + usize::from(columns.is_some())]) }?;
+        if result.is_empty() {
+            return Ok(result);
+        }
+        let (tiles, pointers) = (self.tiles()?, self.pointers()?);
+        let [t, p, i] = [T::DTYPE, pointers.dtype(), self.indices.dtype()].map(|each| each.cpp());
+        let (kernel, launch) = if width < WIDE {
+            let instance: [&dyn std::fmt::Display; 7] =
+                [&join.cpp(), &t, &p, &i, &factor.is_some(), &THREADS, &EACH];
+            let kernel = LINES.kernel(stream, "sparse::reduce_lines", &instance)?;
+            (kernel, Launch::new([tiles.count, width], THREADS))
+        } else {
+            let lanes = width.next_power_of_two().min(64);
+            let grid = [tiles.count, width.div_ceil(lanes).min(1024)];
+            let kernel = LINES.kernel(stream, "sparse::multiply_wide", &[&t, &p, &i])?;
+            (kernel, Launch::new(grid, [lanes, THREADS / lanes]))
+        };
+        // SAFETY: the second kernel reads only those carries that the first has written.
+        let carries = || unsafe { View::uninit(stream, T::DTYPE.widened(), &[tiles.count, width]) };
+        let carries = tiles.cuts_lines.then(carries).transpose()?;
+        let arguments = (
+            tiles.boundaries.pointer(),
+            pointers.pointer(),
+            self.indices.pointer(),
+            values.pointer(),
+            Pointer::or_null(factor.as_ref().map(Array::pointer)),
+            width,
+            result.pointer_mut()?,
+            Pointer::or_null(carries.as_ref().map(View::pointer_mut)),
+        );
+        // SAFETY: by the pattern's invariants, with the lengths asserted above. A tile has no more
+        // entries than shared memory has room for, and leaves a carry only where it cuts a line.
+        unsafe { stream.launch(&kernel, launch, arguments) }?;
+        let Some(carries) = carries else { return Ok(result) };
+
+        let kernel = LINES.kernel(stream, "sparse::join_carries", &[&join.cpp(), &t, &p])?;
+        let (boundaries, target) = (tiles.boundaries.pointer(), result.pointer_mut()?);
+        let arguments =
+            (boundaries, pointers.pointer(), tiles.count, STEP, width, target, carries.pointer());
+        let launch = Launch::new((tiles.count * width * 32).div_ceil(THREADS), THREADS);
+        // SAFETY: as above, and the warps are whole.
+        unsafe { stream.launch(&kernel, launch, arguments) }.map(|()| result)
+    }
+
+    /// The place of the entry at each line and index, or -1. Those are private contiguous arrays of
+    /// one shape, and in range.
+    pub(super) fn find(&self, [lines, indices]: [&Array<i64>; 2]) -> Result<Array<i64>> {
+        let (stream, count) = (&self.stream, lines.len());
+        let (begins, ends) =
+            (self.start_of(lines.expr()).eval()?, self.start_of(lines + 1).eval()?);
+        let kernel =
+            LINES.kernel(stream, "sparse::find_entries", &[&self.indices.dtype().cpp()])?;
+        // SAFETY: each stretch lies among the entries, and the kernel writes every place.
+        unsafe {
+            let places = Array::<i64>::uninit(stream, lines.shape())?;
+            let (own, wanted) = (self.indices.pointer(), indices.pointer());
+            let arguments =
+                (own, begins.pointer(), ends.pointer(), wanted, count, places.pointer_mut()?);
+            if count > 0 {
+                stream.launch(&kernel, Launch::over(count), arguments)?;
+            }
+            Ok(places)
+        }
+    }
+}

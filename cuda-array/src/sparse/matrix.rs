@@ -1,0 +1,228 @@
+//! The matrix type, its parts and its conversions.
+
+use std::fmt;
+use std::sync::Arc;
+
+use cuda_safe::{Result, Stream};
+
+use super::entries::{Entries, Repeats};
+use super::named;
+use super::pattern::Pattern;
+use crate::error::{ensure, invalid};
+use crate::expr::materialize;
+use crate::{Array, Number, Operand};
+
+/// How a [`Matrix`] is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// Compressed rows, which multiply vectors quickest.
+    Csr,
+    /// Compressed columns.
+    Csc,
+    /// A row and a column for each entry, and no memory for empty rows or columns.
+    Coo,
+}
+
+/// A sparse matrix on the GPU. Every method works in every [`Format`].
+///
+/// Its entries are always sorted, with one at each place. It owns its indices, and hands out only
+/// copies of them; its [`data`](Self::data) can be written.
+#[doc(alias = "csr_array", alias = "csc_array", alias = "coo_array", alias = "spmatrix")]
+pub struct Matrix<T> {
+    pub(super) pattern: Arc<Pattern>,
+    /// Contiguous, with a value for each entry of the pattern.
+    pub(super) data: Array<T>,
+    /// Whether the pattern's lines are columns.
+    pub(super) by_columns: bool,
+    pub(super) is_compressed: bool,
+}
+
+/// For errors, see [the module](super#errors).
+impl<T: Number> Matrix<T> {
+    /// The elements of a dense matrix that are not 0.
+    pub fn from_dense(matrix: impl Operand<T>, format: Format) -> Result<Self> {
+        named("from_dense", || {
+            let matrix = materialize(matrix)?;
+            let &[rows, columns] = matrix.shape() else {
+                return Err(invalid!("shape {:?} is not a matrix", matrix.shape()));
+            };
+            let places = matrix.flatnonzero()?;
+            let width = columns.max(1) as i64;
+            let at = [(&places / width).eval()?, (&places % width).eval()?];
+            let values = matrix.take(&places).eval()?;
+            Entries { at, values }.assemble([rows, columns], format, Repeats::Add)
+        })
+    }
+
+    /// The numbers of rows and of columns.
+    pub fn shape(&self) -> [usize; 2] {
+        self.swapped(self.pattern.size)
+    }
+
+    /// The number of entries, which may include zeros.
+    pub fn nnz(&self) -> usize {
+        self.pattern.len
+    }
+
+    /// How it is stored.
+    pub fn format(&self) -> Format {
+        match (self.is_compressed, self.by_columns) {
+            (true, false) => Format::Csr,
+            (true, true) => Format::Csc,
+            (false, _) => Format::Coo,
+        }
+    }
+
+    /// The stream that its work goes to.
+    pub fn stream(&self) -> &Stream {
+        self.data.stream()
+    }
+
+    /// The values of its entries, which can be assigned to.
+    pub fn data(&self) -> &Array<T> {
+        &self.data
+    }
+
+    /// A copy of the row and of the column of each entry.
+    #[doc(alias = "row", alias = "col", alias = "nonzero")]
+    pub fn coords(&self) -> Result<[Array<i64>; 2]> {
+        Ok(self.swapped(self.pattern.coordinates()?))
+    }
+
+    /// A copy of each entry's column in CSR, or its row in CSC. COO has none.
+    pub fn indices(&self) -> Result<Array<i64>> {
+        ensure!(self.is_compressed, "indices: a COO matrix has `coords` instead");
+        self.pattern.indices.all().eval()
+    }
+
+    /// A copy of where each row starts in CSR, or each column in CSC, and then of where the last
+    /// ends. COO has none.
+    pub fn indptr(&self) -> Result<Array<i64>> {
+        ensure!(self.is_compressed, "indptr: a COO matrix has `coords` instead");
+        self.pattern.pointers()?.all().eval()
+    }
+
+    /// A matrix with entries at the same places, and a copy of `data` for their values. With an
+    /// expression of [`data`](Self::data), that is any function of the entries.
+    pub fn with_data<U: Number>(&self, data: impl Operand<U>) -> Result<Matrix<U>> {
+        named("with_data", || {
+            // SAFETY: the assignment writes every element.
+            let own = unsafe { Array::uninit(self.stream(), [self.nnz()]) }?;
+            own.assign(data).map(|()| self.holding(own))
+        })
+    }
+
+    /// The same matrix with values of its own.
+    pub fn copy(&self) -> Result<Self> {
+        Ok(self.holding(self.data.copy()?))
+    }
+
+    /// The same matrix in another type.
+    #[doc(alias = "astype")]
+    pub fn cast<U: Number>(&self) -> Result<Matrix<U>> {
+        self.with_data(self.data.cast::<U>())
+    }
+
+    /// The complex conjugate.
+    pub fn conj(&self) -> Result<Self> {
+        self.with_data(self.data.conj())
+    }
+
+    /// The transpose, which shares the values and costs nothing. That of CSR is CSC.
+    #[doc(alias = "transpose", alias = "T")]
+    pub fn t(&self) -> Self {
+        Self { by_columns: !self.by_columns, ..self.holding(self.data.view()) }
+    }
+
+    /// The same matrix in `format`. It shares the values if it is in that format already.
+    pub fn asformat(&self, format: Format) -> Result<Self> {
+        match format == self.format() {
+            true => Ok(self.holding(self.data.view())),
+            false => self.copy()?.entries()?.assemble(self.shape(), format, Repeats::Add),
+        }
+    }
+
+    /// [`asformat`](Self::asformat) for CSR.
+    pub fn tocsr(&self) -> Result<Self> {
+        self.asformat(Format::Csr)
+    }
+
+    /// [`asformat`](Self::asformat) for CSC.
+    pub fn tocsc(&self) -> Result<Self> {
+        self.asformat(Format::Csc)
+    }
+
+    /// [`asformat`](Self::asformat) for COO.
+    pub fn tocoo(&self) -> Result<Self> {
+        self.asformat(Format::Coo)
+    }
+
+    /// The same matrix as a dense one.
+    #[doc(alias = "todense")]
+    pub fn toarray(&self) -> Result<Array<T>> {
+        named("toarray", || {
+            let result = Array::zeros(self.stream(), self.shape())?;
+            if self.nnz() > 0 {
+                result.at(self.coords()?).distinct().set(&self.data)?;
+            }
+            Ok(result)
+        })
+    }
+
+    /// Removes the entries whose value is 0.
+    pub fn eliminate_zeros(&mut self) -> Result<()> {
+        *self = self.like(self.entries()?.without_zeros()?)?;
+        Ok(())
+    }
+
+    /// From rows and columns to lines and indices, or back.
+    pub(super) fn swapped<V>(&self, [first, second]: [V; 2]) -> [V; 2] {
+        if self.by_columns { [second, first] } else { [first, second] }
+    }
+
+    /// `data` is contiguous, with a value for each entry.
+    pub(super) fn holding<U>(&self, data: Array<U>) -> Matrix<U> {
+        let Self { by_columns, is_compressed, .. } = *self;
+        Matrix { pattern: Arc::clone(&self.pattern), data, by_columns, is_compressed }
+    }
+
+    /// These share the values.
+    pub(super) fn entries(&self) -> Result<Entries<T>> {
+        Ok(Entries { at: self.coords()?, values: self.data.view() })
+    }
+
+    /// A matrix of this shape and format, in which the last of the entries at a place counts.
+    pub(super) fn like(&self, entries: Entries<T>) -> Result<Self> {
+        entries.assemble(self.shape(), self.format(), Repeats::KeepLast)
+    }
+
+    /// The same matrix with rows for lines, for which the order is worked out only once.
+    pub(super) fn by_rows(&self) -> Result<Self> {
+        if !self.by_columns {
+            return Ok(self.holding(self.data.view()));
+        }
+        let (pattern, order) = self.pattern.flipped()?;
+        let data = self.data.look_up(order).eval()?.on(self.stream())?;
+        Ok(Self { pattern: Arc::clone(pattern), data, by_columns: false, ..*self })
+    }
+
+    /// The elements at rows and columns that are as [`Pattern::find`] needs them.
+    pub(super) fn elements(&self, at: &[Array<i64>; 2]) -> Result<Array<T>> {
+        self.data.look_up(self.pattern.find(self.swapped(at.each_ref()))?).eval()
+    }
+
+    /// The number of rows, which is that of columns.
+    pub(super) fn side(&self) -> Result<usize> {
+        let shape @ [rows, columns] = self.shape();
+        ensure!(rows == columns, "shape {shape:?} is not square");
+        Ok(rows)
+    }
+}
+
+impl<T: Number> fmt::Debug for Matrix<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (format, shape, len) = (self.format(), self.shape(), self.nnz());
+        write!(f, "Matrix({}, {shape:?}, {format:?} with {len} entries)", T::DTYPE)
+    }
+}

@@ -1,0 +1,157 @@
+//! Where a matrix's entries are, apart from their values.
+
+use std::sync::{Arc, OnceLock};
+
+use cuda_safe::{Error, ErrorKind, Graph, Result, Stream};
+
+use super::entries::sorting_order;
+use super::iota;
+use super::lines::Tiles;
+use crate::routine::Pointer;
+use crate::{Array, DType, Expr, Operand, Side};
+
+/// A contiguous vector of indices, of 32 bits where they fit.
+pub(super) enum Indices {
+    Narrow(Array<i32>),
+    Wide(Array<i64>),
+}
+
+macro_rules! either {
+    ($indices:expr, $array:ident => $work:expr) => {
+        match $indices {
+            Indices::Narrow($array) => $work,
+            Indices::Wide($array) => $work,
+        }
+    };
+}
+
+impl Indices {
+    /// A copy of `values`, which are in `0..=highest`.
+    fn new(values: impl Operand<i64>, highest: usize) -> Result<Self> {
+        match i32::try_from(highest) {
+            Ok(_) => Expr::of(values).cast().eval().map(Self::Narrow),
+            Err(_) => Expr::of(values).eval().map(Self::Wide),
+        }
+    }
+
+    pub(super) fn all(&self) -> Expr<i64> {
+        either!(self, array => array.cast())
+    }
+
+    fn at(&self, places: impl Operand<i64>) -> Expr<i64> {
+        either!(self, array => array.look_up(places).cast())
+    }
+
+    /// Of rising indices, for values up to their highest.
+    fn search(&self, values: Expr<i64>, side: Side) -> Expr<i64> {
+        either!(self, array => array.searchsorted(values.cast(), side))
+    }
+
+    pub(super) fn dtype(&self) -> DType {
+        either!(self, array => array.dtype())
+    }
+
+    pub(super) fn pointer(&self) -> Pointer<'_> {
+        either!(self, array => array.pointer())
+    }
+}
+
+/// Entries on lines, which are the rows or the columns. Kernels rely on these invariants:
+///
+/// 1. Each entry's line is below `size[0]`, and its index below `size[1]`.
+/// 2. Entries are in order of line and then of index, and no two are equal.
+/// 3. Nothing writes the arrays. So neither they nor an expression that is one of them may leave
+///    this module, and they are never made in a capture, where only a replay would fill them.
+pub(super) struct Pattern {
+    pub(super) stream: Stream,
+    pub(super) size: [usize; 2],
+    pub(super) len: usize,
+    pub(super) indices: Indices,
+    lines: Option<Indices>,
+    /// Set from the start, unless `lines` is.
+    pointers: OnceLock<Indices>,
+    tiles: OnceLock<Tiles>,
+    flipped: OnceLock<(Arc<Self>, Indices)>,
+}
+
+/// What a pattern derives from itself is real even in a capture, so that it can be kept.
+fn kept<V>(cell: &OnceLock<V>, make: impl FnOnce() -> Result<V>) -> Result<&V> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => Graph::outside_capture(make).map(|value| cell.get_or_init(|| value)),
+    }
+}
+
+impl Pattern {
+    /// From vectors that keep invariants 1 and 2, and that no caller can write. Unless it is
+    /// `compressed`, it takes no memory for each line.
+    pub(super) fn new(
+        size: [usize; 2],
+        [lines, indices]: [&Array<i64>; 2],
+        compressed: bool,
+    ) -> Result<Arc<Self>> {
+        if Graph::current_capture().is_some() {
+            let message = "a sparse structure cannot be made while a graph is being captured";
+            return Err(Error::new(ErrorKind::InvalidState, message));
+        }
+        let mut pattern = Self {
+            stream: lines.stream().clone(),
+            size,
+            len: lines.len(),
+            indices: Indices::new(indices, size[1])?,
+            lines: Some(Indices::new(lines, size[0])?),
+            pointers: OnceLock::new(),
+            tiles: OnceLock::new(),
+            flipped: OnceLock::new(),
+        };
+        if compressed {
+            pattern.pointers()?;
+            pattern.lines = None;
+        }
+        Ok(Arc::new(pattern))
+    }
+
+    /// Where each line starts, and then where the last ends.
+    pub(super) fn pointers(&self) -> Result<&Indices> {
+        kept(&self.pointers, || {
+            Indices::new(self.start_of(iota(&self.stream, self.size[0] + 1)), self.len)
+        })
+    }
+
+    /// Where each of `lines` starts. They are in `0..=size[0]`.
+    pub(super) fn start_of(&self, lines: Expr<i64>) -> Expr<i64> {
+        match (self.pointers.get(), &self.lines) {
+            (Some(pointers), _) => pointers.at(lines),
+            (None, own) => own.as_ref().expect("one is set").search(lines, Side::Left),
+        }
+    }
+
+    /// Each entry's line and index, as new arrays.
+    pub(super) fn coordinates(&self) -> Result<[Array<i64>; 2]> {
+        let lines = match &self.lines {
+            Some(lines) => lines.all(),
+            None => self.pointers()?.search(iota(&self.stream, self.len), Side::Right) - 1,
+        };
+        Ok([lines.eval()?, self.indices.all().eval()?])
+    }
+
+    pub(super) fn indices_at(&self, places: &Array<i64>) -> Result<Array<i64>> {
+        self.indices.at(places).eval()
+    }
+
+    pub(super) fn tiles(&self) -> Result<&Tiles> {
+        kept(&self.tiles, || Tiles::new(self))
+    }
+
+    /// The same entries with lines and indices exchanged, and where each of those is here.
+    pub(super) fn flipped(&self) -> Result<(&Arc<Self>, Expr<i64>)> {
+        let (pattern, order) = kept(&self.flipped, || {
+            let ([lines, indices], [count, length]) = (self.coordinates()?, self.size);
+            let order = sorting_order(indices.expr(), length as u64)?;
+            let sorted = [&indices.look_up(&order).eval()?, &lines.look_up(&order).eval()?];
+            let pattern = Self::new([length, count], sorted, self.lines.is_none())?;
+            Ok((pattern, Indices::new(&order, self.len)?))
+        })?;
+        Ok((pattern, order.all()))
+    }
+}

@@ -1,0 +1,127 @@
+//! Reductions, in which a missing entry counts as the 0 that it is.
+
+use cuda_safe::Result;
+
+use super::construct::diagonal;
+use super::entries::gather;
+use super::lines::Join;
+use super::{Matrix, iota, named};
+use crate::error::ensure;
+use crate::{Array, Axes, Element, Number, Real, where_};
+
+/// Each takes `..`, `0`, `1` or those in [`Keep`](crate::Keep), and gives the dense result that the
+/// dense matrix would. For errors, see [the module](super#errors).
+impl<T: Number> Matrix<T> {
+    /// The sum.
+    pub fn sum(&self, axes: impl Into<Axes>) -> Result<Array<T::Sum>> {
+        self.along("sum", axes.into(), |rows, is_all| rows.totals(is_all))
+    }
+
+    /// The mean.
+    pub fn mean(&self, axes: impl Into<Axes>) -> Result<Array<T::Mean>> {
+        self.along("mean", axes.into(), |rows, is_all| {
+            let [height, width] = rows.shape().map(|side| side as f64);
+            let count = if is_all { height * width } else { width };
+            // Neither the sum nor the count need fit 16 bits.
+            match size_of::<T::Mean>() {
+                2 => (rows.totals::<f32>(is_all)? / count as f32).cast().eval(),
+                _ => (rows.totals::<T::Mean>(is_all)? / T::Mean::nearest(count)).eval(),
+            }
+        })
+    }
+
+    /// The diagonal that is `k` above the main one.
+    pub fn diagonal(&self, k: i64) -> Result<Array<T>> {
+        named("diagonal", || self.elements(&diagonal(self.stream(), self.shape(), k)?))
+    }
+
+    /// `work` gets a matrix to reduce each row of, or all of.
+    fn along<R: Element>(
+        &self,
+        name: &str,
+        axes: Axes,
+        work: impl FnOnce(Self, bool) -> Result<Array<R>>,
+    ) -> Result<Array<R>> {
+        named(name, || {
+            let set = axes.set(2)?;
+            ensure!(set.len() > 0, "no axis is given");
+            let rows = if set.contains(1) { self.holding(self.data.view()) } else { self.t() };
+            work(rows, set.len() == 2)?.reshape(set.reduced_shape(&self.shape(), axes.keep))
+        })
+    }
+
+    fn totals<R: Number>(&self, is_all: bool) -> Result<Array<R>> {
+        if is_all {
+            return self.data.cast::<R>().sum(..).cast().eval();
+        }
+        let rows = self.by_rows()?;
+        rows.pattern.reduce(Join::Sum, &crate::expr::materialize(rows.data.cast::<R>())?, None)
+    }
+}
+
+/// These are also an `Err` if there are no elements along the axes. NaN wins, and of equal elements
+/// the first does.
+impl<T: Real> Matrix<T> {
+    /// The greatest element.
+    pub fn max(&self, axes: impl Into<Axes>) -> Result<Array<T>> {
+        self.along("max", axes.into(), |rows, is_all| rows.extremes(Join::Max, is_all))
+    }
+
+    /// The least element.
+    pub fn min(&self, axes: impl Into<Axes>) -> Result<Array<T>> {
+        self.along("min", axes.into(), |rows, is_all| rows.extremes(Join::Min, is_all))
+    }
+
+    /// Where the greatest element is; over both axes, in row-major order.
+    pub fn argmax(&self, axes: impl Into<Axes>) -> Result<Array<i64>> {
+        self.along("argmax", axes.into(), |rows, is_all| rows.places(Join::Max, is_all))
+    }
+
+    /// Where the least element is; over both axes, in row-major order.
+    pub fn argmin(&self, axes: impl Into<Axes>) -> Result<Array<i64>> {
+        self.along("argmin", axes.into(), |rows, is_all| rows.places(Join::Min, is_all))
+    }
+
+    fn extremes(&self, join: Join, is_all: bool) -> Result<Array<T>> {
+        let ([height, width], zero) = (self.shape(), T::nearest(0.0));
+        ensure!(width > 0 && (height > 0 || !is_all), "there are no elements along the axes");
+        let (stored, is_full) = if !is_all {
+            let rows = self.by_rows()?;
+            (rows.pattern.reduce(join, &rows.data, None)?, rows.counts()?.equal(width as i64))
+        } else if self.nnz() > 0 {
+            let stored = if join == Join::Max { self.data.max(..) } else { self.data.min(..) };
+            (stored.eval()?, crate::Expr::of(height.checked_mul(width) == Some(self.nnz())))
+        } else {
+            return Array::zeros(self.stream(), []);
+        };
+        let with_zero = if join == Join::Max { stored.maximum(zero) } else { stored.minimum(zero) };
+        where_(is_full, &stored, with_zero).eval()
+    }
+
+    /// The number of entries on each line.
+    fn counts(&self) -> Result<Array<i64>> {
+        let lines = iota(self.stream(), self.pattern.size[0]);
+        (self.pattern.start_of(&lines + 1) - self.pattern.start_of(lines)).eval()
+    }
+
+    fn places(&self, join: Join, is_all: bool) -> Result<Array<i64>> {
+        let (rows, shape @ [height, width]) = (self.by_rows()?, self.shape());
+        let (best, [lines, indices]) = (rows.extremes(join, false)?, rows.coords()?);
+        let first = |chosen, places| {
+            rows.pattern.reduce(Join::Min, &where_(chosen, places, i64::MAX).eval()?, None)
+        };
+        let stored =
+            first(rows.data.equal(gather(&best, &lines)?) | rows.data.isnan(), indices.expr())?;
+        // A row's first gap is where an entry's index first runs ahead of its rank, or at its end.
+        let ranks = iota(self.stream(), self.nnz()) - rows.pattern.start_of(lines.expr());
+        let gaps = first(indices.not_equal(&ranks), ranks)?.minimum(rows.counts()?);
+        let places = where_(best.equal(T::nearest(0.0)), stored.minimum(gaps), &stored).eval()?;
+        if !is_all {
+            return Ok(places);
+        }
+        let fits = i64::try_from(height.saturating_mul(width)).is_ok();
+        ensure!(fits, "shape {shape:?} has more elements than an i64 can number");
+        let row = if join == Join::Max { best.argmax(..) } else { best.argmin(..) }.eval()?;
+        (&row * width as i64 + places.look_up(&row)).eval()
+    }
+}
