@@ -264,6 +264,34 @@ def workloads(p: Cupy) -> Iterator[tuple[str, Function, dict[str, Function]]]:
     yield "near.cdist_1000", points(SIDE // 2, SIDE // 2, 1000), cdist
     yield "near.cdist_f64", points(SIDE // 2, SIDE // 2, 64, "float64"), cdist
 
+    def sparse() -> Any:
+        import cupyx.scipy.sparse.linalg
+
+        return cupyx.scipy.sparse
+
+    def poisson(dtype: str, grid: int = 200) -> Any:
+        """The 7-point Laplacian of a cube, and a vector."""
+        sp = sparse()
+        line = sp.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (grid, grid), format="csr")
+        x, y, z = (sp.kron(sp.kron(sp.eye(grid**i), line), sp.eye(grid ** (2 - i)), format="csr") for i in range(3))
+        return (x + y + z).astype(dtype), r(grid**3, dtype=dtype)
+
+    def scattered(length: Function, side: int = 1 << 21) -> Any:
+        """Rows of ones of these lengths, in columns that are spread over the whole width, and a vector."""
+        indptr = xp.pad(xp.minimum(length(xp.arange(side), side), side).cumsum(), (1, 0))
+        places = xp.arange(int(indptr[-1]))
+        columns = (places * 1_000_003 + xp.searchsorted(indptr, places, "right")) % side
+        a = sparse().csr_matrix((xp.ones(len(places)), columns.astype("int32"), indptr.astype("int32")), (side, side))
+        a.sum_duplicates()
+        return a, r(side, dtype="float64")
+
+    spmv = {"cupy": lambda a, x: a @ x}
+    yield "sparse.spmv", lambda: poisson("float64"), spmv
+    yield "sparse.cg", lambda: poisson("float64"), {"cupy": lambda a, b: sparse().linalg.cg(a, b, rtol=0, maxiter=100)}
+    yield "near.spmv_f32", lambda: poisson("float32"), spmv
+    yield "near.spmv_skewed", lambda: scattered(lambda row, side: side // (row * 7919 % side + 1) + 1), spmv
+    yield "near.spmv_rows_of_100", lambda: scattered(lambda row, side: (row % 8 == 0) * 100), spmv
+
     def host() -> Any:
         return np.random.default_rng(1).random(N, dtype="float32")
 

@@ -5,6 +5,7 @@ mod arrays;
 mod data;
 mod images;
 mod neighbours;
+mod sparse;
 mod spatial;
 #[path = "../support/mod.rs"]
 mod support;
@@ -18,6 +19,7 @@ fn main() -> cuda_array::Result<()> {
         vendor::WORKLOADS,
         images::WORKLOADS,
         spatial::WORKLOADS,
+        sparse::WORKLOADS,
         neighbours::WORKLOADS,
     ];
     for (id, workload) in groups.concat() {
