@@ -22,7 +22,7 @@ fn step(from: &Array<f32>, to: &Array<f32>) -> Result<()> {
 }
 
 fn run() -> support::Outcome {
-    let side = support::count("points along a side", 3, 2048)?;
+    let side = support::count("points along a side", 64, 2048)?;
     let gpu = Stream::on_device(0)?;
     // A standing wave keeps its shape, and fades by a known factor at each step.
     let frequency = PI * side.div_ceil(64) as f64 / (side - 1) as f64;

@@ -124,7 +124,9 @@ impl<T: Element> Expr<T> {
         Self { term, element: PhantomData }
     }
 
-    pub(crate) fn of(operand: impl Operand<T>) -> Self {
+    /// An array, an expression or a scalar as an expression, for code that takes any [`Operand`].
+    #[inline]
+    pub fn of(operand: impl Operand<T>) -> Self {
         Self::new(operand.into_term())
     }
 
@@ -188,6 +190,16 @@ impl<T: Element> Expr<T> {
         let value = eval::evaluate_one(stream, node)?;
         eval::keep(node, &value);
         Ok(Array::new(stream, value))
+    }
+
+    /// Its elements in memory, read-only. If it is just an array, this is a view of that, with its
+    /// strides; else it is evaluated.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
+    #[doc(alias = "asarray")]
+    pub fn into_array(self) -> Result<Array<T>> {
+        materialize(self).map(|array| array.read_only())
     }
 
     /// Runs it, and waits for its one element.
