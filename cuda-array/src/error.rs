@@ -7,6 +7,13 @@ macro_rules! invalid {
     };
 }
 
+/// An error about a singular or indefinite matrix, or an iteration, with a formatted message.
+macro_rules! numerical {
+    ($($message:tt)+) => {
+        cuda_safe::Error::new(cuda_safe::ErrorKind::Numerical, format!($($message)+))
+    };
+}
+
 /// Returns an error about an argument unless a condition holds.
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {
@@ -17,4 +24,4 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {ensure, invalid};
+pub(crate) use {ensure, invalid, numerical};

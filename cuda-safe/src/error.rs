@@ -43,6 +43,9 @@ pub enum ErrorKind {
     Compile,
     /// A kernel faulted. The context is lost, and every later call in it fails too.
     Sticky,
+    /// A matrix is singular or indefinite, or an iteration did not converge.
+    #[doc(alias = "LinAlgError")]
+    Numerical,
     /// A time limit ran out.
     Timeout,
     /// A file could not be read or written.

@@ -1,4 +1,4 @@
-use cuda_array::ErrorKind::InvalidArgument;
+use cuda_array::ErrorKind::{InvalidArgument, Numerical};
 use cuda_array::random::{Choice, Generator};
 use cuda_array::{Array, Element, Expr, Result, bf16, f16, idx};
 
@@ -183,7 +183,7 @@ fn multivariate_normals_have_their_covariance() -> Result<()> {
     assert!((drawn.mean(0) - &mean).abs().max(..).item()? < 0.01);
     assert!((drawn.t().cov()? - &covariance).abs().max(..).item()? < 0.025);
     assert_eq!(rng.multivariate_normal(&mean, &covariance, [])?.shape(), [3]);
-    refused(rng.multivariate_normal(&mean, -&covariance, [1]), InvalidArgument, &["semidefinite"]);
+    refused(rng.multivariate_normal(&mean, -&covariance, [1]), Numerical, &["semidefinite"]);
     refused(
         rng.multivariate_normal(&mean, covariance.tril(0), [1]),
         InvalidArgument,

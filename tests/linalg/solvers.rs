@@ -1,6 +1,6 @@
 //! Systems, inverses, determinants and the rest that has one right answer.
 
-use cuda_array::ErrorKind::{InvalidArgument, InvalidState};
+use cuda_array::ErrorKind::{InvalidArgument, InvalidState, Numerical};
 use cuda_array::linalg::{self, Factors, MatrixNorm, Scalar, Triangle};
 use cuda_array::{Array, Result, where_};
 
@@ -211,13 +211,13 @@ fn singular_and_indefinite_matrices_are_named() -> Result<()> {
     let batch = Array::from_slice(&gpu, [2, 2, 2], &[2.0, 1.0, 1.0, 2.0, 1.0, 2.0, 2.0, 4.0])?;
     let singular = batch.slice_axis(0, 1)?;
     for (a, name) in [(&batch, "matrix 1 of 2"), (&singular, "the matrix")] {
-        refused(linalg::inv(a), InvalidArgument, &["inv", name, "is singular"]);
-        refused(linalg::solve(a, a), InvalidArgument, &[name, "is singular"]);
-        refused(linalg::cholesky(a), InvalidArgument, &[name, "not positive definite", "order 2"]);
+        refused(linalg::inv(a), Numerical, &["inv", name, "is singular"]);
+        refused(linalg::solve(a, a), Numerical, &[name, "is singular"]);
+        refused(linalg::cholesky(a), Numerical, &[name, "not positive definite", "order 2"]);
         let holed = where_(a.equal(4.0), 0.0, a);
         refused(
             linalg::solve_triangular(holed, a, Triangle::Upper),
-            InvalidArgument,
+            Numerical,
             &[name, "is singular"],
         );
         assert_eq!(linalg::det(a)?.to_vec()?.last(), Some(&0.0));

@@ -136,7 +136,8 @@ fn sizes_that_fill_the_gpu() -> Result<()> {
 
 #[test]
 #[cfg_attr(not(feature = "gpu"), ignore = "too large for the emulator")]
-fn more_pairs_than_32_bits_count() -> Result<()> {
+fn huge_sets_have_more_pairs_than_32_bits_count() -> Result<()> {
+    let _turn = crate::support::much_memory();
     let line = Array::arange(&gpu(), 0f32, 93_000.0, 1.0)?.expand_dims(1)?;
     let distances = pdist(line, Metric::Cityblock)?;
     assert_eq!(distances.slice(idx![-6..])?.to_vec()?, [1.0, 2.0, 3.0, 1.0, 2.0, 1.0]);

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use cuda_array::ErrorKind::{InvalidArgument, Other};
+use cuda_array::ErrorKind::{InvalidArgument, Numerical};
 use cuda_array::sparse::linalg::{
     CgOptions, EigenOptions, GmresOptions, LinearOperator, LsmrOptions, Stop, Which, cg, eigsh,
     gmres, lsmr, svds,
@@ -155,7 +155,7 @@ fn trivial_and_hopeless_systems_end_at_once_and_say_how() -> Result<()> {
     assert!(!eigsh(&spread, 3, options)?.converged);
     assert_eq!(told, [(1, 0), (2, 0)]);
     let limited = cg(&spread.toarray()?, &b, CgOptions::default().maxiter(2))?;
-    refused(limited.into_converged(), Other, &["did not converge", "2 iterations"]);
+    refused(limited.into_converged(), Numerical, &["did not converge", "2 iterations"]);
     Ok(())
 }
 

@@ -255,8 +255,9 @@ fn a_product_with_columns_beyond_32_bits() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs a GPU with 60 GB to itself"]
-fn more_entries_than_32_bits_can_count() -> Result<()> {
+#[cfg_attr(not(feature = "gpu"), ignore = "needs a GPU with 60 GB")]
+fn huge_matrices_have_more_entries_than_32_bits_count() -> Result<()> {
+    let _turn = crate::support::much_memory();
     let (gpu, side) = (gpu(), 1 << 15);
     let ones = |shape| Matrix::from_dense(Array::<i8>::ones(&gpu, shape)?, Format::Csr);
     let a = sparse::kron(&ones([side + 1, 2])?, &ones([1, side])?)?;

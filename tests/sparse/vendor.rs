@@ -4,7 +4,7 @@ use cuda_array::linalg::{Scalar, Triangle};
 use cuda_array::sparse::linalg::{spsolve, spsolve_triangular};
 use cuda_array::sparse::{self, Format, Matrix};
 use cuda_array::{Array, Complex, Expr};
-use cuda_safe::ErrorKind::{InvalidArgument, InvalidState};
+use cuda_safe::ErrorKind::{InvalidArgument, InvalidState, Numerical};
 use cuda_safe::blas::Matrix as Dense;
 use cuda_safe::sparse::{Csr, Diagonal, Index, Part, solve_qr, spmm, spmv, spsm};
 use cuda_safe::{Result, Stream};
@@ -53,15 +53,13 @@ fn what_cusparse_must_not_see_is_refused() -> Result<()> {
         (spmm(&gpu, 1.0, &a, b, 0.0, c.t()), "the result is 3x1"),
         (spmm(&gpu, 1.0, &a, b.batch(2, 0)?, 0.0, c), "single"),
         (spsm(&gpu, &a, Part::Lower, Diagonal::Unit, b, b), "overlaps"),
-        (
-            spsm(&gpu, &gap, Part::Lower, Diagonal::Stored, b, c),
-            "singular: its diagonal is 0 in row 1",
-        ),
         (solve_qr(&gpu, &a, 0.0, &x, &y), "32 bits"),
     ];
     for (result, words) in refusals {
         refused(result, InvalidArgument, &[words]);
     }
+    let gapped = spsm(&gpu, &gap, Part::Lower, Diagonal::Stored, b, c);
+    refused(gapped, Numerical, &["singular: its diagonal is 0 in row 1"]);
     assert_eq!(y.to_vec()?, [1.0; 3]);
     let offsets = gpu.zeros::<i32>(1)?;
     let new = || Csr::new(&gpu, [0, 0], &offsets, &offsets.slice(..0)?, &x.slice(..0)?);
@@ -170,8 +168,8 @@ fn direct_solvers_match_scipy() -> Result<()> {
 fn an_empty_line_or_a_zero_pivot_is_singular() -> Result<()> {
     let gpu = gpu();
     let (a, b) = (sparse::eye::<f64>(&gpu, [3; 2], 1)?, vector(&gpu, &[1.0; 3]));
-    refused(spsolve(&a, &b), InvalidArgument, &["singular: row 2 is 0"]);
-    refused(spsolve_triangular(&a, &b, Triangle::Upper), InvalidArgument, &["singular", "row 0"]);
+    refused(spsolve(&a, &b), Numerical, &["singular: row 2 is 0"]);
+    refused(spsolve_triangular(&a, &b, Triangle::Upper), Numerical, &["singular", "row 0"]);
     refused(spsolve(&a, &b / 0.0), InvalidArgument, &["right-hand side holds NaN"]);
     refused(spsolve(&a, b.slice_axis(0, 1..)?), InvalidArgument, &["do not fit"]);
     Ok(())
@@ -187,12 +185,12 @@ fn dependent_rows_are_singular_and_badly_scaled_ones_are_not() -> Result<()> {
     let scaled = matrix(&[1.0, 0.0, 0.0, 0.0, 1e-30, 0.0, 1.0, 0.0, 1e40])?;
     assert!((spsolve(&scaled, &b)? - vector(&gpu, &[1.0, 1.0, 0.0])).abs().max(..).item()? < 1e-14);
     let dependent = matrix(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0])?;
-    refused(spsolve(&dependent, &b), InvalidArgument, &["singular"]);
+    refused(spsolve(&dependent, &b), Numerical, &["singular"]);
 
     // An empty row, and an empty column.
     for (offsets, columns) in [([0, 2, 2, 4], [0, 1, 1, 2]), ([0, 2, 3, 4], [0, 1, 0, 1])] {
         let (a, x) = (csr::<i32>(&gpu, &offsets, &columns)?, gpu.zeros(3)?);
-        refused(solve_qr(&gpu, &a, 1e-14, &b.span()?, &x), InvalidArgument, &["singular"]);
+        refused(solve_qr(&gpu, &a, 1e-14, &b.span()?, &x), Numerical, &["singular"]);
     }
 
     let side = 2000;
@@ -210,7 +208,7 @@ fn dependent_rows_are_singular_and_badly_scaled_ones_are_not() -> Result<()> {
     // With free ends, the constants are its null space.
     let ends = vector(&gpu, &[0, -1]);
     line.set(&ends, &ends, 1.0)?;
-    refused(spsolve(&line, &ones), InvalidArgument, &["singular"]);
+    refused(spsolve(&line, &ones), Numerical, &["singular"]);
     Ok(())
 }
 

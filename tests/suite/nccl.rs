@@ -1,12 +1,12 @@
 //! NCCL. Each rank is a process that poses as a host of its own, so that two can share one GPU, and
 //! they talk over the loopback interface alone.
 
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use cuda_safe::ErrorKind::{InvalidArgument, InvalidState, Timeout};
 use cuda_safe::half::f16;
-use cuda_safe::nccl::{Communicator, Reduction, UniqueId};
+use cuda_safe::nccl::{Communicator, Job, Reduction, UniqueId};
 use cuda_safe::{Result, Stream};
 
 use crate::support::{child, gpu, passed, private_gpu, refused, role, sibling, slow};
@@ -18,7 +18,10 @@ const BRIEF: Duration = Duration::from_secs(4);
 
 fn start(rank: usize, id: &[u8]) -> Child {
     let words: Vec<_> = [rank as u8].iter().chain(id).map(u8::to_string).collect();
-    let mut command = child(words.join(" "));
+    start_as_host(rank, child(words.join(" ")))
+}
+
+fn start_as_host(rank: usize, mut command: Command) -> Child {
     command.env("NCCL_HOSTID", format!("host{rank}")).env("NCCL_SOCKET_IFNAME", "=lo");
     command.env("NCCL_IB_DISABLE", "1").env("NCCL_NET_PLUGIN", "none").env("NCCL_RAS_ENABLE", "0");
     command.env_remove("NCCL_COMM_ID");
@@ -202,4 +205,27 @@ fn bad_calls_are_refused_and_leave_the_communicator_usable() {
         assert_eq!(y.to_vec()?, [1, 2, 3]);
         Ok(())
     });
+}
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "NCCL needs a GPU")]
+fn the_ranks_of_a_launcher_join_as_often_as_they_like() -> Result<()> {
+    let Some(folder) = role() else {
+        let folder = tempfile::tempdir().unwrap();
+        let ranks = ["0", "1"].map(|rank| {
+            let mut command = child(folder.path());
+            command.envs([("RANK", rank), ("WORLD_SIZE", "2"), ("LOCAL_RANK", "0")]);
+            start_as_host(rank.parse().unwrap(), command)
+        });
+        ranks.into_iter().for_each(|rank| drop(passed(rank.wait_with_output())));
+        assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+        return Ok(());
+    };
+    let (gpu, job) = (gpu(), Job::from_env()?);
+    for world in [job.join(&gpu, &folder, PATIENT)?, job.join(&gpu, &folder, PATIENT)?] {
+        let x = gpu.upload(&[job.rank() as i32 + 1])?;
+        world.all_reduce(&x, &x, Reduction::Sum)?;
+        assert_eq!(x.to_vec()?, [3]);
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use cuda_safe::Result;
 
 use super::Generator;
-use crate::error::ensure;
+use crate::error::{ensure, numerical};
 use crate::expr::materialize;
 use crate::linalg::{Scalar, eigh};
 use crate::{Array, Float, Operand};
@@ -34,10 +34,9 @@ impl Generator {
                 variances.abs().max(..) * T::nearest(if size_of::<T>() == 8 { 1e-8 } else { 1e-4 });
             let is_symmetric = (&covariance - covariance.t()).abs().less_equal(&slack).all(..);
             ensure!(is_symmetric.item()?, "it is not symmetric");
-            ensure!(
-                variances.greater_equal(-slack).all(..).item()?,
-                "it is not positive semidefinite"
-            );
+            if variances.less(-slack).any(..).item()? {
+                return Err(numerical!("it is not positive semidefinite"));
+            }
             let root = (directions * variances.maximum(T::nearest(0.0)).sqrt()).eval()?;
             (self.standard_normal::<T>([shape.as_ref(), &[len]].concat()).matmul(root.t())? + mean)
                 .eval()

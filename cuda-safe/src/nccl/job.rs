@@ -1,9 +1,9 @@
 //! Processes that a launcher has started together.
 
-use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -11,21 +11,16 @@ use super::{Communicator, UniqueId};
 use crate::error::{ensure, error};
 use crate::{Device, Error, Result, Stream};
 
-/// The variables for the rank, the number of ranks and the rank within the host. The launchers that
-/// may run inside a Slurm job come first.
-const LAUNCHERS: [[&str; 3]; 4] = [
-    ["RANK", "WORLD_SIZE", "LOCAL_RANK"],
-    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"],
-    ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"],
-    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"],
-];
-/// Those that tell one job from another.
-const NAMES: [&str; 5] = [
-    "TORCHELASTIC_RUN_ID",
-    "PMIX_NAMESPACE",
-    "OMPI_MCA_ess_base_jobid",
-    "SLURM_JOB_ID",
-    "SLURM_STEP_ID",
+/// Each launcher's variables for the rank, the number of ranks and the rank within the host; and those
+/// that tell one of its jobs from another. Those that may run inside a Slurm job come first.
+const LAUNCHERS: [([&str; 3], &[&str]); 4] = [
+    (["RANK", "WORLD_SIZE", "LOCAL_RANK"], &["TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"]),
+    (
+        ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"],
+        &["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"],
+    ),
+    (["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"], &["SLURM_JOB_ID"]),
+    (["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"], &["SLURM_JOB_ID", "SLURM_STEP_ID"]),
 ];
 const POLL: Duration = Duration::from_millis(20);
 
@@ -52,17 +47,26 @@ impl Job {
     /// What the launcher's environment variables say. Without any, this is the only rank.
     ///
     /// # Errors
-    /// If they are not numbers, or there is no such rank.
+    /// If one is missing or not a number, or there is no such rank.
     pub fn from_env() -> Result<Self> {
         Self::from_variables(|name| std::env::var(name).ok())
     }
 
     fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let name = xxhash_rust::xxh3::xxh3_64(format!("{:?}", NAMES.map(&variable)).as_bytes());
-        let is_set = |names: &&[&str; 3]| names.iter().all(|name| variable(name).is_some());
-        let Some(names) = LAUNCHERS.iter().find(is_set) else {
-            return Ok(Self { rank: 0, ranks: 1, local_rank: 0, name });
+        let is_set = |names: &[&str]| names.iter().all(|name| variable(name).is_some());
+        let Some((names, marks)) = LAUNCHERS.iter().find(|launcher| is_set(&launcher.0)) else {
+            let is_one_of_several = |names: &[&str; 3]| {
+                is_set(&names[..2]) && variable(names[1]).as_deref() != Some("1")
+            };
+            return match LAUNCHERS.iter().find(|launcher| is_one_of_several(&launcher.0)) {
+                Some(([rank, _, local_rank], _)) => {
+                    Err(error!(InvalidArgument, "{rank} is set, but {local_rank} is not"))
+                }
+                None => Ok(Self { rank: 0, ranks: 1, local_rank: 0, name: 0 }),
+            };
         };
+        let marks: Vec<_> = marks.iter().map(|name| variable(name)).collect();
+        let name = xxhash_rust::xxh3::xxh3_64(format!("{marks:?}").as_bytes());
         let [rank, ranks, local_rank] = names.map(|name| {
             let text = variable(name).unwrap_or_default();
             text.parse().map_err(|_| error!(InvalidArgument, "{name} is {text:?}, not a number"))
@@ -101,7 +105,8 @@ impl Job {
         Device::get(self.local_rank % Device::count()?.max(1))
     }
 
-    /// Waits for the other processes to call this too, and gives the communicator of them all.
+    /// Waits for the other processes to call this too, and gives the communicator of them all. Each
+    /// process's first call meets the others' first, and so on.
     ///
     /// They meet in a hidden folder inside `shared`, which all can write, and remove it again. Whoever
     /// can read it can join. MPICH gives its jobs no name, so those that start at once each need a
@@ -115,7 +120,9 @@ impl Job {
         shared: impl AsRef<Path>,
         time_limit: Duration,
     ) -> Result<Communicator> {
-        let folder = shared.as_ref().join(format!(".nccl-job-{:016x}", self.name));
+        static JOINS: AtomicU64 = AtomicU64::new(0);
+        let name = format!(".nccl-job-{:016x}-{}", self.name, JOINS.fetch_add(1, Relaxed));
+        let folder = shared.as_ref().join(name);
         let join = |id: &UniqueId| Communicator::new(gpu, id, self.rank, self.ranks, time_limit);
         if self.rank > 0 {
             return join(&ask(&folder, time_limit)?);
@@ -160,15 +167,16 @@ fn ask(folder: &Path, time_limit: Duration) -> Result<UniqueId> {
 /// Answers every question with `id` while `join` runs.
 fn answering<R>(folder: &Path, id: &UniqueId, join: impl FnOnce() -> Result<R>) -> Result<R> {
     fs::create_dir_all(folder).map_err(unusable(folder))?;
-    let (is_done, mut answered) = (AtomicBool::new(false), HashSet::new());
+    let is_done = AtomicBool::new(false);
     let answer = || -> io::Result<()> {
         while !is_done.load(Relaxed) {
             for entry in fs::read_dir(folder)? {
                 let path = entry?.path();
-                if path.extension().is_some_and(|ending| ending == "ask")
-                    && answered.insert(path.clone())
-                {
-                    fs::write(path.with_extension("id"), id.to_bytes())?;
+                if path.extension().is_some_and(|ending| ending == "ask") {
+                    match fs::File::create_new(path.with_extension("id")) {
+                        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                        file => file?.write_all(&id.to_bytes())?,
+                    }
                 }
             }
             std::thread::sleep(POLL);
@@ -219,7 +227,16 @@ mod tests {
         assert!(
             place("RANK=x WORLD_SIZE=2 LOCAL_RANK=0").unwrap_err().to_string().contains("\"x\"")
         );
-        assert_ne!(job("SLURM_JOB_ID=1").unwrap().name, job("SLURM_JOB_ID=2").unwrap().name);
+        assert!(
+            place("RANK=1 WORLD_SIZE=4").unwrap_err().to_string().contains("LOCAL_RANK is not")
+        );
+        let name = |launcher: &str, step: u32| {
+            job(&format!("{launcher} SLURM_STEP_ID={step}")).unwrap().name
+        };
+        assert_ne!(name(slurm, 1), name(slurm, 2));
+        // Under `mpirun` in a batch job, only the ranks on other hosts are in a step.
+        let mpich = "PMI_RANK=2 PMI_SIZE=3 MPI_LOCALRANKID=0";
+        assert_eq!(name(mpich, 1), job(mpich).unwrap().name);
     }
 
     #[test]

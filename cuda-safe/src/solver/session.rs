@@ -262,9 +262,7 @@ impl Statuses {
     /// An error for the first matrix that failed, which `meaning` ends.
     pub(super) fn check(self, meaning: impl FnOnce(c_int) -> String) -> Result<()> {
         let Some(index) = self.0.iter().position(|&status| status != 0) else { return Ok(()) };
-        let error =
-            error!(InvalidArgument, "{} {}", name(index, self.0.len()), meaning(self.0[index]));
-        Err(error)
+        Err(error!(Numerical, "{} {}", name(index, self.0.len()), meaning(self.0[index])))
     }
 
     pub(super) fn check_converged(self) -> Result<()> {

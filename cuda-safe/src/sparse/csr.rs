@@ -163,7 +163,7 @@ impl<T: Scalar> Csr<T> {
         let row = first.to_vec()?[0];
         ensure!(
             row == u64::MAX,
-            InvalidArgument,
+            Numerical,
             "the matrix is singular: its diagonal is 0 in row {row}"
         );
         Ok(())

@@ -124,7 +124,7 @@ pub fn solve_qr<T: Scalar>(
         ensure!(!a.is_wide, InvalidArgument, "the indices must have 32 bits");
         let is_valid = tolerance >= 0.0;
         ensure!(is_valid, InvalidArgument, "the tolerance {tolerance} is not at least 0");
-        ensure!(len >= side, InvalidArgument, "the matrix is singular: it has an empty row");
+        ensure!(len >= side, Numerical, "the matrix is singular: it has an empty row");
         let _no_captures = vendor::exclude_captures(gpu.context(), "a sparse factorisation")?;
         if side == 0 {
             return Ok(());
@@ -147,7 +147,7 @@ pub fn solve_qr<T: Scalar>(
             });
             gpu.synchronize().and(solved)
         })?;
-        ensure!(singular < 0, InvalidArgument, "the matrix is singular");
+        ensure!(singular < 0, Numerical, "the matrix is singular");
         Ok(())
     })
 }

@@ -4,7 +4,7 @@ use cuda_safe::blas::{self, Matrix};
 use cuda_safe::{Result, solver};
 
 use super::stack::{Scalar, Stack, check_finite, named};
-use crate::error::{ensure, invalid};
+use crate::error::{ensure, numerical};
 use crate::expr::materialize;
 use crate::layout::broadcast_shapes;
 use crate::linalg::matmul::{column, joined, split};
@@ -97,8 +97,8 @@ fn check_regular<T: Scalar>(triangular: &Stack<T>) -> Result<()> {
     let is_singular = triangular.array.diagonal(0)?.equal(number::<T>(0.0)).any(-1);
     match (is_singular.to_vec()?.iter().position(|&is| is), triangular.count) {
         (None, _) => Ok(()),
-        (Some(_), 1) => Err(invalid!("the matrix is singular")),
-        (Some(index), count) => Err(invalid!("matrix {index} of {count} is singular")),
+        (Some(_), 1) => Err(numerical!("the matrix is singular")),
+        (Some(index), count) => Err(numerical!("matrix {index} of {count} is singular")),
     }
 }
 

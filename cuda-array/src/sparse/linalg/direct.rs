@@ -4,7 +4,7 @@ use cuda_safe::sparse::{self, Csr, Diagonal, Part};
 use cuda_safe::{Result, blas};
 
 use super::iteration::epsilon;
-use crate::error::{ensure, invalid};
+use crate::error::{ensure, numerical};
 use crate::linalg::{Scalar, Triangle};
 use crate::sparse::pattern::Indices;
 use crate::sparse::{Matrix, dense, named};
@@ -96,7 +96,7 @@ pub fn spsolve<T: Scalar>(a: &Matrix<T>, b: impl Operand<T>) -> Result<Array<T>>
 fn equilibrated<T: Scalar>(a: &Matrix<T>, axis: usize) -> Result<(Matrix<T>, Array<T>)> {
     let largest = a.with_data(a.data.abs())?.max(Keep(axis))?.cast::<T>().eval()?;
     if let Some(line) = largest.logical_not().flatnonzero()?.slice_axis(0, ..1)?.to_vec()?.first() {
-        return Err(invalid!("the matrix is singular: {} {line} is 0", ["column", "row"][axis]));
+        return Err(numerical!("the matrix is singular: {} {line} is 0", ["column", "row"][axis]));
     }
     let divisors = largest.ravel()?.look_up(&a.coords()?[1 - axis]);
     Ok((a.with_data(&a.data / divisors)?, largest))

@@ -5,10 +5,10 @@
 
 use std::fmt;
 
-use cuda_safe::{Error, ErrorKind, Result};
+use cuda_safe::Result;
 
 use super::LinearOperator;
-use crate::error::ensure;
+use crate::error::{ensure, numerical};
 use crate::sparse::dense;
 use crate::{Array, DType, Element, Expr, Inexact, Operand, where_};
 
@@ -61,7 +61,7 @@ impl<T> Solution<T> {
         }
         let Self { stop, iterations, residual, .. } = self;
         let why = format!("{stop:?} after {iterations} iterations, with residual {residual:e}");
-        Err(Error::new(ErrorKind::Other, format!("the solver did not converge: {why}")))
+        Err(numerical!("the solver did not converge: {why}"))
     }
 }
 
