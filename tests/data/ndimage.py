@@ -105,6 +105,8 @@ def boundaries() -> Calls:
     yield "sobel shape=5,6 axis=0 mode=wrap,constant cval=4"
     yield "prewitt shape=5,6 axis=-1 mode=mirror,nearest"
     yield "laplace shape=5,6 mode=constant,wrap cval=1"
+    for name in ("gaussian_laplace", "gaussian_gradient_magnitude"):
+        yield f"{name} shape=5,6 sigma=1 mode=constant,wrap cval=30 within=1e-6"
     for view in ("t", "flip", "inner"):
         yield f"correlate shape=37,140 weights=4x3 view={view}"
 
@@ -125,6 +127,9 @@ def integers() -> Calls:
     yield "median_filter shape=9,11 size=3"
     yield "shift shape=5,6 shift=0.3,-1.2 mode=mirror"
     yield "zoom shape=5,6 zoom=1.4 order=1"
+    for mode in ("constant", "grid-constant"):
+        yield f"rotate shape=0,4 angle=45 mode={mode} cval=7.75 order=1"
+        yield f"rotate shape=0,4 angle=45 mode={mode} cval=7"
     yield "spline_filter shape=4,5 order=3 mode=mirror within=1e-14"
 
 
@@ -251,6 +256,8 @@ def splines() -> Calls:
     for grid_mode in (0, 1):
         yield f"zoom shape=3,5 zoom=1.5,0.5 mode=mirror grid_mode={grid_mode} within=1e-13"
     yield "zoom shape=3,5 zoom=0.3,1.2 within=1e-13"
+    yield "zoom shape=3,5 zoom=1 nan=7"
+    yield "zoom shape=3,5 zoom=1 prefilter=0 within=1e-13"
     for angle in (30, 90, -180, 620):
         yield f"rotate shape=4,5 angle={angle} within=1e-13"
     yield "rotate shape=4,2,5 angle=20 axes=2,0 reshape=0 mode=nearest within=1e-13"
@@ -264,6 +271,8 @@ def rounded(within: float) -> Calls:
     yield f"correlate shape=4,5 weights=2x3 within={within}"
     yield f"convolve1d shape=4,5 weights=3 axis=1 within={within}"
     yield f"uniform_filter1d shape=4,5 size=3 axis=0 within={within}"
+    yield f"uniform_filter1d shape=4,5 size=201 axis=1 within={within}"
+    yield f"correlate1d shape=4,5 weights=201 axis=1 within={within}"
     yield f"rotate shape=4,5 angle=25 mode=mirror within={within}"
 
 

@@ -1,7 +1,7 @@
 //! Results that follow from a definition: empty images, special values, and what aliases or waits.
 
 use cuda_array::ndimage::{
-    self as nd, Binary, Filter, Interpolation, Mode, Spectrum, Structure, Zoom,
+    self as nd, Binary, Filter, Footprint, Interpolation, Mode, Spectrum, Structure, Zoom,
 };
 use cuda_array::{Array, Complex, Element, Result, Stream, bf16};
 
@@ -27,6 +27,59 @@ fn the_mean_of_equal_integers_is_exact() -> Result<()> {
     let plateau = mean(&[0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 0])?;
     assert_eq!(plateau.to_vec()?, [0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0]);
     assert_eq!(mean(&[1; 8])?.to_vec()?, [1; 8]);
+    Ok(())
+}
+
+#[test]
+fn wide_windows_of_single_precision_do_not_drift() -> Result<()> {
+    let gpu = gpu();
+    let image = line(&gpu, &[0.1f32]);
+    let widest = if cfg!(feature = "gpu") { 1 << 22 } else { 10_001 };
+    for size in [201, 301, widest] {
+        let weights = Array::full(&gpu, [size], 1.0 / size as f64)?;
+        let gaussian = nd::Gaussian::from(Mode::Nearest).radius((size - 1) / 2);
+        for result in [
+            nd::uniform_filter1d(&image, size, 0, Mode::Nearest)?,
+            nd::correlate(&image, weights, Mode::Nearest)?,
+            nd::gaussian_filter1d(&image, 1e9, 0, gaussian)?,
+        ] {
+            let mean = result.to_vec()?[0];
+            assert!((mean - 0.1).abs() < 2e-8, "{mean} at size {size}");
+        }
+    }
+    // A cubic spline along 5 axes has 1024 terms.
+    let point = Array::full(&gpu, [1; 5], Complex::new(0.1f32, 0.7))?;
+    let moved = nd::shift(&point, 0.3, Mode::GridWrap)?;
+    assert_eq!(moved.to_vec()?, point.to_vec()?);
+    Ok(())
+}
+
+#[test]
+fn integers_wrap_within_a_wider_type_and_saturate_past_it() -> Result<()> {
+    let gpu = gpu();
+    let weights = line(&gpu, &[60_000, 0, 0]);
+    let short = nd::correlate1d(line(&gpu, &[60_000u16, 2, 3]), &weights, 0, Mode::Reflect)?;
+    assert_eq!(short.to_vec()?, [i32::MAX, i32::MAX, 120_000].map(|sum| sum as u16));
+    let whole = nd::correlate1d(line(&gpu, &[60_000, 2, 3]), &weights, 0, Mode::Reflect)?;
+    assert_eq!(whole.to_vec()?, [3_600_000_000i64, 3_600_000_000, 120_000].map(|sum| sum as i32));
+    let long = nd::correlate1d(line(&gpu, &[1i64 << 60, -1 << 60, 3]), &weights, 0, Mode::Reflect)?;
+    assert_eq!(long.to_vec()?, [i64::MAX, i64::MAX, i64::MIN]);
+    Ok(())
+}
+
+#[test]
+fn fractional_heights_count_in_full_at_every_tap() -> Result<()> {
+    let footprint = Footprint::with_heights(&Structure::new([3], &[true; 3])?, &[0.5; 3])?;
+    let eroded = nd::grey_erosion(line(&gpu(), &[10u8, 20, 30, 5]), footprint, Mode::Reflect)?;
+    assert_eq!(eroded.to_vec()?, [9, 9, 4, 4]);
+    Ok(())
+}
+
+#[test]
+fn sizes_follow_the_order_of_the_axes() -> Result<()> {
+    let image = Array::from_slice(&gpu(), [3, 2], &[1.0f32, 6.0, 5.0, 2.0, 3.0, 4.0])?;
+    let down = nd::median_filter(&image, [1, 3], Filter::default().axes([1, 0]))?;
+    assert_eq!(down.to_vec()?, [1.0, 6.0, 3.0, 4.0, 3.0, 4.0]);
     Ok(())
 }
 
@@ -68,6 +121,7 @@ fn a_filter_that_changes_nothing_still_gives_a_new_array() -> Result<()> {
         nd::gaussian_filter(&image, 0.0, Mode::Reflect)?,
         nd::uniform_filter(&image, 1, Mode::Reflect)?,
         nd::spline_filter(&image, 1, Mode::Mirror)?,
+        nd::zoom(&image, 1.0, Zoom::default())?,
     ] {
         assert!(!result.may_share_memory(&image));
         assert_eq!(result.to_vec()?, [1.0, 2.0]);
@@ -166,6 +220,9 @@ fn scalars_stand_for_labels_and_nothing_measures_as_nothing() -> Result<()> {
     assert_eq!(nd::mean(&image, 1, &nothing)?.shape(), [0]);
     assert_eq!(nd::sum_labels(&nothing, &nothing, 1)?.item()?, 0.0);
     assert_eq!(nd::find_objects(&nothing, None)?, []);
+    assert_eq!(nd::find_objects(line(&gpu, &[1, 0, 2]), Some(0))?, []);
+    let labels = line(&gpu, &[4, 0, 2]);
+    assert_eq!(nd::mean(&image, labels.greater(0).cast::<i32>(), 1)?.item()?, 2.0);
     assert_eq!(nd::find_objects(line(&gpu, &[0, -3]), Some(1))?, [None]);
     assert_eq!(nd::find_objects(Array::full(&gpu, [], 2)?, None)?, [None, Some(vec![])]);
     Ok(())

@@ -3,8 +3,8 @@
 use std::fmt::Debug;
 
 use cuda_array::ndimage::{
-    self as nd, Affine, Binary, Filter, Footprint, Gaussian, Interpolation, MAX_WINDOW, Mode,
-    Rotation, Spectrum, Structure, Zoom,
+    self as nd, Affine, Binary, Filter, Footprint, Gaussian, Interpolation, Mode, Rotation,
+    Spectrum, Structure, Zoom,
 };
 use cuda_array::{Array, Complex, ErrorKind, Result};
 
@@ -26,7 +26,7 @@ fn sizes_origins_and_modes() {
     let x = ones(&[5, 6]);
     refused(nd::uniform_filter(&x, 0, PLAIN), "uniform_filter of shape [5, 6]: the size 0");
     refused(nd::minimum_filter(&x, usize::MAX, PLAIN), "size 18446744073709551615");
-    refused(nd::uniform_filter1d(&x, MAX_WINDOW + 1, 0, PLAIN), "size 4194305");
+    refused(nd::uniform_filter1d(&x, (1 << 22) + 1, 0, PLAIN), "size 4194305");
     refused(nd::median_filter(&x, 3000, PLAIN), "size [3000, 3000]");
     refused(nd::median_filter(&x, [3, 3, 3], PLAIN), "size has 3 values, for 2 axes");
     refused(nd::laplace(&x, [PLAIN]), "mode has 1 values");
@@ -119,7 +119,7 @@ fn transforms() {
     refused(nd::rotate(&x, 1.0, Rotation::default().axes(0)), "axes [0]");
     refused(nd::rotate(ones(&[4]), 1.0, PLAIN), "axis 1");
     refused(nd::map_coordinates(&x, ones(&[3, 4]), PLAIN), "[3, 4] of the coordinates");
-    refused(nd::map_coordinates(ones(&[0]), ones(&[1, 4]), PLAIN), "no elements");
+    refused(nd::map_coordinates(ones(&[0]), ones(&[1, 4]), Mode::Nearest), "no elements");
     refused(nd::affine_transform(&x, &[[1.0, 0.0]], PLAIN), "matrix");
     refused(nd::affine_transform(&x, &[[1.0; 3]; 3], PLAIN), "last row");
     refused(nd::affine_transform(&x, &[[1.0; 3]; 2], Affine::default().offset(1.0)), "`offset`");

@@ -29,7 +29,7 @@ impl Structure {
     /// A box of `shape`, with `members` in row-major order.
     ///
     /// # Errors
-    /// If they do not fill it, or it is empty or has more than [`MAX_WINDOW`] elements.
+    /// If they do not fill it, or it is empty or has more than 2²² elements.
     pub fn new(shape: impl AsRef<[usize]>, members: &[bool]) -> Result<Self> {
         let (shape, given) = (shape.as_ref(), members.len());
         ensure!(
@@ -42,7 +42,7 @@ impl Structure {
     /// Waits for an array, whose elements other than 0 are the members.
     ///
     /// # Errors
-    /// If it is empty or has more than [`MAX_WINDOW`] elements, or as for [`Expr::eval`].
+    /// If it is empty or has more than 2²² elements, or as for [`Expr::eval`].
     pub fn from_array<T: Element>(array: impl Operand<T>) -> Result<Self> {
         let members = Expr::of(array).cast::<bool>();
         check_shape(members.shape()?)?;

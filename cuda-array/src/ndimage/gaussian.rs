@@ -83,7 +83,8 @@ impl Gaussian {
         Ok(radius)
     }
 
-    /// The sum over the filtered axes of `term` of the derivative of `order` along each.
+    /// The sum over the filtered axes of `term` of the derivative of `order` along each. As in
+    /// SciPy, an axis's mode is that of its whole term, and so holds along every axis there.
     fn sum_of_derivatives<T: Number>(
         self,
         image: &Array<T>,
@@ -93,9 +94,11 @@ impl Gaussian {
     ) -> Result<Option<Expr<T>>> {
         ensure!(self.order == 0.into(), "the option `order` is set, but the function chooses it");
         let count = self.filter.lines(image.ndim())?.len();
+        let modes = self.filter.mode.for_axes(count, "mode")?;
         sum_of((0..count).map(|along| {
             let orders: Vec<_> = (0..count).map(|i| if i == along { order } else { 0 }).collect();
-            Ok(term(self.clone().order(orders).apply(image, sigma)?.expr()))
+            let options = self.clone().order(orders).mode(modes[along]);
+            Ok(term(options.apply(image, sigma)?.expr()))
         }))
     }
 }
@@ -156,7 +159,8 @@ pub fn gaussian_filter1d<T: Number>(
     })
 }
 
-/// The sum of the Gaussian second derivatives along the axes.
+/// The sum of the Gaussian second derivatives along the axes. With a mode for each axis, the
+/// derivative along an axis takes that mode at every edge.
 pub fn gaussian_laplace<T: Number>(
     input: impl Operand<T>,
     sigma: impl Into<PerAxis<f64>>,
@@ -168,7 +172,7 @@ pub fn gaussian_laplace<T: Number>(
     })
 }
 
-/// The length of the gradient of Gaussian first derivatives.
+/// The length of the gradient of Gaussian first derivatives. Modes are as in [`gaussian_laplace`].
 pub fn gaussian_gradient_magnitude<T: Real>(
     input: impl Operand<T>,
     sigma: impl Into<PerAxis<f64>>,

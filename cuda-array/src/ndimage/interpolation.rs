@@ -4,7 +4,7 @@
 use cuda_safe::Result;
 
 use super::options::setters;
-use super::spline::{Points, interpolation_setters};
+use super::spline::{Points, check_order, interpolation_setters};
 use super::table::Table;
 use super::{Interpolation, Mode, PerAxis, named};
 use crate::error::{ensure, invalid};
@@ -172,7 +172,8 @@ pub fn shift<T: Number>(
     })
 }
 
-/// The image resampled to `factor` times its size, rounded.
+/// The image resampled to `factor` times its size, rounded. With the prefilter, a factor of 1 along
+/// every axis gives an exact copy.
 #[doc(alias = "resize")]
 pub fn zoom<T: Number>(
     input: impl Operand<T>,
@@ -182,6 +183,10 @@ pub fn zoom<T: Number>(
     named("zoom", input, |image| {
         let Zoom { spline, grid_mode } = options.into();
         let factors = factor.into().for_axes(image.ndim(), "zoom")?;
+        if spline.prefilter && image.ndim() > 0 && factors.iter().all(|&factor| factor == 1.0) {
+            check_order(spline.order)?;
+            return image.expr().eval();
+        }
         let (mut shape, mut scales) = (Vec::new(), Vec::new());
         for (&size, factor) in image.shape().iter().zip(factors) {
             let (old, new) = (size as f64, (size as f64 * factor).round_ties_even());

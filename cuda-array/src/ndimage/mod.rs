@@ -23,7 +23,7 @@
 //! # Errors
 //! Each function gives an error that names the argument if a size, sigma, origin, axis, order or
 //! structure does not fit the image or is past a limit; and if memory runs out. A filter's window
-//! has at most [`MAX_WINDOW`] elements.
+//! has at most 2²² elements; a separable filter's, along each axis.
 
 mod binary;
 mod distance;
@@ -75,7 +75,7 @@ use crate::expr::materialize;
 use crate::{Array, Element, Operand};
 
 /// The most elements that a filter's window may have; for a separable filter, along each axis.
-pub const MAX_WINDOW: usize = 1 << 22;
+const MAX_WINDOW: usize = 1 << 22;
 
 /// Runs `work` on the input, and names the function and the shape in its error.
 fn named<T: Element, R>(

@@ -3,7 +3,7 @@
 use cuda_safe::{Launch, Result};
 
 use super::linear::correlate_line;
-use super::table::{Table, sum_type, weight_type};
+use super::table::{Table, sum_type, total_type, weight_type};
 use super::{Filter, MAX_WINDOW, Mode, filtered};
 use crate::compile::cuda_file;
 use crate::error::ensure;
@@ -65,7 +65,7 @@ pub(super) use interpolation_setters;
 
 interpolation_setters!(Interpolation);
 
-fn check_order(order: usize) -> Result<()> {
+pub(super) fn check_order(order: usize) -> Result<()> {
     ensure!(order <= MAX_ORDER, "the spline order {order} is not 0 to {MAX_ORDER}");
     Ok(())
 }
@@ -134,16 +134,26 @@ pub(super) struct Points {
 }
 
 impl Interpolation {
+    /// How many coefficients each point depends on.
+    fn terms(&self, points: &Points) -> usize {
+        (self.order + 1).saturating_pow(points.moving.len() as u32)
+    }
+
     pub(super) fn sample<T: Number>(&self, image: &Array<T>, points: &Points) -> Result<Array<T>> {
         let (order, moving) = (self.order, points.moving.len());
         check_order(order)?;
         ensure!(moving > 0, "there is no axis to interpolate along");
         ensure!(
-            (order + 1).saturating_pow(moving as u32) <= MAX_WINDOW,
+            self.terms(points) <= MAX_WINDOW,
             "a spline of order {order} along {moving} axes has more than {MAX_WINDOW} terms"
         );
         if checked_len(&points.shape)? == 0 {
             return Array::zeros(image.stream(), &points.shape);
+        }
+        if image.is_empty() && matches!(self.mode, Mode::Constant | Mode::GridConstant) {
+            let is_inexact = T::DTYPE.is_float() || T::DTYPE.is_complex();
+            let cval = if is_inexact { self.cval } else { self.cval.round() };
+            return Array::full(image.stream(), &points.shape, T::nearest(cval));
         }
         ensure!(!image.is_empty(), "there are no elements to interpolate between");
         match sum_type(T::DTYPE) {
@@ -188,8 +198,9 @@ impl Interpolation {
             packed[1] = coefficients.strides()[axis] as usize;
         }
         axes.iter_mut().zip(&points.shape).for_each(|(packed, &size)| packed[3] = size);
+        let total = total_type(T::DTYPE, self.terms(points));
         let [element, coefficient, sum, real] =
-            [T::DTYPE, C::DTYPE, sum_type(T::DTYPE), weight_type(T::DTYPE)].map(DType::cpp);
+            [T::DTYPE, C::DTYPE, total, weight_type(total)].map(DType::cpp);
         let moving = format!("{}u", points.moving.iter().map(|axis| 1 << axis).sum::<u32>());
         let source = match points.is_affine {
             true => format!("ndimage::Affine<{}>", points.shape.len()),

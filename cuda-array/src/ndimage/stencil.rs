@@ -4,7 +4,7 @@ use cuda_safe::{DeviceAttribute, Launch, Result, Stream};
 use smallvec::SmallVec;
 
 use super::Mode;
-use super::table::{Table, sum_type, weight_type};
+use super::table::{Table, sum_type, total_type, weight_type};
 use super::window::{Extent, Window};
 use crate::compile::cuda_file;
 use crate::error::ensure;
@@ -73,8 +73,10 @@ impl<'a> Operation<'a> {
     }
 
     /// Its type in `operations.cuh`.
-    fn cpp(self, dtype: DType, is_fixed: bool) -> String {
+    fn cpp(self, dtype: DType, taps: usize, is_fixed: bool) -> String {
         let [element, sum, real] = [dtype, sum_type(dtype), weight_type(dtype)].map(DType::cpp);
+        let total = total_type(dtype, taps);
+        let (divisor, total) = (weight_type(total).cpp(), total.cpp());
         let members = match self.members() {
             None => "ndimage::Every".into(),
             Some(members) if is_fixed => {
@@ -89,9 +91,9 @@ impl<'a> Operation<'a> {
             }
             Self::Correlate { is_complex, is_line, .. } => {
                 let weight = if is_complex { sum } else { real };
-                format!("Correlate<{element}, {sum}, {weight}, {}>", !is_line)
+                format!("Correlate<{element}, {sum}, {total}, {weight}, {}>", !is_line)
             }
-            Self::Mean => format!("Mean<{element}, {sum}, {real}>"),
+            Self::Mean => format!("Mean<{element}, {sum}, {total}, {divisor}>"),
             Self::Relief { greatest, .. } => format!("Relief<{element}, {sum}, {greatest}>"),
             Self::Extremum { greatest, .. } => {
                 format!("Extremum<{element}, {members}, {greatest}>")
@@ -253,7 +255,7 @@ impl Operation<'_> {
         ensure!(i32::try_from(blocks).is_ok(), "{blocks} tiles are more than one launch takes");
         let [across, rows, columns] = plan.tiling;
         let tiling = format!("ndimage::Tiling<{across}, {rows}, {columns}, {}>", plan.resident);
-        let operation = self.cpp(T::DTYPE, plan.is_fixed);
+        let operation = self.cpp(T::DTYPE, window.taps()?, plan.is_fixed);
         let kernel = STENCIL.kernel(
             stream,
             "ndimage::stencil",

@@ -8,6 +8,8 @@ use crate::{Array, DType, Element, Expr};
 
 /// The stencil kernel loads its table in aligned pieces of this many bytes.
 const PIECE: usize = 16;
+/// A running sum's error grows with its terms, so more than these are added in double precision.
+const MAX_SINGLE_TERMS: usize = 200;
 
 /// Elements of any type, in whole aligned pieces unless it is [`unaligned`](Self::unaligned).
 #[derive(Debug)]
@@ -54,6 +56,15 @@ pub(super) fn sum_type(dtype: DType) -> DType {
     match dtype.widened() {
         inexact @ (DType::F32 | DType::C64 | DType::C128) => inexact,
         _ => DType::F64,
+    }
+}
+
+/// The type that `terms` of [`sum_type`] are added up in.
+pub(super) fn total_type(dtype: DType, terms: usize) -> DType {
+    match sum_type(dtype) {
+        DType::F32 if terms > MAX_SINGLE_TERMS => DType::F64,
+        DType::C64 if terms > MAX_SINGLE_TERMS => DType::C128,
+        sum => sum,
     }
 }
 

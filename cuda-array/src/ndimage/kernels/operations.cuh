@@ -88,7 +88,7 @@ struct Arithmetic {
     DEVICE static Sum stage(T x) { return Sum(widen(x)); }
     DEVICE static Sum constant(f64 x) { return Sum(x); }
 
-    // Integers truncate and wrap, as SciPy's do.
+    // Integers truncate, saturate to 32 bits if they are narrower and else to 64, and then wrap.
     template <int N>
     DEVICE static Values<T, N> finish(const Values<Sum, N>& sums) {
         Values<T, N> outputs;
@@ -104,18 +104,26 @@ struct Arithmetic {
         return outputs;
     }
 
+    // A Total is a Sum, or has more precision.
+    template <class Total, int N>
+    DEVICE static Values<T, N> finish_totals(const Values<Total, N>& totals) {
+        Values<Sum, N> sums;
+        UNROLLED(int i = 0; i < N; i++) sums[i] = Sum(totals[i]);
+        return finish(sums);
+    }
+
     // Only f32 fuses: in f64 each step rounds as SciPy's does, so that integers truncate alike.
-    template <class Weight>
-    DEVICE static Sum add_product(Sum sum, Sum x, Weight weight) {
-        if constexpr (is_same<Sum, f32>)
+    template <class Total, class Weight>
+    DEVICE static Total add_product(Total sum, Sum x, Weight weight) {
+        if constexpr (is_same<Total, f32>)
             return fmaf(x, weight, sum);
         else
-            return sum + x * weight;
+            return sum + Total(x * weight);
     }
 };
 
 // A weighted sum. With SKIPS, taps of negligible weight are left out, even if they hold NaN.
-template <class T, class Sum, class Weight, bool SKIPS>
+template <class T, class Sum, class Total, class Weight, bool SKIPS>
 struct Correlate : Arithmetic<T, Sum> {
     typedef Arithmetic<T, Sum> Base;
 
@@ -129,7 +137,7 @@ struct Correlate : Arithmetic<T, Sum> {
     template <class Window>
     DEVICE static auto apply(const Window& window, const void* table, u32) {
         auto weights = (const Weight*)__builtin_assume_aligned(table, 16);
-        Values<Sum, Window::OUTPUTS> sums = {};
+        Values<Total, Window::OUTPUTS> sums = {};
         auto add = [&](int tap, const auto& values) {
             FOR_EACH_OUTPUT(i) sums[i] = Base::add_product(sums[i], values[i], weights[tap]);
         };
@@ -141,7 +149,7 @@ struct Correlate : Arithmetic<T, Sum> {
                 if (tap_counts(tap)) add(tap, values);
             });
         }
-        return Base::finish(sums);
+        return Base::finish_totals(sums);
     }
 };
 
@@ -183,16 +191,16 @@ struct CorrelateLine : Arithmetic<T, f64> {
 };
 
 // It divides last, so that the mean of equal integers is exact.
-template <class T, class Sum, class Real>
+template <class T, class Sum, class Total, class Real>
 struct Mean : Arithmetic<T, Sum> {
     template <class Window>
     DEVICE static auto apply(const Window& window, const void*, u32) {
-        Values<Sum, Window::OUTPUTS> sums = {};
+        Values<Total, Window::OUTPUTS> sums = {};
         for_each_tap(window, [&](int, const auto& values) {
-            FOR_EACH_OUTPUT(i) sums[i] += values[i];
+            FOR_EACH_OUTPUT(i) sums[i] += Total(values[i]);
         });
         FOR_EACH_OUTPUT(i) sums[i] /= Real(tap_count(window));
-        return Arithmetic<T, Sum>::finish(sums);
+        return Arithmetic<T, Sum>::finish_totals(sums);
     }
 };
 
