@@ -155,17 +155,22 @@ struct Operand {
 // An array that is not in memory: each element is its own offset.
 template <class S, int FACTS>
 struct Indices {
-    typedef cuda_array::Tile<S, i64, SCATTERED> Tile;
+    // Written so that the compiler sees which bits the lanes share, and computes what depends only
+    // on those once. Lanes past the end count on.
+    struct Aligned {
+        typename S::Index first;
+        DEVICE i64 get(int lane, int) const { return (i64(first) & -S::LANES) | lane; }
+    };
+    typedef
+        typename Choose<bool(FACTS& ALIGNED), Aligned, cuda_array::Tile<S, i64, SCATTERED>>::Type
+            Tile;
     i64 unused_address;
     Strides<S, FACTS> offset;
 
     DEVICE Tile load(const Chunk<S>& chunk) const {
         Tile tile;
         if constexpr (FACTS & ALIGNED) {
-            // Written so that the compiler sees which bits the lanes share, and computes what
-            // depends only on those once. Lanes past the end count on.
-            const i64 first = offset.of_point(chunk.at) & -S::LANES;
-            FOR_EACH_POINT(S) tile.set(lane, b, first | lane);
+            tile.first = offset.of_point(chunk.at);
         } else {
             FOR_EACH_POINT(S) tile.set(lane, b, offset.of(chunk, lane, b));
         }
