@@ -17,8 +17,10 @@ const THREADS: u64 = 16;
 const PHASES: u32 = 4;
 const ON_GPU: bool = cfg!(feature = "gpu");
 const MAX_LEN: usize = if ON_GPU { 1 << 27 } else { 1 << 10 };
+/// Enough rounds for the libraries to have loaded their kernels, and the caches to have filled.
+const WARM_UP: usize = if ON_GPU { 100 } else { 2 };
 /// Less than the threads would need if all took their largest sizes at once.
-const ROOM: usize = 6 << 30;
+const ROOM: usize = 4 << 30;
 /// What the allocators and the bounded caches may come to hold after the first phase.
 const SLACK: usize = 96 << 20;
 
@@ -28,11 +30,17 @@ struct Counts {
     out_of_memory: AtomicU64,
 }
 
-fn work_until(end: Instant, gpu: &Stream, shared: &Shared, seed: u64, counts: &Counts) {
+/// Each kind at least `rounds` times, however short the time.
+fn work_until(
+    (end, rounds): (Instant, usize),
+    gpu: &Stream,
+    shared: &Shared,
+    seed: u64,
+    counts: &Counts,
+) {
     let (gpu, mut rng) = (sibling(gpu), fastrand::Rng::with_seed(seed));
-    // Each kind at least once, however short the time.
     for (done, (name, work)) in KINDS.iter().cycle().skip(seed as usize).enumerate() {
-        if done >= KINDS.len() && Instant::now() >= end {
+        if done >= rounds * KINDS.len() && Instant::now() >= end {
             return;
         }
         let most = MAX_LEN >> rng.u32(..MAX_LEN.ilog2() / 3);
@@ -77,10 +85,13 @@ fn huge_mixed_work_stays_right_and_memory_does_not_grow() -> Result<()> {
     let mut used = Vec::new();
     for phase in 0..u64::from(PHASES) {
         let end = Instant::now() + Duration::from_secs(seconds) / PHASES;
+        let rounds = if phase == 0 { WARM_UP } else { 1 };
         std::thread::scope(|scope| {
             for thread in 0..THREADS {
                 let (gpu, shared, counts) = (&gpu, &shared, &counts);
-                scope.spawn(move || work_until(end, gpu, shared, phase * THREADS + thread, counts));
+                scope.spawn(move || {
+                    work_until((end, rounds), gpu, shared, phase * THREADS + thread, counts)
+                });
             }
         });
         assert!(shared.settle()?, "an update of the shared tally was lost");

@@ -13,7 +13,7 @@ use crate::support::{child, gpu, passed, private_gpu, refused, role, sibling, sl
 
 /// Far above what any step takes, even under a sanitizer.
 const PATIENT: Duration = Duration::from_secs(20);
-/// Above what joining takes.
+/// For the waits that are meant to run out.
 const BRIEF: Duration = Duration::from_secs(4);
 
 fn start(rank: usize, id: &[u8]) -> Child {
@@ -130,8 +130,9 @@ fn a_rank_that_never_joins_is_a_timeout() {
 #[cfg_attr(not(feature = "gpu"), ignore = "NCCL needs a GPU")]
 fn a_dead_rank_is_an_error() {
     as_ranks(2, |gpu, id, rank| {
-        let (world, x) = (Communicator::new(gpu, id, rank, 2, BRIEF)?, gpu.full(4, 1)?);
+        let (world, x) = (Communicator::new(gpu, id, rank, 2, PATIENT)?, gpu.full(4, 1)?);
         world.all_reduce(&x, &x, Reduction::Sum)?;
+        world.set_time_limit(BRIEF);
         if rank == 1 {
             // Long enough for rank 0 to have its result. The process then ends with no goodbye.
             std::thread::sleep(Duration::from_millis(500));
@@ -149,8 +150,9 @@ fn a_dead_rank_is_an_error() {
 #[cfg_attr(not(feature = "gpu"), ignore = "NCCL needs a GPU")]
 fn a_silent_rank_does_not_hang_the_stream() {
     as_ranks(2, |gpu, id, rank| {
-        let (world, x) = (Communicator::new(gpu, id, rank, 2, BRIEF)?, gpu.full(4, 1)?);
+        let (world, x) = (Communicator::new(gpu, id, rank, 2, PATIENT)?, gpu.full(4, 1)?);
         world.all_reduce(&x, &x, Reduction::Sum)?;
+        world.set_time_limit(BRIEF);
         if rank == 1 {
             std::thread::sleep(BRIEF + Duration::from_secs(1));
             return world.abort();

@@ -122,6 +122,11 @@ impl Communicator {
         self.link.ranks
     }
 
+    /// Changes the time limit, which for joining must often be longer than suits the work after it.
+    pub fn set_time_limit(&self, time_limit: Duration) {
+        *lock(&self.link.limit) = time_limit;
+    }
+
     /// The stream that its work runs on.
     pub fn stream(&self) -> &Stream {
         &self.gpu

@@ -29,7 +29,7 @@ const SPIN: Duration = Duration::from_millis(2);
 pub(super) struct Link {
     pub(super) rank: usize,
     pub(super) ranks: usize,
-    limit: Duration,
+    pub(super) limit: Mutex<Duration>,
     context: Context,
     state: Mutex<State>,
 }
@@ -60,7 +60,8 @@ impl Link {
         })?;
         let (pending, spare, since) = (VecDeque::new(), Vec::new(), Instant::now());
         let state = Mutex::new(State { raw: Ok(Raw::new(raw)), pending, spare, since });
-        let link = Arc::new(Self { rank, ranks, limit, context: context.clone(), state });
+        let link =
+            Arc::new(Self { rank, ranks, limit: limit.into(), context: context.clone(), state });
         link.settle()?;
         let watched = Arc::downgrade(&link);
         let watch = move || {
@@ -94,10 +95,11 @@ impl Link {
     }
 
     fn check_time(&self, since: Instant) -> Result<()> {
-        if since.elapsed() <= self.limit {
+        let limit = *lock(&self.limit);
+        if since.elapsed() <= limit {
             return Ok(());
         }
-        let (rank, ranks, limit) = (self.rank, self.ranks, self.limit);
+        let (rank, ranks) = (self.rank, self.ranks);
         Err(error!(
             Timeout,
             "rank {rank} of {ranks} waited {limit:?} for the others: one is missing, dead, or in \
