@@ -158,6 +158,29 @@ fn near_points_far_from_the_origin_lose_nothing() -> Result<()> {
 }
 
 #[test]
+fn high_powers_stay_in_range() -> Result<()> {
+    let gpu = gpu();
+    let origin = Array::<f32>::zeros(&gpu, [1, 2])?;
+    for (length, p) in [(100.0, 20.0), (1e-3, 16.0)] {
+        let point = Array::from_slice(&gpu, [1, 2], &[length, 0.0])?;
+        assert_eq!(cdist(&point, &origin, Metric::Minkowski(p))?.item()?, length);
+        assert_eq!(minkowski_distance(&point, &origin, p).item()?, length);
+    }
+    Ok(())
+}
+
+#[test]
+fn only_cdist_passes_over_nan_in_the_largest_difference() -> Result<()> {
+    let (gpu, p) = (gpu(), f64::INFINITY);
+    let points = Array::from_slice(&gpu, [2, 2], &[f64::NAN, 1.0, 2.0, f64::NAN])?;
+    let origin = Array::<f64>::zeros(&gpu, [1, 2])?;
+    assert_eq!(cdist(&points, &origin, Metric::Minkowski(p))?.to_vec()?, [1.0, 2.0]);
+    assert!(distance_matrix(&points, &origin, p)?.to_vec()?.iter().all(|x| x.is_nan()));
+    assert!(minkowski_distance(&points, &origin, p).to_vec()?.iter().all(|x| x.is_nan()));
+    Ok(())
+}
+
+#[test]
 fn bad_input_is_named() -> Result<()> {
     let gpu = gpu();
     let ones = |shape: &[usize]| Array::<f64>::ones(&gpu, shape).unwrap();

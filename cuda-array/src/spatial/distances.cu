@@ -33,6 +33,8 @@ METRIC(Euclidean, T, sum = add_square(sum, a - b), sqrt(sum));
 METRIC(Sqeuclidean, T, sum = add_square(sum, a - b), sum);
 METRIC(Cityblock, T, sum += fabs(a - b), sum);
 METRIC(Chebyshev, T, sum = fmax(sum, fabs(a - b)), sum);
+// The same, but NaN wins.
+METRIC(MaxNorm, T, T gap = fabs(a - b); sum = gap > sum || gap != gap ? gap : sum, sum);
 METRIC(Minkowski, T, sum += pow(fabs(a - b), p), pow(sum, 1 / p));
 METRIC(Hamming, T, sum += a != b, sum / columns);
 METRIC(Jaccard, T, (sum += (a != 0) != (b != 0), other += a != 0 || b != 0), sum / fmax(other, T(1)));

@@ -25,7 +25,8 @@ pub enum Metric<'a> {
     Minkowski(f64),
     /// 1 less the cosine of their angle; NaN if either is all zeros.
     Cosine,
-    /// 1 less their correlation; NaN if either is constant.
+    /// 1 less their correlation. If either is constant it is NaN, or whatever the rounding of that
+    /// one's mean makes it.
     Correlation,
     /// The share of the columns in which they differ.
     Hamming,
@@ -70,8 +71,12 @@ impl<T: Element> Points<T> {
         Ok(given.view())
     }
 
-    /// Computed in `W`.
-    pub(super) fn distances<W: Float, R: Element>(&self, metric: Metric<'_>) -> Result<Array<R>> {
+    /// Computed in `W`. `largest` is the formula for the largest difference.
+    pub(super) fn distances<W: Float, R: Element>(
+        &self,
+        metric: Metric<'_>,
+        largest: Formula,
+    ) -> Result<Array<R>> {
         let plain = |formula| self.compare(formula, |x| materialize(x.cast::<W>()));
         let direction =
             |x: Expr<f64>| (&x / x.clone().square().sum(Keep(1)).sqrt()).cast::<W>().eval();
@@ -79,8 +84,12 @@ impl<T: Element> Points<T> {
             Metric::Euclidean | Metric::Minkowski(2.0) => plain(Formula::Euclidean),
             Metric::Sqeuclidean => plain(Formula::Sqeuclidean),
             Metric::Cityblock | Metric::Minkowski(1.0) => plain(Formula::Cityblock),
-            Metric::Chebyshev | Metric::Minkowski(f64::INFINITY) => plain(Formula::Chebyshev),
-            Metric::Minkowski(p) => check_power(p).and_then(|()| plain(Formula::Minkowski(p))),
+            Metric::Chebyshev | Metric::Minkowski(f64::INFINITY) => plain(largest),
+            Metric::Minkowski(p) => {
+                check_power(p)?;
+                // The powers of ordinary differences leave the range of `f32`.
+                self.compare(Formula::Minkowski(p), |x| materialize(x.cast::<f64>()))
+            }
             Metric::Hamming => plain(Formula::Hamming),
             Metric::Jaccard => plain(Formula::Jaccard),
             Metric::Canberra => plain(Formula::Canberra),

@@ -17,6 +17,7 @@ mod kernel;
 mod metric;
 
 use cuda_safe::Result;
+use kernel::Formula;
 pub use metric::Metric;
 use metric::{Points, check_power};
 
@@ -24,7 +25,11 @@ use crate::error::{ensure, invalid};
 use crate::expr::{check_same_context, materialize};
 use crate::{Array, Element, Expr, Float, Operand, Ordered, where_};
 
-fn measure<T: Ordered>(points: Points<T>, metric: Metric<'_>) -> Result<Array<T::Mean>> {
+fn measure<T: Ordered>(
+    points: Points<T>,
+    metric: Metric<'_>,
+    largest: Formula,
+) -> Result<Array<T::Mean>> {
     let Points(first, second) = &points;
     let other = second.as_ref().unwrap_or(first);
     let (a, b) = (first.shape()?, other.shape()?);
@@ -37,8 +42,8 @@ fn measure<T: Ordered>(points: Points<T>, metric: Metric<'_>) -> Result<Array<T:
     ensure!(a[1] == b[1], "shapes {a:?} and {b:?} have different numbers of columns");
     check_same_context(first.stream()?, other.stream()?)?;
     match size_of::<T::Mean>() {
-        8 => points.distances::<f64, _>(metric),
-        _ => points.distances::<f32, _>(metric),
+        8 => points.distances::<f64, _>(metric, largest),
+        _ => points.distances::<f32, _>(metric, largest),
     }
 }
 
@@ -52,7 +57,8 @@ pub fn cdist<T: Ordered>(
     b: impl Operand<T>,
     metric: Metric<'_>,
 ) -> Result<Array<T::Mean>> {
-    measure(Points(Expr::of(a), Some(Expr::of(b))), metric).map_err(|error| error.during("cdist"))
+    measure(Points(Expr::of(a), Some(Expr::of(b))), metric, Formula::Chebyshev)
+        .map_err(|error| error.during("cdist"))
 }
 
 /// The distances between the rows `i < j`, in the condensed order: `(0, 1)`, `(0, 2)`, … `(1, 2)`, ….
@@ -60,10 +66,11 @@ pub fn cdist<T: Ordered>(
 /// # Errors
 /// As for [`cdist`].
 pub fn pdist<T: Ordered>(points: impl Operand<T>, metric: Metric<'_>) -> Result<Array<T::Mean>> {
-    measure(Points(Expr::of(points), None), metric).map_err(|error| error.during("pdist"))
+    measure(Points(Expr::of(points), None), metric, Formula::Chebyshev)
+        .map_err(|error| error.during("pdist"))
 }
 
-/// [`cdist`] with [`Metric::Minkowski`].
+/// [`cdist`] with [`Metric::Minkowski`], except that an infinite `p` does not pass over NaN.
 ///
 /// # Errors
 /// As for [`cdist`].
@@ -72,7 +79,7 @@ pub fn distance_matrix<T: Ordered>(
     b: impl Operand<T>,
     p: f64,
 ) -> Result<Array<T::Mean>> {
-    measure(Points(Expr::of(a), Some(Expr::of(b))), Metric::Minkowski(p))
+    measure(Points(Expr::of(a), Some(Expr::of(b))), Metric::Minkowski(p), Formula::MaxNorm)
         .map_err(|error| error.during("distance_matrix"))
 }
 
@@ -94,9 +101,10 @@ pub fn minkowski_distance<T: Ordered>(
     let (a, b) = (Expr::of(a), Expr::of(b));
     Expr::attempt("minkowski_distance", || {
         check_power(p)?;
-        Ok(match size_of::<T::Mean>() {
-            8 => norm(a.cast::<f64>() - b.cast::<f64>(), p),
-            _ => norm(a.cast::<f32>() - b.cast::<f32>(), p),
+        // Other powers of ordinary differences leave the range of `f32`.
+        Ok(match size_of::<T::Mean>() == 8 || ![1.0, 2.0, f64::INFINITY].contains(&p) {
+            true => norm(a.cast::<f64>() - b.cast::<f64>(), p),
+            false => norm(a.cast::<f32>() - b.cast::<f32>(), p),
         })
     })
 }
