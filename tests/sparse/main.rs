@@ -4,6 +4,7 @@
 mod expected;
 mod scipy;
 mod solvers;
+mod stopping;
 mod structure;
 #[path = "../suite/support.rs"]
 mod support;

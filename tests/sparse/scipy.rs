@@ -30,10 +30,10 @@ fn arithmetic() -> Result<()> {
             ("multiply", a.multiply(&b)),
             ("multiply dense", a.multiply(&dense)),
             ("multiply row", a.multiply(&row)),
-            ("multiply sparse row", a.multiply(&b.slice(2, ..)?)),
+            ("multiply sparse row", a.multiply(&b.submatrix(2, ..)?)),
             ("scale", a.multiply(2.5)),
             ("product", a.dot(&b.t())),
-            ("kron", sparse::kron(&a, &b.slice(..2, ..)?)),
+            ("kron", sparse::kron(&a, &b.submatrix(..2, ..)?)),
             ("vstack", sparse::vstack(&[&a, &b, &a])),
             ("hstack", sparse::hstack(&[&a, &b])),
         ];
@@ -83,13 +83,13 @@ fn indexing() -> Result<()> {
         let mut a = Matrix::from_dense(&dense, format)?;
         let [inner, down, across, nothing] = idx![1..-1, ..;-2, 1..;3, 4..2];
         let blocks = [
-            ("ranges", a.slice(inner, 1..)),
-            ("steps", a.slice(down, across)),
-            ("row", a.slice(-2, ..)),
-            ("rows", a.slice(&picks, ..)),
-            ("lists", a.slice(&picks, &other_picks)),
-            ("mask", a.slice(2.., dense.slice(idx![0])?.less(1.0))),
-            ("nothing", a.slice(nothing, ..)),
+            ("ranges", a.submatrix(inner, 1..)),
+            ("steps", a.submatrix(down, across)),
+            ("row", a.submatrix(-2, ..)),
+            ("rows", a.submatrix(&picks, ..)),
+            ("lists", a.submatrix(&picks, &other_picks)),
+            ("mask", a.submatrix(2.., dense.slice(idx![0])?.less(1.0))),
+            ("nothing", a.submatrix(nothing, ..)),
         ];
         for (name, block) in blocks {
             check_parts(&mut scipy, name, block);

@@ -1,6 +1,6 @@
 //! The iterative solvers.
 
-use std::cell::Cell;
+use std::ops::ControlFlow::Continue;
 
 use cuda_array::ErrorKind::{InvalidArgument, Numerical};
 use cuda_array::sparse::linalg::{
@@ -43,8 +43,14 @@ fn match_scipy<T: Inexact>(group: &str) -> Result<()> {
     let jacobi = LinearOperator::new(&gpu, [side; 2], |x: &Array<T>| (x / &diagonal).eval());
 
     let mut seen = Vec::new();
-    let watched =
-        cg(&hermitian, &b, CgOptions::default().callback(|now| seen.push(now.iterations)))?;
+    let watched = cg(
+        &hermitian,
+        &b,
+        CgOptions::default().callback(|now| {
+            seen.push(now.iterations);
+            Ok(Continue(()))
+        }),
+    )?;
     let plain = cg(&hermitian, &b, CgOptions::default())?;
     assert!(seen.into_iter().eq(1..=plain.iterations) && watched.x.to_vec()? == plain.x.to_vec()?);
     scipy.check("cg iterations", Bits, Array::full(&gpu, [], plain.iterations as i64));
@@ -59,10 +65,17 @@ fn match_scipy<T: Inexact>(group: &str) -> Result<()> {
         Within(1e-12),
         gmres(&general, &b, GmresOptions::default())?.into_converged(),
     );
-    let cycles = Cell::new(0);
+    let mut cycles = 0;
     let options = GmresOptions::default().x0(&x0).restart(3).maxiter(2);
-    let limited = gmres(&general, &b, options.callback(|now| cycles.set(now.iterations)))?;
-    assert_eq!((limited.stop, cycles.get()), (Stop::Limit, 2));
+    let limited = gmres(
+        &general,
+        &b,
+        options.callback(|now| {
+            cycles = now.iterations;
+            Ok(Continue(()))
+        }),
+    )?;
+    assert_eq!((limited.stop, cycles), (Stop::Limit, 2));
     scipy.check("gmres limited", Within(1e-12), Ok(limited.x));
     let options = GmresOptions::default().preconditioner(&jacobi).rtol(1e-13);
     scipy.check(
@@ -92,14 +105,14 @@ fn match_scipy<T: Inexact>(group: &str) -> Result<()> {
     for (name, which, ncv) in choices {
         let pairs = eigsh(&indefinite, 3, EigenOptions::default().which(which).ncv(ncv))?;
         assert!(
-            pairs.converged && defect(&indefinite, [&pairs.vectors; 2], &pairs.values)? < 1e-12
+            pairs.converged() && defect(&indefinite, [&pairs.vectors; 2], &pairs.values)? < 1e-12
         );
         scipy.check(name, Within(1e-12), Ok(pairs.values));
     }
     let found = [&tall, &tall.t()].map(|a| {
         let found = svds(a, 3, EigenOptions::default())?;
         let v = found.vh.t().conj().eval()?;
-        assert!(found.converged && defect(a, [&v, &found.u], &found.s)? < 1e-12);
+        assert!(found.converged() && defect(a, [&v, &found.u], &found.s)? < 1e-12);
         Ok(found.s)
     });
     let [of_tall, of_wide]: [Result<_>; 2] = found;
@@ -126,6 +139,37 @@ fn complex_systems() -> Result<()> {
     match_scipy::<Complex<f64>>("solvers complex")
 }
 
+/// GMRES on a cyclic shift gains nothing until its last step, and then has the exact solution.
+fn undo_a_shift<T: Inexact>(side: usize) -> Result<()> {
+    let gpu = gpu();
+    let a = sparse::eye::<T>(&gpu, [side; 2], -1)?;
+    let a = a.add(&sparse::eye(&gpu, [side; 2], side as i64 - 1)?)?;
+    let unit = |at: usize| Expr::index(&gpu, [side], 0).equal(at as i64).cast::<T>();
+    let solution = gmres(&a, unit(0), GmresOptions::default().restart(side))?;
+    assert!(solution.iterations == 1 && solution.into_converged()?.array_equal(unit(side - 1))?);
+    Ok(())
+}
+
+#[test]
+fn a_cycle_spans_several_looks() -> Result<()> {
+    undo_a_shift::<f64>(24)
+}
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "too many kernels for the emulator")]
+fn gmres_in_other_types_and_with_more_steps_than_threads() -> Result<()> {
+    undo_a_shift::<cuda_array::f16>(12)?;
+    undo_a_shift::<Complex<f32>>(12)?;
+    // Nearly a shift, so that it needs every step.
+    let (gpu, side) = (gpu(), 140);
+    let bands = [1.0, 0.3, 0.2, 1.0].map(|value| vector(&gpu, &[value]));
+    let a = sparse::diags(&bands, &[-1, 0, 1, side as i64 - 1], [side; 2])?;
+    let b = Expr::index(&gpu, [side], 0).equal(0).cast::<f64>().eval()?;
+    let solution = gmres(&a, &b, GmresOptions::default().restart(side).maxiter(1).rtol(1e-12))?;
+    assert!(largest(a.dot(solution.into_converged()?)? - &b)? < 1e-12);
+    Ok(())
+}
+
 #[test]
 fn trivial_and_hopeless_systems_end_at_once_and_say_how() -> Result<()> {
     let gpu = gpu();
@@ -148,11 +192,14 @@ fn trivial_and_hopeless_systems_end_at_once_and_say_how() -> Result<()> {
     assert_eq!(solve(&empty, &Array::ones(&gpu, [0])?)?, [(Stop::Converged, 0); 3]);
 
     let pairs = eigsh(&identity, 3, EigenOptions::default())?;
-    assert!(pairs.converged && defect(&identity, [&pairs.vectors; 2], &pairs.values)? < 1e-13);
+    assert!(pairs.converged() && defect(&identity, [&pairs.vectors; 2], &pairs.values)? < 1e-13);
     let spread = identity.with_data(Expr::index(&gpu, [24], 0).cast::<f64>())?;
     let mut told = Vec::new();
-    let options = EigenOptions::default().ncv(5).maxiter(2).callback(|a, b| told.push((a, b)));
-    assert!(!eigsh(&spread, 3, options)?.converged);
+    let options = EigenOptions::default().ncv(5).maxiter(2).callback(|now| {
+        told.push((now.iterations, now.found));
+        Ok(Continue(()))
+    });
+    assert!(!eigsh(&spread, 3, options)?.converged());
     assert_eq!(told, [(1, 0), (2, 0)]);
     let limited = cg(&spread.toarray()?, &b, CgOptions::default().maxiter(2))?;
     refused(limited.into_converged(), Numerical, &["did not converge", "2 iterations"]);
@@ -179,6 +226,8 @@ fn bad_systems_are_refused() -> Result<()> {
     for (result, words) in refusals {
         refused(result, InvalidArgument, &[words]);
     }
+    let vast = LinearOperator::new(&gpu, [usize::MAX; 2], Array::<f64>::copy);
+    refused(eigsh(vast, 1, EigenOptions::default().ncv(usize::MAX)), InvalidArgument, &["eigsh"]);
     refused(eigsh(&a, 2, EigenOptions::default()), InvalidArgument, &["below 2, not 2"]);
     refused(eigsh(&a, 1, EigenOptions::default().ncv(1)), InvalidArgument, &["ncv"]);
     refused(eigsh(&a, 1, EigenOptions::default().v0(&b * 0.0)), InvalidArgument, &["v0"]);
@@ -213,6 +262,6 @@ fn a_grid_laplacian_in_single_precision() -> Result<()> {
     let lowest = vector(&gpu, &[1.0, 2.0].map(|k| mode(k, 30.0) + mode(1.0, 23.0)));
     let pairs = eigsh(&a, 2, EigenOptions::default().which(Which::Smallest))?;
     let error = largest(pairs.values.cast::<f64>() - lowest)?;
-    assert!(pairs.converged && error < 1e-5, "{error} in {pairs:?}");
+    assert!(pairs.converged() && error < 1e-5, "{error} in {pairs:?}");
     Ok(())
 }

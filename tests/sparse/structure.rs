@@ -61,9 +61,9 @@ fn bad_input_is_refused_with_its_cause() -> Result<()> {
         (a.multiply(&a.t()), "differ"),
         (a.multiply(&two), "broadcast"),
         (a.dot(&a), "do not fit"),
-        (a.slice(2, ..), "rows: index 2 is out of range"),
-        (a.slice(&places, ..), "rows: index 2 is out of range"),
-        (a.slice(.., places.equal(0)), "the mask has shape [2], not [3]"),
+        (a.submatrix(2, ..), "rows: index 2 is out of range"),
+        (a.submatrix(&places, ..), "rows: index 2 is out of range"),
+        (a.submatrix(.., places.equal(0)), "the mask has shape [2], not [3]"),
         (sparse::vstack(&[&a, &a.t()]), "do not fit"),
         (sparse::hstack::<f64>(&[] as &[&Matrix<f64>]), "no blocks"),
         (sparse::diags(&[&two, &two], &[1, 1], [3, 3]), "offset 1 is given twice"),
@@ -129,7 +129,7 @@ fn matrices_without_entries_or_without_elements() -> Result<()> {
         assert_eq!(a.dot(&ones)?.to_vec()?, vec![0.0; rows]);
         assert_eq!((a.sum(0)?.to_vec()?, a.sum(..)?.item()?), (vec![0.0; columns], 0.0));
         let square = a.dot(&a.t())?;
-        let others = [a.add(&a)?, a.multiply(&a)?, a.multiply(&ones)?, a.slice(.., ..)?];
+        let others = [a.add(&a)?, a.multiply(&a)?, a.multiply(&ones)?, a.submatrix(.., ..)?];
         assert!(others.iter().all(|other| (other.shape(), other.nnz()) == (shape, 0)));
         assert_eq!(square.toarray()?.to_vec()?, vec![0.0; rows * rows]);
         assert_eq!(sparse::kron(&a, &square)?.shape(), [rows * rows, columns * rows]);
@@ -156,7 +156,7 @@ fn coordinates_beyond_32_bits() -> Result<()> {
     assert_eq!((a.nnz(), a.get(-1, 1)?.item()?, a.t().get(FAR, 1)?.item()?), (3, 4.0, 2.0));
     assert_eq!(a.dot(&a)?.get(FAR, FAR)?.item()?, 8.0);
     assert_eq!(a.dot(&a.t())?.get(1, 1)?.item()?, 29.0);
-    assert_eq!(a.slice(2.., ..)?.coords()?[0].to_vec()?, [FAR - 2]);
+    assert_eq!(a.submatrix(2.., ..)?.coords()?[0].to_vec()?, [FAR - 2]);
     a.assign(.., 1.., 0.0)?;
     assert_eq!(a.data().to_vec()?, [5.0]);
     refused(sparse::kron(&a, &a), InvalidArgument, &["2^62"]);
@@ -202,6 +202,48 @@ fn long_and_empty_rows_across_tiles() -> Result<()> {
     lengths.extend((0..900).map(|row| random.usize(..if row % 40 == 0 { 700 } else { 9 })));
     lengths.extend((0..60).map(|_| random.usize(60..140)).chain([4000]));
     check_rows::<f64>(&lengths, &[1, 2, 9])
+}
+
+#[test]
+fn partial_sums_need_not_fit_16_bits() -> Result<()> {
+    let gpu = gpu();
+    let row = cuda_array::where_(Expr::index(&gpu, [1, 3884], 1).less(1984), -50.0, 50.0);
+    let (a, total) = (Matrix::from_dense(row.cast::<f16>(), Format::Csr)?, f16::from_f32(-4200.0));
+    for width in [1, 9] {
+        assert_eq!(a.dot(Array::<f16>::ones(&gpu, [3884, width])?)?.to_vec()?, vec![total; width]);
+    }
+    assert_eq!((a.sum(1)?.item()?, a.min(1)?.item()?), (total, f16::from_f32(-50.0)));
+
+    let matrix = |shape, values: [f32; 2]| {
+        Matrix::from_dense(Array::from_slice(&gpu, shape, &values.map(f16::from_f32))?, Format::Csr)
+    };
+    let product = matrix([1, 2], [300.0, -300.0])?.dot(&matrix([2, 1], [300.0, 299.0])?)?;
+    assert_eq!(product.data().item()?, f16::from_f32(300.0));
+    Ok(())
+}
+
+#[test]
+fn a_vector_fills_a_column_or_each_row() -> Result<()> {
+    let gpu = gpu();
+    let (mut a, v) = (sparse::eye::<f64>(&gpu, [2, 4], 0)?, vector(&gpu, &[5.0, 6.0]));
+    a.assign(.., 3, &v)?;
+    a.assign(.., 1..3, &v)?;
+    assert_eq!(a.toarray()?.to_vec()?, [1.0, 5.0, 6.0, 5.0, 0.0, 5.0, 6.0, 6.0]);
+    refused(a.assign(.., 3, vector(&gpu, &[1.0; 3])), InvalidArgument, &["broadcast"]);
+    Ok(())
+}
+
+#[test]
+fn a_view_on_another_stream_shares_the_values() -> Result<()> {
+    let gpu = gpu();
+    let (a, other) =
+        (csr(&gpu, [2, 3], &[2, 0], &[0, 1, 2])?.tocsc()?, Stream::new(gpu.context())?);
+    let view = a.on(&other)?;
+    a.data().assign(3.0)?;
+    let y = view.dot(vector(&gpu, &[1.0, 10.0, 100.0]))?;
+    assert!(y.stream().as_raw() == other.as_raw() && y.to_vec()? == [300.0, 3.0]);
+    refused(a.on(&crate::support::private_gpu()), InvalidArgument, &["different contexts"]);
+    Ok(())
 }
 
 #[test]
@@ -265,6 +307,6 @@ fn huge_matrices_have_more_entries_than_32_bits_count() -> Result<()> {
     a.data().slice_axis(0, -1)?.assign(7)?;
     let x = Expr::index(&gpu, [2 * side], 0).greater(2 * side as i64 - 4).cast::<i8>();
     assert_eq!(a.dot(x)?.slice_axis(0, -2..)?.to_vec()?, [3, 9]);
-    assert_eq!((a.get(-1, -1)?.item()?, a.slice(-1, -2..)?.data().to_vec()?), (7, vec![1, 7]));
+    assert_eq!((a.get(-1, -1)?.item()?, a.submatrix(-1, -2..)?.data().to_vec()?), (7, vec![1, 7]));
     Ok(())
 }

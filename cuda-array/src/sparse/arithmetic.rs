@@ -17,13 +17,10 @@ const MAX_TERMS: usize = 1 << 25;
 pub trait Factor<T>: sealed::Sealed<T> {
     /// What [`Matrix::dot`] gives: an [`Array`] for an array or an expression, and else a [`Matrix`].
     type Product;
-
-    #[doc(hidden)]
-    fn after(self, matrix: &Matrix<T>) -> Result<Self::Product>;
 }
 
 mod sealed {
-    use super::{Expr, Matrix};
+    use super::{Expr, Factor, Matrix, Result};
 
     #[allow(missing_debug_implementations, reason = "it cannot be named outside")]
     pub enum Kind<T> {
@@ -33,6 +30,10 @@ mod sealed {
 
     pub trait Sealed<T> {
         fn kind(self) -> Kind<T>;
+
+        fn after(self, matrix: &Matrix<T>) -> Result<<Self as Factor<T>>::Product>
+        where
+            Self: Factor<T>;
     }
 }
 
@@ -43,14 +44,14 @@ macro_rules! factors {
                 let $own = self;
                 $kind
             }
+
+            fn after(self, matrix: &Matrix<T>) -> Result<<Self as Factor<T>>::Product> {
+                matrix.$method(self)
+            }
         }
 
         impl<T: Number> Factor<T> for $type {
             type Product = $product;
-
-            fn after(self, matrix: &Matrix<T>) -> Result<$product> {
-                matrix.$method(self)
-            }
         }
     )+)+};
 }
@@ -136,6 +137,11 @@ impl<T: Number> Matrix<T> {
         let (own, theirs) = (self.shape(), other.shape());
         ensure!(own[1] == theirs[0], "shapes {own:?} and {theirs:?} do not fit");
         check_same_context(self.stream(), other.stream())?;
+        if T::DTYPE.widened() != T::DTYPE {
+            // Neither a term nor a partial sum need fit 16 bits.
+            let mut product = self.cast::<f32>()?.times_sparse(&other.cast()?)?.cast()?;
+            return product.eliminate_zeros().map(|()| product);
+        }
         let (shape, left, right) = ([own[0], theirs[1]], self.entries()?, other.by_rows()?);
         let [begins, ends] = [0, 1].map(|past| right.pattern.start_of(&left.at[1] + past));
         let terms = Stretches::new(begins, ends)?;

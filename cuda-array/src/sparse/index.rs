@@ -139,8 +139,9 @@ impl Picked {
 impl<T: Number> Matrix<T> {
     /// A copy of the block where `rows` and `columns` cross. An integer keeps its axis.
     #[doc(alias = "__getitem__", alias = "getrow", alias = "getcol", alias = "ix_")]
-    pub fn slice(&self, rows: impl Lines, columns: impl Lines) -> Result<Self> {
-        named("slice", || self.block(self.picked(rows, columns)?))
+    #[doc(alias = "slice")]
+    pub fn submatrix(&self, rows: impl Lines, columns: impl Lines) -> Result<Self> {
+        named("submatrix", || self.block(self.picked(rows, columns)?))
     }
 
     /// The element at each row and column. Those are integers or arrays that broadcast together.
@@ -166,8 +167,8 @@ impl<T: Number> Matrix<T> {
         })
     }
 
-    /// Replaces the block that [`slice`](Self::slice) reads by dense `values`, which broadcast to
-    /// its shape. Zeros are not stored.
+    /// Replaces the block that [`submatrix`](Self::submatrix) reads by dense `values`, which
+    /// broadcast to its shape. A vector also fills a single column. Zeros are not stored.
     #[doc(alias = "__setitem__")]
     pub fn assign(
         &mut self,
@@ -180,12 +181,14 @@ impl<T: Number> Matrix<T> {
             // Clearing a block must not cost as much as the block has elements.
             let clears = values.ndim() == 0 && values.item()? == T::nearest(0.0);
             let shape = if clears { [0, 0] } else { picked.each_ref().map(Picked::len) };
+            let is_column = shape[1] == 1 && values.shape() == [shape[0]];
+            let values = if is_column { values.expand_dims(1)? } else { values };
             let block = Self::from_dense(values.broadcast_to(shape)?, Format::Coo)?;
             self.replace(&picked, &block)
         })
     }
 
-    /// Replaces the block that [`slice`](Self::slice) reads by a sparse one of its shape.
+    /// Replaces the block that [`submatrix`](Self::submatrix) reads by a sparse one of its shape.
     pub fn assign_sparse(
         &mut self,
         rows: impl Lines,

@@ -73,6 +73,19 @@ impl Pattern {
         values: &Array<T>,
         factor: Option<&Array<T>>,
     ) -> Result<Array<T>> {
+        if T::DTYPE.widened() != T::DTYPE && self.len > 0 && self.tiles()?.cuts_lines {
+            return self.reduce_to::<T, f32>(join, values, factor)?.cast().eval();
+        }
+        self.reduce_to(join, values, factor)
+    }
+
+    /// `R` is `T` or what that is computed in, and the latter if a tile cuts a line.
+    fn reduce_to<T: Element, R: Element>(
+        &self,
+        join: Join,
+        values: &Array<T>,
+        factor: Option<&Array<T>>,
+    ) -> Result<Array<R>> {
         assert!(values.len() == self.len && factor.is_none_or(|x| x.shape()[0] == self.size[1]));
         let (stream, values) = (values.stream(), values.to_contiguous()?);
         let factor = factor.map(Array::to_contiguous).transpose()?;
@@ -80,21 +93,22 @@ impl Pattern {
         let (shape, width) = ([self.size[0], columns.unwrap_or(1)], columns.unwrap_or(1));
         // SAFETY: every line ends in one tile, whose block writes it.
         let result =
-            unsafe { Array::<T>::uninit(stream, &shape[..1 + usize::from(columns.is_some())]) }?;
+            unsafe { Array::<R>::uninit(stream, &shape[..1 + usize::from(columns.is_some())]) }?;
         if result.is_empty() {
             return Ok(result);
         }
         let (tiles, pointers) = (self.tiles()?, self.pointers()?);
-        let [t, p, i] = [T::DTYPE, pointers.dtype(), self.indices.dtype()].map(|each| each.cpp());
+        let [t, r, p, i] =
+            [T::DTYPE, R::DTYPE, pointers.dtype(), self.indices.dtype()].map(|each| each.cpp());
         let (kernel, launch) = if width < WIDE {
-            let instance: [&dyn std::fmt::Display; 7] =
-                [&join.cpp(), &t, &p, &i, &factor.is_some(), &THREADS, &EACH];
+            let instance: [&dyn std::fmt::Display; 8] =
+                [&join.cpp(), &t, &r, &p, &i, &factor.is_some(), &THREADS, &EACH];
             let kernel = LINES.kernel(stream, "sparse::reduce_lines", &instance)?;
             (kernel, Launch::new([tiles.count, width], THREADS))
         } else {
             let lanes = width.next_power_of_two().min(64);
             let grid = [tiles.count, width.div_ceil(lanes).min(1024)];
-            let kernel = LINES.kernel(stream, "sparse::multiply_wide", &[&t, &p, &i])?;
+            let kernel = LINES.kernel(stream, "sparse::multiply_wide", &[&t, &r, &p, &i])?;
             (kernel, Launch::new(grid, [lanes, THREADS / lanes]))
         };
         // SAFETY: the second kernel reads only those carries that the first has written.
@@ -115,7 +129,7 @@ impl Pattern {
         unsafe { stream.launch(&kernel, launch, arguments) }?;
         let Some(carries) = carries else { return Ok(result) };
 
-        let kernel = LINES.kernel(stream, "sparse::join_carries", &[&join.cpp(), &t, &p])?;
+        let kernel = LINES.kernel(stream, "sparse::join_carries", &[&join.cpp(), &r, &p])?;
         let (boundaries, target) = (tiles.boundaries.pointer(), result.pointer_mut()?);
         let arguments =
             (boundaries, pointers.pointer(), tiles.count, STEP, width, target, carries.pointer());

@@ -79,13 +79,19 @@ impl<T: Number> Matrix<T> {
         self.data.stream()
     }
 
+    /// A view that shares the values, and whose products with dense operands go to `stream`. Work on
+    /// the indices stays on the stream that they were made on.
+    pub fn on(&self, stream: &Stream) -> Result<Self> {
+        Ok(self.holding(self.data.on(stream)?))
+    }
+
     /// The values of its entries, which can be assigned to.
     pub fn data(&self) -> &Array<T> {
         &self.data
     }
 
     /// A copy of the row and of the column of each entry.
-    #[doc(alias = "row", alias = "col", alias = "nonzero")]
+    #[doc(alias = "row", alias = "col")]
     pub fn coords(&self) -> Result<[Array<i64>; 2]> {
         Ok(self.swapped(self.pattern.coordinates()?))
     }

@@ -11,7 +11,7 @@
 //!
 //! let x = Array::from_slice(&gpu, [3], &[1.0, 10.0, 100.0])?;
 //! assert_eq!(a.dot(&x)?.to_vec()?, [204.0, 0.0, 40.0]);
-//! assert_eq!(a.slice(1.., ..)?.sum(0)?.to_vec()?, [0.0, 4.0, 0.0]);
+//! assert_eq!(a.submatrix(1.., ..)?.sum(0)?.to_vec()?, [0.0, 4.0, 0.0]);
 //! # Ok::<(), cuda_array::Error>(())
 //! ```
 //!

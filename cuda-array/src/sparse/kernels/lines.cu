@@ -3,6 +3,7 @@
 // Lines and entries are counted together and cut into tiles of equal size, so that neither long
 // lines nor empty ones unbalance the blocks. A boundary near the start of a line moves back to it.
 // Where one does cut a line, the tile before it leaves a carry, and a second kernel adds those up.
+// The result's type R is then wide, since it holds a part of the sum until that kernel has run.
 #include "cuda_array/functions.cuh"
 #include "cuda_array/warps.cuh"
 
@@ -80,11 +81,11 @@ __global__ void find_boundaries(const P* pointers, i64 lines, i64 step, i64 slac
 
 // A block for each tile and column of the result. It loads the terms side by side, and then gives
 // each line as many threads as there are to go round.
-template <class Op, class T, class P, class I, bool HAS_FACTOR, int THREADS, int EACH>
+template <class Op, class T, class R, class P, class I, bool HAS_FACTOR, int THREADS, int EACH>
 __global__ void __launch_bounds__(THREADS)
     reduce_lines(const i64* __restrict__ boundaries, const P* __restrict__ pointers,
                  const I* __restrict__ indices, const T* __restrict__ values,
-                 const T* __restrict__ factor, i64 width, T* result, void* carries) {
+                 const T* __restrict__ factor, i64 width, R* result, void* carries) {
     typedef Wide<T> W;
     // A gap after each row of banks spares conflicts where line lengths are even.
     constexpr u32 BANKS = sizeof(W) < 4 ? 32 : 128 / sizeof(W);
@@ -139,17 +140,17 @@ __global__ void __launch_bounds__(THREADS)
             if (own == owner) total = theirs;
         }
         if (lane == 0 && line < whole)
-            result[(from.line + line) * width + blockIdx.y] = narrow<T>(total);
+            result[(from.line + line) * width + blockIdx.y] = narrow<R>(total);
         else if (lane == 0 && line < lines)
             ((W*)carries)[blockIdx.x * width + blockIdx.y] = total;
     }
 }
 
 // The product with a wide matrix: a block for each tile, whose threads lie along the factor's rows.
-template <class T, class P, class I>
+template <class T, class R, class P, class I>
 __global__ void multiply_wide(const i64* __restrict__ boundaries, const P* __restrict__ pointers,
                               const I* __restrict__ indices, const T* __restrict__ values,
-                              const T* __restrict__ factor, i64 width, T* result, void* carries) {
+                              const T* __restrict__ factor, i64 width, R* result, void* carries) {
     const Boundary from = ((const Boundary*)boundaries)[blockIdx.x];
     const Boundary to = ((const Boundary*)boundaries)[blockIdx.x + 1ull];
     for (i64 line = from.line + threadIdx.y; line < to.line + to.cuts; line += blockDim.y) {
@@ -164,7 +165,7 @@ __global__ void multiply_wide(const i64* __restrict__ boundaries, const P* __res
                 total = op::add(total, op::multiply(widen(values[at]), other));
             }
             if (line < to.line)
-                result[line * width + column] = narrow<T>(total);
+                result[line * width + column] = narrow<R>(total);
             else
                 ((Wide<T>*)carries)[blockIdx.x * width + column] = total;
         }
@@ -172,9 +173,9 @@ __global__ void multiply_wide(const i64* __restrict__ boundaries, const P* __res
 }
 
 // A warp for each tile and column. That of the first tile to carry a line joins all its carries.
-template <class Op, class T, class P>
+template <class Op, class R, class P>
 __global__ void join_carries(const i64* boundaries, const P* pointers, i64 tiles, i64 step,
-                             i64 width, T* result, const void* carries) {
+                             i64 width, R* result, const void* carries) {
     i64 warp = (i64(blockIdx.x) * blockDim.x + threadIdx.x) / 32;
     i64 tile = warp / width, column = warp % width;
     if (tile >= tiles) return;
@@ -182,13 +183,13 @@ __global__ void join_carries(const i64* boundaries, const P* pointers, i64 tiles
     const Boundary to = ((const Boundary*)boundaries)[tile + 1];
     if (!to.cuts || (from.cuts && from.line == to.line)) return;
     const i64 last = (pointers[to.line + 1] + to.line) / step;
-    Wide<T> total = Op::template start<Wide<T>>();
+    R total = Op::template start<R>();
 #pragma unroll 8
     for (i64 at = tile + threadIdx.x % 32; at < last; at += 32)
-        total = Op::join(total, ((const Wide<T>*)carries)[at * width + column]);
+        total = Op::join(total, ((const R*)carries)[at * width + column]);
     total = join_lanes<Op>(total, 32);
-    T& own = result[to.line * width + column];
-    if (threadIdx.x % 32 == 0) own = narrow<T>(Op::join(total, widen(own)));
+    R& own = result[to.line * width + column];
+    if (threadIdx.x % 32 == 0) own = Op::join(total, own);
 }
 
 // The place of each wanted index in its rising stretch of `indices`, or -1.

@@ -3,7 +3,7 @@
 
 namespace cuda_array::sparse {
 
-// The codes of `STOPS` in lsmr.rs.
+// The codes of `stops` in lsmr.rs.
 enum Stop { RUNNING, CONVERGED, LEAST_SQUARES, ILL_CONDITIONED, BREAKDOWN };
 
 struct Lsmr {
@@ -35,6 +35,7 @@ __global__ void start_lsmr(f64* state, const f64* alpha, const f64* beta) {
     s.residual = s.betadd = *beta;
     s.rho = s.rhobar = s.cbar = s.rhodold = 1, s.smallest = 1e300;
     s.stop = *beta == 0 ? CONVERGED : *alpha == 0 ? LEAST_SQUARES : RUNNING;
+    if (!isfinite(*alpha + *beta)) s.stop = BREAKDOWN;
 }
 
 template <int WORDS>
@@ -76,7 +77,10 @@ template <int WORDS>
 __global__ void test_lsmr(f64* state, const f64* x_norm, Settings given) {
     Lsmr& s = *(Lsmr*)state;
     if (!s.moves) return;
-    if (s.residual <= given.btol * given.b_norm + given.atol * s.a_norm * *x_norm)
+    // An infinite norm would pass any test.
+    if (!isfinite(s.residual + s.a_norm + *x_norm))
+        s.stop = BREAKDOWN;
+    else if (s.residual <= given.btol * given.b_norm + given.atol * s.a_norm * *x_norm)
         s.stop = CONVERGED;
     else if (fabs(s.zetabar) <= given.atol * s.a_norm * s.residual)
         s.stop = LEAST_SQUARES;

@@ -42,8 +42,8 @@ impl<'a, T: Inexact> CgOptions<'a, T> {
 /// Solves `a x = b` by conjugate gradients, where `a` is Hermitian and positive definite.
 ///
 /// # Errors
-/// If the shapes do not fit, a tolerance is negative, `b` is not finite, or a product fails. Not
-/// converging is no error: see [`Solution`].
+/// If the shapes do not fit, a tolerance is negative, `b` is not finite, or a product or the
+/// callback fails. Not converging is no error: see [`Solution`].
 pub fn cg<'a, T: Inexact>(
     a: impl Into<LinearOperator<'a, T>>,
     b: impl Operand<T>,
@@ -59,8 +59,9 @@ pub fn cg<'a, T: Inexact>(
 
         let (p, mut r_norm) = (x.zeros_like()?, norm(&r)?);
         let mut rho = Array::<T>::ones(stream, [])?;
-        let (steps, is_active) =
-            (Array::<i64>::zeros(stream, [])?, r_norm.greater(tolerance).eval()?);
+        let goes_on = |r_norm: &Array<f64>| r_norm.greater(tolerance) & r_norm.isfinite();
+        let (steps, is_active) = (Array::<i64>::zeros(stream, [])?, goes_on(&r_norm).eval()?);
+        let mut unfinished = Stop::Limit;
         for iteration in 0..common.maxiter.unwrap_or(side.saturating_mul(10)) {
             if (iteration == 0 || common.looks_after(iteration)) && !is_active.item()? {
                 break;
@@ -68,7 +69,10 @@ pub fn cg<'a, T: Inexact>(
             let z = preconditioner.as_ref().map(|inverse| inverse.matvec(&r)).transpose()?;
             let next_rho =
                 z.as_ref().map_or_else(|| r_norm.square().cast(), |z| r.vdot(z)).eval()?;
-            p.assign(z.as_ref().unwrap_or(&r) + &next_rho / &rho * &p)?;
+            // Once it has finished this may be 0 / 0, which the operator must not be given.
+            let beta = &next_rho / &rho;
+            let direction = z.as_ref().unwrap_or(&r) + &beta * &p;
+            p.assign(where_(&is_active & beta.isfinite(), direction, T::nearest(0.0)))?;
             rho = next_rho;
 
             let q = a.matvec(&p)?;
@@ -81,18 +85,22 @@ pub fn cg<'a, T: Inexact>(
             r_norm = norm(&r)?;
             assign_all((
                 (&steps, &steps + moves().cast::<i64>()),
-                (&is_active, moves() & r_norm.greater(tolerance)),
+                (&is_active, moves() & goes_on(&r_norm)),
             ))?;
-            if common.callback.is_some() && steps.item()? as usize > iteration {
-                common.report(&x, iteration + 1, r_norm.item()?);
+            if common.callback.is_some()
+                && steps.item()? as usize > iteration
+                && common.report(&x, iteration + 1, r_norm.item()?)?
+            {
+                unfinished = Stop::Interrupted;
+                break;
             }
         }
         let residual = r_norm.item()?;
         let stop = match (residual <= tolerance, is_active.item()?) {
             (true, _) => Stop::Converged,
-            (false, true) => Stop::Limit,
+            (false, true) => unfinished,
             (false, false) => Stop::Breakdown,
         };
-        Ok(Solution { x, stop, iterations: steps.item()? as usize, residual })
+        Solution { x, stop, iterations: steps.item()? as usize, residual }.checked()
     })
 }

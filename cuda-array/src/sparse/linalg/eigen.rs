@@ -1,11 +1,13 @@
 //! A few eigenvalues or singular values, by Lanczos's method with thick restarts.
 
+use std::ops::ControlFlow;
+
 use cuda_safe::Result;
 
-use super::LinearOperator;
 use super::basis::{Basis, drawn};
-use super::iteration::{check_not_negative, epsilon, norm, normalized};
+use super::iteration::{Callback, check_not_negative, epsilon, interrupts, norm, normalized};
 use super::jacobi::eigenpairs;
+use super::{LinearOperator, Stop};
 use crate::error::ensure;
 use crate::random::Generator;
 use crate::sparse::{dense, named};
@@ -42,7 +44,15 @@ impl Which {
     }
 }
 
-type Callback<'a> = Box<dyn FnMut(usize, usize) + 'a>;
+/// What the callback of [`eigsh`] or [`svds`] is told.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct EigenProgress {
+    /// How many iterations have been made.
+    pub iterations: usize,
+    /// How many of the values have converged.
+    pub found: usize,
+}
 
 /// The options of [`eigsh`] and [`svds`]. An iteration is a cycle that fills the basis.
 #[must_use]
@@ -52,7 +62,7 @@ pub struct EigenOptions<'a, T> {
     ncv: Option<usize>,
     maxiter: Option<usize>,
     tol: f64,
-    callback: Option<Callback<'a>>,
+    callback: Option<Callback<'a, EigenProgress>>,
 }
 
 impl<T> Default for EigenOptions<'_, T> {
@@ -82,9 +92,10 @@ impl<'a, T: Inexact> EigenOptions<'a, T> {
         maxiter(count: usize) => maxiter = Some(count);
         /// How large a residual may be beside its eigenvalue, instead of the precision of the type.
         tol(tolerance: f64) => tol = tolerance;
-        /// Has `callback` told after each iteration how many there have been, and how many values
-        /// have converged.
-        callback(callback: impl FnMut(usize, usize) + 'a) => callback = Some(Box::new(callback));
+        /// Has `callback` called after each iteration. `Break` stops the solver at those
+        /// approximations, and an `Err` becomes the solver's.
+        callback(callback: impl FnMut(EigenProgress) -> Result<ControlFlow<()>> + Send + 'a)
+            => callback = Some(Box::new(callback));
     }
 }
 
@@ -97,10 +108,26 @@ pub struct Eigenpairs<T: Element> {
     pub values: Array<T::Real>,
     /// Their vectors, as orthonormal columns.
     pub vectors: Array<T>,
-    /// Whether all are within the tolerance. If not, they are the last approximations.
-    pub converged: bool,
+    /// Why the solver stopped. Unless it has converged, these are the last approximations.
+    pub stop: Stop,
     /// How many iterations were made.
     pub iterations: usize,
+}
+
+impl<T: Element> Eigenpairs<T> {
+    /// Whether all are within the tolerance.
+    pub fn converged(&self) -> bool {
+        self.stop.is_converged()
+    }
+
+    /// `values` and `vectors`, for those who have no use for them unless they have converged.
+    ///
+    /// # Errors
+    /// If they have not.
+    #[allow(clippy::type_complexity, reason = "it is the tuple that SciPy returns")]
+    pub fn into_converged(self) -> Result<(Array<T::Real>, Array<T>)> {
+        self.stop.check(self.iterations, "").map(|()| (self.values, self.vectors))
+    }
 }
 
 /// What [`svds`] has reached.
@@ -114,17 +141,34 @@ pub struct SingularTriplets<T: Element> {
     pub s: Array<T::Real>,
     /// The conjugates of the right singular vectors, as orthonormal rows.
     pub vh: Array<T>,
-    /// Whether all are within the tolerance. If not, they are the last approximations.
-    pub converged: bool,
+    /// Why the solver stopped. Unless it has converged, these are the last approximations.
+    pub stop: Stop,
     /// How many iterations were made.
     pub iterations: usize,
+}
+
+impl<T: Element> SingularTriplets<T> {
+    /// Whether all are within the tolerance.
+    pub fn converged(&self) -> bool {
+        self.stop.is_converged()
+    }
+
+    /// `u`, `s` and `vh`, for those who have no use for them unless they have converged.
+    ///
+    /// # Errors
+    /// If they have not.
+    #[allow(clippy::type_complexity, reason = "it is the tuple that SciPy returns")]
+    pub fn into_converged(self) -> Result<(Array<T>, Array<T::Real>, Array<T>)> {
+        self.stop.check(self.iterations, "").map(|()| (self.u, self.s, self.vh))
+    }
 }
 
 /// `k` eigenvalues of a Hermitian matrix, and their vectors.
 ///
 /// # Errors
 /// If the matrix is not square or gives NaN or an infinity, unless `0 < k < ncv` and `k` is less
-/// than its side, or if `v0` does not fit or is 0. Not converging is no error: see [`Eigenpairs`].
+/// than its side, if `v0` does not fit or is 0, or if a product or the callback fails. Not
+/// converging is no error: see [`Eigenpairs`].
 pub fn eigsh<'a, T: Inexact>(
     a: impl Into<LinearOperator<'a, T>>,
     k: usize,
@@ -148,7 +192,7 @@ pub fn svds<'a, T: Inexact>(
         let tall = if is_wide { a.adjoint() } else { a };
         let (stream, [long, short]) = (tall.stream(), tall.shape());
         let gram = LinearOperator::new(stream, [short; 2], |x| tall.rmatvec(tall.matvec(x)?));
-        let Eigenpairs { vectors, converged, iterations, .. } = lanczos(&gram, k, options)?;
+        let Eigenpairs { vectors, stop, iterations, .. } = lanczos(&gram, k, options)?;
 
         // From the largest down, so that noise in a small one's image spoils no other.
         let (images, random) = (Basis::new(stream, k, long)?, Generator::new(stream, 1));
@@ -163,7 +207,7 @@ pub fn svds<'a, T: Inexact>(
         let (images, vectors) = (picked(&images.0)?, picked(&vectors.t().flip(0)?)?);
         let (left, right) = if is_wide { (vectors, images) } else { (images, vectors) };
         let s = lengths.look_up(&order).cast().eval()?;
-        Ok(SingularTriplets { u: left.t(), s, vh: right.conj().eval()?, converged, iterations })
+        Ok(SingularTriplets { u: left.t(), s, vh: right.conj().eval()?, stop, iterations })
     })
 }
 
@@ -191,7 +235,8 @@ fn lanczos<T: Inexact>(
     ensure!(maxiter != Some(0), "maxiter must be at least 1");
     check_not_negative(&[("tol", tol)])?;
 
-    let (basis, random) = (Basis::new(stream, ncv + 1, side)?, Generator::new(stream, 0));
+    let (basis, random) =
+        (Basis::new(stream, ncv.saturating_add(1), side)?, Generator::new(stream, 0));
     let first = v0.map_or_else(|| drawn(&random, side), |v0| dense(stream, v0))?;
     ensure!(first.shape() == [side], "v0 has shape {:?}, not [{side}]", first.shape());
     let length = norm(&first)?;
@@ -230,14 +275,19 @@ fn lanczos<T: Inexact>(
         let is_found = |pair: &&(f64, _)| coupling(pair).abs() <= floor.max(tol * pair.0.abs());
         let found = pairs[..k].iter().filter(is_found).count();
         iterations += 1;
-        callback.iter_mut().for_each(|callback| callback(iterations, found));
+        let is_interrupted = interrupts(&mut callback, EigenProgress { iterations, found })?;
 
-        if found == k || iterations == maxiter.unwrap_or(side * 10) {
+        let stops = [
+            (found == k, Stop::Converged),
+            (is_interrupted, Stop::Interrupted),
+            (iterations == maxiter.unwrap_or(side.saturating_mul(10)), Stop::Limit),
+        ];
+        if let Some((_, stop)) = stops.into_iter().find(|stop| stop.0) {
             pairs[..k].sort_by(|a, b| a.0.total_cmp(&b.0));
             let values: Vec<_> = pairs[..k].iter().map(|pair| pair.0).collect();
             let values = Array::from_slice(stream, [k], &values)?.cast().eval()?;
             let vectors = ritz_vectors(&basis, &pairs[..k])?.t();
-            return Ok(Eigenpairs { values, vectors, converged: found == k, iterations });
+            return Ok(Eigenpairs { values, vectors, stop, iterations });
         }
         pairs.truncate(k + (ncv - k) / 2);
         basis.0.slice_axis(0, ..pairs.len())?.assign(ritz_vectors(&basis, &pairs)?)?;

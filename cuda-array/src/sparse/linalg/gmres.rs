@@ -1,6 +1,6 @@
 //! The generalised minimal residual method, with restarts.
 
-use cuda_safe::Result;
+use cuda_safe::{Launch, Result, Stream};
 
 use super::basis::{Basis, NOISE};
 use super::iteration::{
@@ -8,13 +8,19 @@ use super::iteration::{
     normalized,
 };
 use super::{LinearOperator, Solution, Stop};
+use crate::compile::cuda_file;
 use crate::error::ensure;
+use crate::routine::Routines;
 use crate::sparse::named;
-use crate::{Array, Complex, Inexact, Operand};
+use crate::{Array, Complex, DType, Inexact, Operand};
 
-type Z = Complex<f64>;
+static GMRES: Routines = Routines(&[cuda_file!("gmres.cu" in "../kernels")]);
 
-/// The host looks at the residual after this many steps, and at the end of a cycle.
+/// The codes of `End` in `gmres.cu`.
+const RUNNING: i64 = 0;
+const BROKE: i64 = 2;
+
+/// The host looks whether the cycle has ended after this many steps, and after the last.
 const STEPS_BETWEEN_LOOKS: usize = 10;
 
 /// The options of [`gmres`]. It has converged once the residual's norm is at most `atol`, or at
@@ -52,87 +58,72 @@ impl<'a, T: Inexact> GmresOptions<'a, T> {
     }
 }
 
-/// A cycle's least-squares problem, which plane rotations keep triangular.
+/// A cycle's least-squares problem, which plane rotations keep triangular. See `gmres.cu`.
 struct Projected {
-    columns: Vec<Vec<Z>>,
-    /// Cosines and sines.
-    rotations: Vec<(Z, f64)>,
-    /// One longer than the others. Its last element is the residual.
-    target: Vec<Z>,
+    steps: usize,
+    status: Array<i64>,
+    rows: Array<Complex<f64>>,
+    triangle: Array<Complex<f64>>,
 }
 
 impl Projected {
-    /// Adds a column of the Hessenberg matrix, unless it depends on the others or is not finite.
-    fn push(&mut self, column: &[Z], noise: f64) -> bool {
-        let (last, mut column) = (self.columns.len(), column.to_vec());
-        let size = column.iter().fold(0.0, |size: f64, z| size.hypot(z.norm()));
-        for (row, (cos, sin)) in self.rotations.iter().enumerate() {
-            let (a, b) = (column[row], column[row + 1]);
-            (column[row], column[row + 1]) = (cos.conj() * a + sin * b, cos * b - sin * a);
-        }
-        let (pivot, below) = (column[last], column[last + 1].re);
-        let length = pivot.norm().hypot(below);
-        let is_new = length > noise * size;
-        if is_new {
-            let (cos, sin, rest) = (pivot / length, below / length, self.target[last]);
-            column[last] = length.into();
-            self.target[last] = cos.conj() * rest;
-            self.target.push(-sin * rest);
-            self.rotations.push((cos, sin));
-            self.columns.push(column);
-        }
-        is_new
+    fn new(stream: &Stream, steps: usize) -> Result<Self> {
+        let (status, rows) = (Array::zeros(stream, [2])?, Array::zeros(stream, [steps + 1, 3])?);
+        let triangle = Array::zeros(stream, [steps.saturating_mul(steps + 1) / 2])?;
+        Ok(Self { steps, status, rows, triangle })
     }
 
-    fn residual(&self) -> f64 {
-        self.target[self.columns.len()].norm()
-    }
-
-    fn solve(mut self) -> Vec<Z> {
-        self.target.pop();
-        for (row, column) in self.columns.iter().enumerate().rev() {
-            let weight = self.target[row] / column[row].re;
-            self.target[row] = weight;
-            self.target[..row].iter_mut().zip(column).for_each(|(rest, z)| *rest -= z * weight);
-        }
-        self.target
-    }
-}
-
-/// Extends the basis from its first vector, which is the residual over `residual`. It gives the
-/// weights of the best correction, and whether the method broke down.
-fn cycle<T: Inexact>(
-    basis: &Basis<T>,
-    product: impl Fn(Array<T>) -> Result<Array<T>>,
-    [residual, tolerance]: [f64; 2],
-) -> Result<(Vec<Z>, bool)> {
-    let steps = basis.0.shape()[0] - 1;
-    let mut small = Projected { columns: vec![], rotations: vec![], target: vec![residual.into()] };
-    for first in (0..steps).step_by(STEPS_BETWEEN_LOOKS) {
-        let batch = first..steps.min(first + STEPS_BETWEEN_LOOKS);
-        let columns = Array::<T>::zeros(basis.0.stream(), [batch.len(), steps + 1])?;
-        for step in batch.clone() {
+    /// Extends the basis from its first vector, which is the residual over `residual`. It gives the
+    /// weights of the best correction, and whether the method broke down.
+    fn cycle<T: Inexact>(
+        &self,
+        basis: &Basis<T>,
+        product: impl Fn(Array<T>) -> Result<Array<T>>,
+        residual: &Array<f64>,
+        tolerance: f64,
+    ) -> Result<(Array<T>, bool)> {
+        let Self { steps, status, rows, triangle } = self;
+        let stream = status.stream();
+        let kernel = |name| GMRES.kernel(stream, name, &[&T::DTYPE.cpp(), &DType::C128.cpp()]);
+        let (add, solve) = (kernel("sparse::add_column")?, kernel("sparse::substitute_back")?);
+        let mut seen = [0, RUNNING];
+        for step in 0..*steps {
             let (parts, length) = basis.extend(step + 1, &product(basis.vector(step)?)?, None)?;
-            let column = columns.slice_axis(0, step - first)?;
-            column.slice_axis(0, ..=step)?.assign(parts)?;
-            column.slice_axis(0, step + 1)?.assign(length.cast::<T>())?;
-        }
-        let columns = columns.cast::<Z>().to_vec()?;
-        for (step, column) in batch.zip(columns.chunks(steps + 1)) {
-            let is_new = small.push(&column[..step + 2], NOISE * epsilon::<T>());
-            if !is_new || small.residual() <= tolerance {
-                return Ok((small.solve(), !is_new));
+            let arguments = (
+                status.pointer_mut()?,
+                rows.pointer_mut()?,
+                triangle.pointer_mut()?,
+                parts.pointer(),
+                length.pointer(),
+                residual.pointer(),
+                step,
+                [NOISE * epsilon::<T>(), tolerance],
+            );
+            // SAFETY: there is room for `steps` columns, and `parts` is a new vector of `step + 1`.
+            unsafe { stream.launch(&add, Launch::new(1, 1), arguments) }?;
+            if (step + 1).is_multiple_of(STEPS_BETWEEN_LOOKS) || step + 1 == *steps {
+                status.copy_to_slice(&mut seen)?;
+                if seen[1] != RUNNING {
+                    break;
+                }
             }
         }
+        let weights = Array::<T>::zeros(stream, [seen[0] as usize])?;
+        if !weights.is_empty() {
+            let arguments =
+                (rows.pointer_mut()?, triangle.pointer(), weights.len(), weights.pointer_mut()?);
+            // SAFETY: there is a weight for each column that has been added.
+            unsafe { stream.launch(&solve, Launch::new(1, 128), arguments) }?;
+        }
+        Ok((weights, seen[1] == BROKE))
     }
-    Ok((small.solve(), false))
 }
 
 /// Solves `a x = b` by restarted GMRES, where `a` is any square matrix.
 ///
 /// # Errors
 /// If the shapes do not fit, a tolerance is negative, `restart` is 0, `b` is not finite, or a
-/// product fails. Not converging is no error: see [`Solution`].
+/// product or the callback fails. Not converging is no error: see [`Solution`].
 pub fn gmres<'a, T: Inexact>(
     a: impl Into<LinearOperator<'a, T>>,
     b: impl Operand<T>,
@@ -146,33 +137,34 @@ pub fn gmres<'a, T: Inexact>(
         check_preconditioner(preconditioner.as_ref(), side)?;
         ensure!(restart > 0, "restart must be at least 1");
         let Start { b, b_norm, x, residual: r } = common.start(&a, b)?;
-        let (tolerance, limit) = (atol.max(rtol * b_norm), common.maxiter.unwrap_or(side * 10));
+        let (tolerance, limit) =
+            (atol.max(rtol * b_norm), common.maxiter.unwrap_or(side.saturating_mul(10)));
         let inverse = |v: Array<T>| match &preconditioner {
             Some(inverse) => inverse.matvec(v),
             None => Ok(v),
         };
 
-        let basis = Basis::new(stream, restart.min(side) + 1, side)?;
+        let steps = restart.min(side);
+        let (basis, small) = (Basis::new(stream, steps + 1, side)?, Projected::new(stream, steps)?);
         let (mut iterations, mut is_stuck) = (0, false);
         loop {
             let r_norm = norm(&r)?;
             let residual = r_norm.item()?;
-            if iterations > 0 {
-                common.report(&x, iterations, residual);
-            }
+            let is_interrupted = iterations > 0 && common.report(&x, iterations, residual)?;
             let stops = [
                 (residual <= tolerance, Stop::Converged),
                 (is_stuck || !residual.is_finite(), Stop::Breakdown),
+                (is_interrupted, Stop::Interrupted),
                 (iterations == limit, Stop::Limit),
             ];
             if let Some((_, stop)) = stops.into_iter().find(|stop| stop.0) {
-                return Ok(Solution { x, stop, iterations, residual });
+                return Solution { x, stop, iterations, residual }.checked();
             }
             basis.vector(0)?.assign(normalized(&r, &r_norm))?;
-            let (weights, broke) = cycle(&basis, |v| a.matvec(inverse(v)?), [residual, tolerance])?;
+            let (weights, broke) =
+                small.cycle(&basis, |v| a.matvec(inverse(v)?), &r_norm, tolerance)?;
             if !weights.is_empty() {
-                let weights = Array::from_slice(stream, [weights.len()], &weights)?;
-                x.assign(&x + inverse(basis.combined(&weights.cast().eval()?)?)?)?;
+                x.assign(&x + inverse(basis.combined(&weights)?)?)?;
                 r.assign(&b - a.matvec(&x)?)?;
             }
             // Rounding can end a cycle early on a regular matrix, and then the next one gains.

@@ -4,6 +4,7 @@
 //! So the host need look only now and then, and the result does not depend on when it does.
 
 use std::fmt;
+use std::ops::ControlFlow;
 
 use cuda_safe::Result;
 
@@ -28,6 +29,24 @@ pub enum Stop {
     /// No further step could be taken: the matrix is singular, is not of the kind that the method
     /// needs, or gives NaN or an infinity.
     Breakdown,
+    /// The callback returned [`ControlFlow::Break`] before the solver had finished.
+    Interrupted,
+}
+
+impl Stop {
+    pub(super) fn is_converged(self) -> bool {
+        matches!(self, Self::Converged | Self::LeastSquares)
+    }
+
+    /// An `Err` unless it has converged, which ends with `details`.
+    pub(super) fn check(self, iterations: usize, details: &str) -> Result<()> {
+        if self.is_converged() {
+            return Ok(());
+        }
+        Err(numerical!(
+            "the solver did not converge: {self:?} after {iterations} iterations{details}"
+        ))
+    }
 }
 
 /// What an iterative solver has reached, whether or not it has converged.
@@ -48,7 +67,7 @@ pub struct Solution<T> {
 impl<T> Solution<T> {
     /// Whether `x` is within the tolerance.
     pub fn converged(&self) -> bool {
-        matches!(self.stop, Stop::Converged | Stop::LeastSquares)
+        self.stop.is_converged()
     }
 
     /// `x`, for those who have no use for it unless it has converged.
@@ -56,16 +75,30 @@ impl<T> Solution<T> {
     /// # Errors
     /// If it has not.
     pub fn into_converged(self) -> Result<Array<T>> {
-        if self.converged() {
-            return Ok(self.x);
-        }
-        let Self { stop, iterations, residual, .. } = self;
-        let why = format!("{stop:?} after {iterations} iterations, with residual {residual:e}");
-        Err(numerical!("the solver did not converge: {why}"))
+        self.stop.check(self.iterations, &format!(", with residual {:e}", self.residual))?;
+        Ok(self.x)
     }
 }
 
-/// What a callback is told.
+impl<T: Inexact> Solution<T> {
+    /// A residual need not show that `x` is not finite: it may come from a recurrence, and a sparse
+    /// product passes over the elements of empty columns.
+    pub(super) fn checked(mut self) -> Result<Self> {
+        if self.converged() && !self.x.isfinite().all(..).item()? {
+            self.stop = Stop::Breakdown;
+        }
+        Ok(self)
+    }
+}
+
+pub(super) type Callback<'a, P> = Box<dyn FnMut(P) -> Result<ControlFlow<()>> + Send + 'a>;
+
+/// Whether there is a callback, and it asks to stop.
+pub(super) fn interrupts<P>(callback: &mut Option<Callback<'_, P>>, progress: P) -> Result<bool> {
+    callback.as_mut().map_or(Ok(false), |callback| Ok(callback(progress)?.is_break()))
+}
+
+/// What the callback of a system's solver is told.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Progress<T> {
@@ -81,7 +114,7 @@ pub struct Progress<T> {
 pub(super) struct Common<'a, T> {
     pub(super) x0: Option<Expr<T>>,
     pub(super) maxiter: Option<usize>,
-    pub(super) callback: Option<Box<dyn FnMut(Progress<T>) + 'a>>,
+    pub(super) callback: Option<Callback<'a, Progress<T>>>,
 }
 
 /// The setters of [`Common`].
@@ -92,8 +125,10 @@ macro_rules! common_setters {
             x0(x0: impl crate::Operand<T>) => common.x0 = Some(crate::Expr::of(x0));
             /// The most iterations.
             maxiter(count: usize) => common.maxiter = Some(count);
-            /// Has `callback` called after each iteration, which the host then waits for.
-            callback(callback: impl FnMut(super::Progress<T>) + 'a) => common.callback = Some(Box::new(callback));
+            /// Has `callback` called after each iteration, which the host then waits for. `Break`
+            /// stops the solver at that iterate, and an `Err` becomes the solver's.
+            callback(callback: impl FnMut(super::Progress<T>) -> Result<std::ops::ControlFlow<()>> + Send + 'a)
+                => common.callback = Some(Box::new(callback));
         }
     };
 }
@@ -147,10 +182,14 @@ impl<T: Inexact> Common<'_, T> {
         self.callback.is_some() || iterations.is_multiple_of(32) || iterations.is_power_of_two()
     }
 
-    pub(super) fn report(&mut self, x: &Array<T>, iterations: usize, residual: f64) {
-        if let Some(callback) = &mut self.callback {
-            callback(Progress { x: x.read_only(), iterations, residual });
-        }
+    /// Tells the callback, and gives whether it asks to stop.
+    pub(super) fn report(
+        &mut self,
+        x: &Array<T>,
+        iterations: usize,
+        residual: f64,
+    ) -> Result<bool> {
+        interrupts(&mut self.callback, Progress { x: x.read_only(), iterations, residual })
     }
 }
 
@@ -189,7 +228,7 @@ pub(super) fn norm<T: Inexact>(x: &Array<T>) -> Result<Array<f64>> {
     squares.sum(..).sqrt().eval()
 }
 
-/// `x` over its `norm`, or zeros.
+/// `x` over its `norm`, or zeros if that is 0 or not finite.
 pub(super) fn normalized<T: Inexact>(x: &Array<T>, norm: &Array<f64>) -> Expr<T> {
-    where_(norm.greater(0.0), x / norm.cast::<T>(), T::nearest(0.0))
+    where_(norm.greater(0.0) & norm.isfinite(), x / norm.cast::<T>(), T::nearest(0.0))
 }

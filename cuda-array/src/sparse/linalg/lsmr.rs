@@ -15,9 +15,6 @@ static LSMR: Routines = Routines(&[cuda_file!("lsmr.cu" in "../kernels")]);
 
 /// The size of `Lsmr` in `lsmr.cu`.
 const WORDS: usize = 25;
-/// What its codes mean once the host has stopped.
-const STOPS: [Stop; 5] =
-    [Stop::Limit, Stop::Converged, Stop::LeastSquares, Stop::IllConditioned, Stop::Breakdown];
 
 /// The options of [`lsmr`]. By default it makes as many iterations as the shorter side has elements.
 #[derive(Debug)]
@@ -54,7 +51,7 @@ impl<'a, T: Inexact> LsmrOptions<'a, T> {
 ///
 /// # Errors
 /// If the shapes do not fit, an option is negative, `b` is not finite, `a` has no `rmatvec`, or a
-/// product fails. Not converging is no error: see [`Solution`].
+/// product or the callback fails. Not converging is no error: see [`Solution`].
 pub fn lsmr<'a, T: Inexact>(
     a: impl Into<LinearOperator<'a, T>>,
     b: impl Operand<T>,
@@ -91,6 +88,7 @@ pub fn lsmr<'a, T: Inexact>(
 
         let [rows, columns] = a.shape();
         let limit = if look()?.0 == 0 { common.maxiter.unwrap_or(rows.min(columns)) } else { 0 };
+        let mut unfinished = Stop::Limit;
         for iteration in 1..=limit {
             u.assign(a.matvec(&v)? - alpha.cast::<T>() * &u)?;
             beta = normalize(&u)?;
@@ -111,15 +109,23 @@ pub fn lsmr<'a, T: Inexact>(
             }?;
             if common.looks_after(iteration) {
                 let (stop, iterations, residual) = look()?;
-                if iterations == iteration {
-                    common.report(&x, iterations, residual);
+                if iterations == iteration && common.report(&x, iterations, residual)? {
+                    unfinished = Stop::Interrupted;
                 }
-                if stop != 0 {
+                if stop != 0 || unfinished == Stop::Interrupted {
                     break;
                 }
             }
         }
         let (stop, iterations, residual) = look()?;
-        Ok(Solution { x, stop: STOPS[stop], iterations, residual })
+        // By the codes of `lsmr.cu`.
+        let stops = [
+            unfinished,
+            Stop::Converged,
+            Stop::LeastSquares,
+            Stop::IllConditioned,
+            Stop::Breakdown,
+        ];
+        Solution { x, stop: stops[stop], iterations, residual }.checked()
     })
 }

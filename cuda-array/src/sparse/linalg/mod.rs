@@ -42,8 +42,14 @@ mod operator;
 pub use cg::{CgOptions, cg};
 #[cfg(feature = "cusparse")]
 pub use direct::{spsolve, spsolve_triangular};
-pub use eigen::{EigenOptions, Eigenpairs, SingularTriplets, Which, eigsh, svds};
+pub use eigen::{EigenOptions, EigenProgress, Eigenpairs, SingularTriplets, Which, eigsh, svds};
 pub use gmres::{GmresOptions, gmres};
 pub use iteration::{Progress, Solution, Stop};
 pub use lsmr::{LsmrOptions, lsmr};
 pub use operator::LinearOperator;
+
+static_assertions::assert_impl_all!(LinearOperator<'static, f32>: Send, Sync);
+static_assertions::assert_impl_all!(CgOptions<'static, f32>: Send);
+static_assertions::assert_impl_all!(GmresOptions<'static, f32>: Send);
+static_assertions::assert_impl_all!(LsmrOptions<'static, f32>: Send);
+static_assertions::assert_impl_all!(EigenOptions<'static, f32>: Send);

@@ -1,16 +1,15 @@
 //! Matrices that are known only by what they do to a vector.
 
-use std::cell::OnceCell;
 use std::fmt;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
-use cuda_safe::{Result, Stream};
+use cuda_safe::{Graph, Result, Stream};
 
 use crate::error::{ensure, invalid};
 use crate::sparse::{Matrix, dense, named};
 use crate::{Array, Number, Operand};
 
-type Product<'a, T> = Rc<dyn Fn(&Array<T>) -> Result<Array<T>> + 'a>;
+type Product<'a, T> = Arc<dyn Fn(&Array<T>) -> Result<Array<T>> + Send + Sync + 'a>;
 
 /// A linear function of vectors. A reference to a sparse or a dense matrix converts into one.
 ///
@@ -36,16 +35,19 @@ impl<'a, T: Number> LinearOperator<'a, T> {
     pub fn new(
         stream: &Stream,
         shape: [usize; 2],
-        matvec: impl Fn(&Array<T>) -> Result<Array<T>> + 'a,
+        matvec: impl Fn(&Array<T>) -> Result<Array<T>> + Send + Sync + 'a,
     ) -> Self {
-        Self { stream: stream.clone(), shape, products: [Some(Rc::new(matvec)), None] }
+        Self { stream: stream.clone(), shape, products: [Some(Arc::new(matvec)), None] }
     }
 
     /// Adds the product with the conjugate transpose, which [`lsmr`](super::lsmr) and
     /// [`svds`](super::svds) need.
     #[must_use]
-    pub fn with_rmatvec(mut self, rmatvec: impl Fn(&Array<T>) -> Result<Array<T>> + 'a) -> Self {
-        self.products[1] = Some(Rc::new(rmatvec));
+    pub fn with_rmatvec(
+        mut self,
+        rmatvec: impl Fn(&Array<T>) -> Result<Array<T>> + Send + Sync + 'a,
+    ) -> Self {
+        self.products[1] = Some(Arc::new(rmatvec));
         self
     }
 
@@ -97,10 +99,15 @@ impl<'a, T: Number> LinearOperator<'a, T> {
     }
 }
 
-/// The product with the matrix that `make` gives when it is first needed.
+/// The product with the matrix that `make` gives when it is first needed. In a capture its values
+/// are only recorded, so it is not kept.
 fn once<T: Number>(make: impl Fn() -> Result<Matrix<T>>) -> impl Fn(&Array<T>) -> Result<Array<T>> {
-    let made = OnceCell::new();
-    move |x| made.get_or_init(&make).as_ref().map_err(Clone::clone)?.dot(x)
+    let kept = OnceLock::<Matrix<T>>::new();
+    move |x| match kept.get() {
+        Some(matrix) => matrix.dot(x),
+        None if Graph::current_capture().is_some() => make()?.dot(x),
+        None => make().and_then(|matrix| kept.get_or_init(|| matrix).dot(x)),
+    }
 }
 
 /// The operator may keep a reordered copy of the values, so make a new one after writing them.
