@@ -142,13 +142,15 @@ tests! {
 
     fn of_duplicate_indices_the_last_wins() {
         let gpu = gpu();
-        let x = Array::<i32>::zeros(&gpu, [3])?;
-        let before = &x + 1;
-        x.put(vector(&gpu, &[0, 1, 0, 1]), vector(&gpu, &[5, 6, 7, 8]))?;
-        assert_eq!((x.to_vec()?, before.to_vec()?), (vec![7, 8, 0], vec![1; 3]));
-        let (pair, index) = (x.slice(idx![..2])?, Expr::index(&gpu, [100_000], 0));
-        pair.put(&index % 2, index.cast::<i32>())?;
-        assert_eq!(pair.to_vec()?, [99998, 99999]);
+        for _run in 0..if cfg!(feature = "gpu") { 200 } else { 2 } {
+            let x = Array::<i32>::zeros(&gpu, [3])?;
+            let before = &x + 1;
+            x.put(vector(&gpu, &[0, 1, 0, 1]), vector(&gpu, &[5, 6, 7, 8]))?;
+            assert_eq!((x.to_vec()?, before.to_vec()?), (vec![7, 8, 0], vec![1; 3]));
+            let (pair, index) = (Array::<i32>::zeros(&gpu, [2])?, Expr::index(&gpu, [100_000], 0));
+            pair.put(&index % 2, index.cast::<i32>())?;
+            assert_eq!(pair.to_vec()?, [99998, 99999]);
+        }
         Ok(())
     }
 

@@ -27,12 +27,36 @@ fn follows<T: Element>(name: &str, table: &Array<f64>, variates: Expr<T>) -> Res
     Ok(())
 }
 
+/// The first block of Philox4x32-10 with the key `seed`.
+fn first_block(seed: u64) -> [u32; 4] {
+    (0..10).fold([0; 4], |[a, b, c, d], round: u32| {
+        let key = |start: u64, step: u32| (start as u32).wrapping_add(step.wrapping_mul(round));
+        let (first, second) = (u64::from(a) * 0xd251_1f53, u64::from(c) * 0xcd9e_8d57);
+        let a = (second >> 32) as u32 ^ b ^ key(seed, 0x9e37_79b9);
+        let c = (first >> 32) as u32 ^ d ^ key(seed >> 32, 0xbb67_ae85);
+        [a, second as u32, c, first as u32]
+    })
+}
+
 tests! {
     fn the_bits_are_philox() {
         // The published block for a counter and a key of zeros.
         let words = [0x6627_e8d5u32, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8];
+        assert_eq!(first_block(0), words);
         let drawn = Generator::new(&gpu(), 0).random::<f32>([4]).to_vec()?;
         assert_eq!(drawn, words.map(|word| (word >> 8) as f32 / (1 << 24) as f32));
+        Ok(())
+    }
+
+    fn the_least_and_greatest_words_give_0_and_less_than_1() {
+        // These are the first seeds whose first block has such a word.
+        for (seed, index, word, uniform) in [
+            (1_343_428, 3, 0, 0.0),
+            (454_088_803, 1, u32::MAX, 1.0 - f32::EPSILON / 2.0),
+        ] {
+            assert_eq!(first_block(seed)[index], word);
+            assert_eq!(Generator::new(&gpu(), seed).random::<f32>([4]).to_vec()?[index], uniform);
+        }
         Ok(())
     }
 

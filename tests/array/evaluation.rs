@@ -6,7 +6,7 @@ use cuda_array::{
 };
 use cuda_safe::Launch;
 
-use crate::support::{gpu, kernel, private_gpu, refused, sibling};
+use crate::support::{current_context, gpu, kernel, private_gpu, refused, sibling};
 
 fn vector<T: cuda_array::Element>(gpu: &Stream, values: &[T]) -> Array<T> {
     Array::from_slice(gpu, [values.len()], values).unwrap()
@@ -416,4 +416,21 @@ fn misaligned_stores_reach_just_their_view() -> Result<()> {
         (0..131 * 131).map(|i| i % 131 * 131 + i / 131).collect::<Vec<_>>()
     );
     Ok(())
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn a_new_thread_finds_everything_warm_and_is_left_with_no_context() -> Result<()> {
+    let gpu = gpu();
+    let count = |gpu: &Stream| Array::arange(gpu, 0, 4, 1)?.to_vec();
+    assert_eq!(count(&gpu)?, [0, 1, 2, 3]);
+    let on_new_thread = move || {
+        assert!(current_context().is_null());
+        for stream in [gpu.clone(), sibling(&gpu)] {
+            assert_eq!(count(&stream)?, [0, 1, 2, 3]);
+            assert!(current_context().is_null());
+        }
+        Ok(())
+    };
+    std::thread::spawn(on_new_thread).join().unwrap()
 }

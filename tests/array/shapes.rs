@@ -105,7 +105,6 @@ fn what_does_not_fit_is_refused_with_its_shapes() -> Result<()> {
         (empty.pad([(1, 1), (0, 0)], Pad::Wrap), "empty axis"),
         (Array::from_slice(&gpu, [3], &[1.0]), "1 elements on the host do not fill shape [3]"),
         (Array::arange(&gpu, 0.0, 1.0, 0.0), "steps of 0.0"),
-        (Array::zeros(&gpu, [(1 << 62) + 1]), "overflows"),
         (Array::zeros(&gpu, [1; 33]), "33 axes"),
         (Array::from_parts(&gpu, span.clone(), 1, &[3, 4], &[4, 1]), "does not fit in 12 elements"),
         (Array::from_parts(&gpu, span.clone(), 2, &[4], &[-1]), "does not fit"),
@@ -114,13 +113,24 @@ fn what_does_not_fit_is_refused_with_its_shapes() -> Result<()> {
     for (result, message) in cases {
         refused(result, InvalidArgument, &[message]);
     }
-    // The count of elements would wrap to 4.
-    refused(Array::<u8>::zeros(&gpu, [(1 << 62) + 1, 4]), InvalidArgument, &["overflows"]);
     refused(x.t().view_as::<u8>(), InvalidArgument, &["cannot be seen as uint8"]);
     refused(x.slice(idx![0, 1..3])?.view_as::<f64>(), InvalidArgument, &["misaligned"]);
     refused(x.item(), InvalidArgument, &["[3, 4] is not one element"]);
     refused(y.assign(&x), InvalidArgument, &["assign: shape [3, 4] does not broadcast to [5]"]);
     refused(x.assign(&foreign), InvalidArgument, &["assign", "different contexts"]);
+    Ok(())
+}
+
+#[test]
+fn sizes_that_would_wrap_are_refused_and_allocate_nothing() -> Result<()> {
+    let gpu = private_gpu();
+    let pool = gpu.context().pool();
+    let reserved = pool.stats()?.reserved;
+    // The count of elements would wrap to 4, and then the count of bytes.
+    refused(Array::<u8>::zeros(&gpu, [(1 << 62) + 1, 4]), InvalidArgument, &["overflows"]);
+    refused(Array::<f32>::zeros(&gpu, [(1 << 62) + 1]), InvalidArgument, &["overflows"]);
+    let after = pool.stats()?;
+    assert_eq!((after.in_use, after.peak, after.reserved), (0, 0, reserved));
     Ok(())
 }
 

@@ -26,17 +26,25 @@ fn an_empty_folder_gives_the_places_tried_and_what_to_do() {
     on_machine(
         |machine| machine.set("CUDA_SYS_TOOLKIT", &[""]),
         |machine| {
-            let (offered, error) = machine.refuse_all(Cublas);
-            assert_eq!((offered.len(), error.library()), (0, Cublas));
-            let parts = [
-                "cannot load cuBLAS (libcublas.so.13 or libcublas.so.12)",
-                "CUDA_SYS_TOOLKIT (@/): not there",
-                "CUDA_HOME: not set",
-                "the system loader (libcublas.so.12): ",
-                "/usr/local/cuda: ",
-                "pip install nvidia-cublas-cu12",
-            ];
-            machine.assert_says(&error, &parts);
+            for (library, name, stem, [new, old]) in [
+                (Cublas, "cuBLAS", "cublas", [13, 12]),
+                (Cufft, "cuFFT", "cufft", [12, 11]),
+                (Curand, "cuRAND", "curand", [10, 10]),
+            ] {
+                let (offered, error) = machine.refuse_all(library);
+                assert_eq!((offered.len(), error.library()), (0, library));
+                let mut files = [new, old].map(|major| format!("lib{stem}.so.{major}")).to_vec();
+                files.dedup();
+                let parts = [
+                    &format!("cannot load {name} ({})", files.join(" or ")),
+                    "CUDA_SYS_TOOLKIT (@/): not there",
+                    "CUDA_HOME: not set",
+                    &format!("the system loader (lib{stem}.so.{old}): "),
+                    "/usr/local/cuda: ",
+                    &format!("pip install nvidia-{stem}-cu12"),
+                ];
+                machine.assert_says(&error, &parts);
+            }
         },
     );
 }

@@ -1,10 +1,14 @@
 //! Machines unlike the usual one: several GPUs, none, old drivers, new GPUs and little memory.
 
+use std::path::Path;
+
+use cuda_array::Array;
 use cuda_emulator::{Config, live};
 use cuda_safe::ErrorKind::{InvalidArgument, OutOfMemory, Unavailable, Unsupported};
+use cuda_safe::sys::Library::Nvrtc;
 use cuda_safe::sys::v12_9::driver::Api;
 use cuda_safe::texture::ArrayShape;
-use cuda_safe::{Launch, Module, Result, Source, Stream, Target, Version};
+use cuda_safe::{Installation, Launch, Module, Result, Source, Stream, Target, Version};
 
 use crate::support::{alone, child, current_context, increment, passed, refused, role, sibling};
 use crate::{in_new_context, on};
@@ -78,14 +82,47 @@ fn a_driver_that_lacks_newer_symbols_still_launches() {
     });
 }
 
+/// The file of the first NVRTC of this major version in the search order.
+fn nvrtc(major: u32) -> Option<&'static Path> {
+    let names = [format!(".so.{major}"), format!("64_{major}")];
+    let is_wanted = |path: &Path| names.iter().any(|name| path.to_string_lossy().contains(name));
+    let found = Nvrtc.find(|loaded| is_wanted(loaded.path()).then_some(()).ok_or_else(String::new));
+    found.ok().map(|loaded| loaded.path())
+}
+
+/// As [`on`], where the environment leads only to these major versions of NVRTC.
+#[track_caller]
+fn with_nvrtcs(places: &[(&str, u32)], config: Config, body: impl FnOnce(Stream) -> Result<()>) {
+    if role().is_some() {
+        return on(config, body);
+    }
+    let mut command = child("user");
+    for variable in ["CUDA_SYS_TOOLKIT", "CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"] {
+        command.env_remove(variable);
+    }
+    for &(variable, major) in places {
+        command.env(variable, nvrtc(major).unwrap().parent().unwrap());
+    }
+    passed(command.output());
+}
+
+fn sum_up_to_4(gpu: &Stream) -> Result<i64> {
+    Array::from_slice(gpu, [5], &[0, 1, 2, 3, 4])?.sum(..).item()
+}
+
 #[test]
-#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+#[cfg_attr(
+    not(has_both_nvrtcs),
+    ignore = "needs NVRTC 12 and 13: run `cargo xtask toolkit --version 12.9`"
+)]
 fn a_gpu_newer_than_nvrtc_gets_ptx() {
-    on(Config::default().compute_capability(13, 0).driver_version(13090), |gpu| {
+    let config = Config::default().compute_capability(13, 0).driver_version(13090);
+    with_nvrtcs(&[("CUDA_HOME", 12)], config, |gpu| {
+        assert_eq!(Installation::find(Nvrtc)?.version(), Some(Version::new(12, 9)));
         let binary =
             Source::new("__global__ void f() {}").compile(Target::Native(Version::new(13, 0)))?;
-        assert!(String::from_utf8_lossy(binary.as_bytes()).contains(".target sm_12"));
-        assert_eq!(one_more(&gpu, &[1, 2])?, [2, 3]);
+        assert!(String::from_utf8_lossy(binary.as_bytes()).contains(".target sm_121"));
+        assert_eq!((Array::from_slice(&gpu, [2], &[1, 2])? + 1).to_vec()?, [2, 3]);
         Ok(())
     });
 }
@@ -106,10 +143,31 @@ fn a_gpu_older_than_every_nvrtc_is_an_error_that_names_both() {
     ignore = "needs NVRTC 12 and 13: run `cargo xtask toolkit --version 12.9`"
 )]
 fn a_gpu_too_old_for_the_first_nvrtc_gets_the_next() {
-    on(Config::default().compute_capability(6, 1), |gpu| {
-        let first = cuda_safe::Installation::find(cuda_safe::sys::Library::Nvrtc)?;
-        assert_eq!(first.version().map(Version::major), Some(13));
-        assert_eq!(one_more(&gpu, &[0, 1, 2, 3, 4])?, [1, 2, 3, 4, 5]);
+    let config = Config::default().compute_capability(6, 1);
+    with_nvrtcs(&[("CUDA_HOME", 13), ("CUDA_PATH", 12)], config, |gpu| {
+        assert_eq!(Installation::find(Nvrtc)?.version().map(Version::major), Some(13));
+        assert_eq!(sum_up_to_4(&gpu)?, 10);
+        Ok(())
+    });
+}
+
+#[test]
+#[cfg_attr(
+    not(has_both_nvrtcs),
+    ignore = "needs NVRTC 12 and 13: run `cargo xtask toolkit --version 12.9`"
+)]
+fn a_gpu_too_old_for_the_only_nvrtc_is_an_error_that_names_its_version_and_path() {
+    with_nvrtcs(&[("CUDA_HOME", 13)], Config::default().compute_capability(6, 1), |gpu| {
+        if let Some(installed) = nvrtc(12) {
+            // A copy in one of the system's own places cannot be hidden, and so must be used.
+            assert!(!installed.starts_with(env!("CARGO_MANIFEST_DIR")), "{installed:?}");
+            assert_eq!(sum_up_to_4(&gpu)?, 10);
+            return Ok(());
+        }
+        let only = Installation::find(Nvrtc)?;
+        let version = format!("NVRTC 13.{}", only.version().unwrap().minor());
+        let words = ["the GPU's is 6.1", &version, only.path().to_str().unwrap()];
+        refused(sum_up_to_4(&gpu), Unavailable, &words);
         Ok(())
     });
 }

@@ -224,19 +224,24 @@ fn a_prime_length_is_captured_once_it_has_been_planned() {
 #[cfg_attr(not(feature = "gpu"), ignore = "cuFFT needs a GPU")]
 fn short_lived_threads_leave_one_plan_and_no_memory() {
     let test = || {
+        // A limit stands in for the end of the device's memory, which other tests are using.
+        const FREE: usize = 256 << 20;
         let context = gpu().context().clone();
+        let pool = context.pool();
+        pool.set_limit(Some(FREE));
         for _ in 0..100 {
             let transform = || check_peak(&of_constant(&gpu(), 4099, 1.0)?, 4099.0);
             std::thread::spawn(transform).join().unwrap()?;
         }
         let stats = PlanCache::of(&context)?.stats();
         assert_eq!((stats.plans, stats.misses), (1, 1));
-        let pool = context.pool();
         assert_eq!(pool.stats()?.in_use, 0);
-        // A limit stands in for the end of the device's memory, which other tests are using.
-        pool.set_limit(Some(1000));
-        refused(Array::<u8>::zeros(&gpu(), [1001]), OutOfMemory, &[]);
+        let last_of = |len: usize| Array::<u8>::zeros(&gpu(), [len])?.slice(idx![-1])?.item();
+        assert_eq!(last_of(FREE)?, 0);
+        // Running out gives back the plan and the pool's memory.
+        refused(last_of(FREE + 1), OutOfMemory, &[]);
         assert_eq!((PlanCache::of(&context)?.stats().plans, pool.stats()?.reserved), (0, 0));
+        assert_eq!(last_of(FREE)?, 0);
         Result::<()>::Ok(())
     };
     alone(|| test().unwrap());

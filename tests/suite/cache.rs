@@ -4,18 +4,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use cuda_array::Array;
 use cuda_safe::{KernelCache, Result, Source, Target, Version};
 
 use crate::compile::{STORE, value};
-use crate::support::{alone, child, passed, role};
+use crate::support::{alone, child, gpu, passed, role};
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
-/// In a child: whether this is one, after checking that a kernel compiles and runs.
+/// Whether this is a child, after checking there that an expression compiles and runs.
 fn compiled_in_child() -> bool {
-    role().inspect(|_| assert_eq!(value(Source::new(STORE).define("V", 3)).unwrap(), 3)).is_some()
+    let one_more = || (Array::from_slice(&gpu(), [2], &[1, 2])? + 1).to_vec();
+    role().inspect(|_| assert_eq!(one_more().unwrap(), [2, 3])).is_some()
 }
 
 #[test]
@@ -80,6 +82,22 @@ fn processes_share_a_cache_and_survive_its_damage() {
         passed(start().wait_with_output());
         assert!(whole.iter().all(|(bytes, path)| fs::read(path).unwrap() == *bytes));
     }
+    // Permissions do not stop root, but no one can read a link to itself, or a folder, as a file.
+    #[cfg(unix)]
+    {
+        for (_, path) in &whole {
+            fs::remove_file(path).unwrap();
+            std::os::unix::fs::symlink(path, path).unwrap();
+        }
+        passed(start().wait_with_output());
+        assert!(whole.iter().all(|(bytes, path)| fs::read(path).unwrap() == *bytes));
+    }
+    for (_, path) in &whole {
+        fs::remove_file(path).unwrap();
+        fs::create_dir(path).unwrap();
+    }
+    passed(start().wait_with_output());
+    assert_eq!(entries(folder.path()).len(), whole.len());
 }
 
 #[test]
@@ -98,6 +116,14 @@ fn kernels_compile_with_no_usable_cache() {
     // Not even root can write here.
     passed(bare().env("HOME", "/proc").output());
     passed(bare().env("CUDA_SAFE_CACHE_DIR", file.path()).output());
+    for taken in [".cache", ".cache/cuda-safe"] {
+        let home = tempfile::tempdir().unwrap();
+        let taken = home.path().join(taken);
+        fs::create_dir_all(taken.parent().unwrap()).unwrap();
+        fs::write(&taken, "notes").unwrap();
+        passed(bare().env("HOME", home.path()).output());
+        assert_eq!(fs::read_to_string(taken).unwrap(), "notes");
+    }
     passed(
         bare().env("CUDA_SAFE_CACHE_DIR", folder.path()).env("CUDA_SAFE_CACHE_MIB", "0").output(),
     );

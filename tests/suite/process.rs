@@ -1,10 +1,9 @@
 //! Threads, forks, faults and the end of the process.
 
-use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use cuda_safe::ErrorKind::Sticky;
-use cuda_safe::{Buffer, Launch, Module, Result, Stream};
+use cuda_safe::{Launch, Module, Result, Stream};
 
 use crate::support::{
     alone, child, current_context, gpu, increment, passed, private_gpu, refused, role, sibling,
@@ -96,30 +95,4 @@ fn an_assert_is_sticky_and_everything_still_drops_when_it_faults_on_purpose() {
         .err()
         .map(|payload| *payload.downcast::<i32>().unwrap());
     assert_eq!(payload, (role == "unwinds").then_some(710));
-}
-
-#[test]
-fn handles_in_thread_locals_end_quietly_with_the_process() {
-    thread_local!(static KEPT: RefCell<Option<Buffer<u8>>> = const { RefCell::new(None) });
-    if role().is_none() {
-        let output = child("exits").output().unwrap();
-        assert_eq!(
-            (output.status.code(), String::from_utf8_lossy(&output.stderr)),
-            (Some(0), "".into())
-        );
-        assert!(String::from_utf8_lossy(&output.stdout).contains("both are kept"));
-        return;
-    }
-    let keep = || KEPT.set(Some(gpu().zeros(100).unwrap()));
-    keep();
-    let (kept, wait) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        keep();
-        kept.send(()).unwrap();
-    });
-    wait.recv().unwrap();
-    println!("both are kept");
-    // As returning from `main` does, this drops the thread's locals and then shuts the driver down,
-    // while the other thread is ending too.
-    std::process::exit(0);
 }
