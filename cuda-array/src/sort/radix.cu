@@ -143,8 +143,7 @@ __global__ void __launch_bounds__(THREADS, 2)
     if (has_digit) {
         u32 rank = digit_start;
         UNROLLED(u32 warp = 0; warp < WARPS; warp++)
-        next[warp][digit] = rank,
-        rank += of_warp[warp];
+        next[warp][digit] = rank, rank += of_warp[warp];
     }
     __syncthreads();
 
