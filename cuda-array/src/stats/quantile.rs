@@ -98,7 +98,7 @@ methods! {
     ///
     /// ```
     /// # let gpu = cuda_array::Stream::on_device(0)?;
-    /// let x = cuda_array::Array::from_slice(&gpu, [4], &[40, 10, 30, 20])?;
+    /// let x = cuda_array::Array::from_slice(&gpu, [4], &[40i32, 10, 30, 20])?;
     /// assert_eq!(x.quantile(0.25, ..)?.item()?, 17.5);
     /// assert_eq!(x.median(..)?.item()?, 25.0);
     /// # Ok::<(), cuda_array::Error>(())
