@@ -83,7 +83,7 @@ def kmeans() -> None:
     points = truth[cp.arange(count) % clusters] + rng.standard_normal((count, 16), dtype="float32")
     numbers = cp.arange(clusters)[:, None]
 
-    # Products find the distances and the sums: that is quicker than broadcasting, and than atomics.
+    # Products find the distances and the sums, with no large broadcast and no contended atomics.
     def iterate() -> Any:
         centres = guess
         for _ in range(20):

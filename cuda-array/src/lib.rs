@@ -22,6 +22,18 @@
 //!
 //! Functions have NumPy's names and results. Operators mean what they mean in Rust, and types are
 //! never promoted silently: [`Expr::cast`] fuses, and is free.
+//!
+//! What NumPy has at its top level is a method of both types. Its submodules and SciPy's are modules
+//! here. Some of their contents need a feature:
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cublas`, a default | Fast products of floats |
+//! | `cufft` | The module `fft` |
+//! | `cusolver` | The solvers and decompositions of [`linalg`] |
+//! | `cusparse` | The direct solvers of [`sparse`] |
+//! | `npy` | NumPy's files |
+//! | `ndarray` | Copies from and to that crate's arrays |
 
 mod array;
 mod compile;
