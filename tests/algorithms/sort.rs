@@ -4,7 +4,7 @@ use cuda_array::ErrorKind::InvalidArgument;
 use cuda_array::{Array, Closed, Expr, Ordered, Result, Side, Stream, bf16, f16, idx, lexsort};
 
 use crate::expected::Near::{Bits, Value};
-use crate::support::{gpu, refused, sibling};
+use crate::support::{gpu, private_gpu, refused, sibling};
 use crate::{numpy, same, sample, vector};
 
 /// Each type's extremes, both zeros and NaN of both signs, by the network and then by digits.
@@ -133,6 +133,30 @@ tests! {
             assert!(sorts?.iter().all(|sorted| sorted[0] <= 2 && sorted.iter().all(|&y| y == sorted[0])));
             Ok(())
         })
+    }
+
+    fn a_sort_takes_one_more_copy_and_a_tenth() {
+        fn check<T: Ordered>() -> Result<()> {
+            let (gpu, len) = (private_gpu(), 65_537);
+            let (x, pool) = (Array::<T>::ones(&gpu, [len])?, gpu.context().pool());
+            // The bytes for each element that `work` needs beside its result, of `result` bytes each.
+            let extra = |result: usize, work: &dyn Fn() -> Result<()>| -> Result<f64> {
+                gpu.synchronize()?;
+                pool.reset_peak();
+                let before = pool.stats()?.in_use;
+                work()?;
+                Ok((pool.stats()?.peak - before) as f64 / len as f64 - result as f64)
+            };
+            let (key, index) = (size_of::<T>(), size_of::<i64>());
+            for input in [x.expr(), x.flip(0)?.expr()] {
+                let sorting = extra(key, &|| input.sort(0).map(drop))?;
+                assert!((0.0..=1.1 * key as f64).contains(&sorting), "{}: {sorting}", T::DTYPE);
+                let ordering = extra(index, &|| input.argsort(0).map(drop))?;
+                assert!((0.0..=1.1 * (key + index) as f64).contains(&ordering), "{}: {ordering}", T::DTYPE);
+            }
+            Ok(())
+        }
+        check::<f16>().and_then(|()| check::<f32>()).and_then(|()| check::<f64>())
     }
 
     fn a_scalar_is_a_set_of_one() {
