@@ -165,6 +165,7 @@ impl Plan {
             Operation::Rank { .. } if is_fixed && taps > 27 => (1, 2),
             Operation::Rank { .. } if is_fixed && taps > 9 => (2, 4),
             _ if staged > 4 => (4, 2),
+            _ if total_type(dtype, taps) != sum_type(dtype) => (4, 3),
             _ if height > 8 && width == 1 => (8, if is_fixed { 4 } else { 2 }),
             _ => (4, if is_fixed { 4 } else { 3 }),
         };

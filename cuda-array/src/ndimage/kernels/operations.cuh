@@ -29,21 +29,24 @@ DEVICE void repeat(int count, Body body) {
 }
 
 // Counts to `count` as `first + i`, where `i` is known at compile time.
-template <class Body>
-DEVICE void in_runs(int count, Body body) {
+template <class Body, class EndRun>
+DEVICE void in_runs(int count, EndRun end_run, Body body) {
     constexpr int RUN = 8;
     repeat<false>(count / RUN, [&](int run) {
         UNROLLED(int i = 0; i < RUN; i++) body(run * RUN, i);
+        end_run();
     });
     UNROLLED(int i = 0; i < RUN - 1; i++) {
         if (i >= count % RUN) break;
         body(count / RUN * RUN, i);
     }
+    end_run();
 }
 
-// Calls `visit` with the number and the values of each tap, in row-major order.
-template <class Window, class Visit>
-DEVICE void for_each_tap(const Window& window, Visit visit) {
+// Calls `visit` with the number and the values of each tap, in row-major order. Unless the window's
+// size is fixed, it calls `end_run` after every few.
+template <class Window, class Visit, class EndRun>
+DEVICE void for_each_tap(const Window& window, Visit visit, EndRun end_run) {
     constexpr bool IS_FIXED = Window::IS_FIXED;
     repeat<IS_FIXED>(window.planes, [&](int plane) {
         auto tap = [&](int row, int column) {
@@ -53,20 +56,45 @@ DEVICE void for_each_tap(const Window& window, Visit visit) {
             repeat<IS_FIXED>(window.height, [&](int row) {
                 repeat<IS_FIXED>(window.width, [&](int column) {
                     visit(tap(row, column), window.at(plane, row, column));
+                    if constexpr (!IS_FIXED) end_run();
                 });
             });
         } else if (window.width == 1) {
-            in_runs(window.height, [&](int first, int i) {
+            in_runs(window.height, end_run, [&](int first, int i) {
                 visit(tap(first, 0) + i, window.from(plane, first, 0).at(0, i, 0));
             });
         } else {
             repeat<false>(window.height, [&](int row) {
-                in_runs(window.width, [&](int first, int i) {
+                in_runs(window.width, end_run, [&](int first, int i) {
                     visit(tap(row, first) + i, window.from(plane, row, first).at(0, 0, i));
                 });
             });
         }
     });
+}
+
+template <class Window, class Visit>
+DEVICE void for_each_tap(const Window& window, Visit visit) {
+    for_each_tap(window, visit, [] {});
+}
+
+// Each output's total, of what `add(sums, tap, values)` adds. A Total with more precision than a
+// Sum is slow to convert to, so it takes the sums of short runs of taps.
+template <class Sum, class Total, class Window, class Add>
+DEVICE Values<Total, Window::OUTPUTS> add_up(const Window& window, Add add) {
+    Values<Sum, Window::OUTPUTS> sums = {};
+    auto visit = [&](int tap, const auto& values) { add(sums, tap, values); };
+    if constexpr (is_same<Sum, Total>) {
+        for_each_tap(window, visit);
+        return sums;
+    } else {
+        static_assert(!Window::IS_FIXED);
+        Values<Total, Window::OUTPUTS> totals = {};
+        for_each_tap(window, visit, [&] {
+            FOR_EACH_OUTPUT(i) totals[i] += Total(sums[i]), sums[i] = Sum(0);
+        });
+        return totals;
+    }
 }
 
 // Whether `test` holds below `count`. The warp shares the work.
@@ -113,12 +141,12 @@ struct Arithmetic {
     }
 
     // Only f32 fuses: in f64 each step rounds as SciPy's does, so that integers truncate alike.
-    template <class Total, class Weight>
-    DEVICE static Total add_product(Total sum, Sum x, Weight weight) {
-        if constexpr (is_same<Total, f32>)
+    template <class Weight>
+    DEVICE static Sum add_product(Sum sum, Sum x, Weight weight) {
+        if constexpr (is_same<Sum, f32>)
             return fmaf(x, weight, sum);
         else
-            return sum + Total(x * weight);
+            return sum + x * weight;
     }
 };
 
@@ -137,19 +165,16 @@ struct Correlate : Arithmetic<T, Sum> {
     template <class Window>
     DEVICE static auto apply(const Window& window, const void* table, u32) {
         auto weights = (const Weight*)__builtin_assume_aligned(table, 16);
-        Values<Total, Window::OUTPUTS> sums = {};
-        auto add = [&](int tap, const auto& values) {
+        auto add = [&](auto& sums, int tap, const auto& values) {
             FOR_EACH_OUTPUT(i) sums[i] = Base::add_product(sums[i], values[i], weights[tap]);
         };
         auto tap_counts = [&](int tap) { return counts(weights[tap]); };
-        if (!SKIPS || holds_for_all(tap_count(window), tap_counts)) {
-            for_each_tap(window, add);
-        } else {
-            for_each_tap(window, [&](int tap, const auto& values) {
-                if (tap_counts(tap)) add(tap, values);
-            });
-        }
-        return Base::finish_totals(sums);
+        auto add_if_it_counts = [&](auto& sums, int tap, const auto& values) {
+            if (tap_counts(tap)) add(sums, tap, values);
+        };
+        return Base::finish_totals(!SKIPS || holds_for_all(tap_count(window), tap_counts)
+                                       ? add_up<Sum, Total>(window, add)
+                                       : add_up<Sum, Total>(window, add_if_it_counts));
     }
 };
 
@@ -195,12 +220,11 @@ template <class T, class Sum, class Total, class Real>
 struct Mean : Arithmetic<T, Sum> {
     template <class Window>
     DEVICE static auto apply(const Window& window, const void*, u32) {
-        Values<Total, Window::OUTPUTS> sums = {};
-        for_each_tap(window, [&](int, const auto& values) {
-            FOR_EACH_OUTPUT(i) sums[i] += Total(values[i]);
+        auto totals = add_up<Sum, Total>(window, [&](auto& sums, int, const auto& values) {
+            FOR_EACH_OUTPUT(i) sums[i] += values[i];
         });
-        FOR_EACH_OUTPUT(i) sums[i] /= Real(tap_count(window));
-        return Arithmetic<T, Sum>::finish_totals(sums);
+        FOR_EACH_OUTPUT(i) totals[i] /= Real(tap_count(window));
+        return Arithmetic<T, Sum>::finish_totals(totals);
     }
 };
 
