@@ -10,6 +10,8 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("near.cdist_3", |gpu| cdist::<f32>(gpu, SIDE, SIDE, 3)),
     ("near.cdist_3_odd", |gpu| cdist::<f32>(gpu, SIDE + 1, SIDE - 1, 3)),
     ("near.cdist_odd", |gpu| cdist::<f32>(gpu, SIDE + 1, SIDE - 1, 63)),
+    ("near.cdist_to_32", |gpu| cdist::<f32>(gpu, SIDE * SIDE / 32, 32, 16)),
+    ("near.cdist_from_32", |gpu| cdist::<f32>(gpu, 32, SIDE * SIDE / 32, 16)),
     ("near.cdist_256", |gpu| cdist::<f32>(gpu, SIDE / 2, SIDE / 2, 256)),
     ("near.cdist_1000", |gpu| cdist::<f32>(gpu, SIDE / 2, SIDE / 2, 1000)),
     ("near.cdist_f64", |gpu| cdist::<f64>(gpu, SIDE / 2, SIDE / 2, 64)),

@@ -115,9 +115,17 @@ fn against_a_loop<T: Float + From<i16>>(rows: usize, others: usize, columns: usi
 
 #[test]
 fn sizes_around_the_tiles() -> Result<()> {
-    for (rows, others, columns) in
-        [(1, 1, 1), (33, 2, 4), (128, 128, 16), (140, 129, 33), (520, 259, 3), (400, 385, 5)]
-    {
+    for (rows, others, columns) in [
+        (1, 1, 1),
+        (33, 2, 4),
+        (128, 128, 16),
+        (140, 129, 33),
+        (520, 259, 3),
+        (400, 385, 5),
+        (600, 32, 16),
+        (530, 33, 17),
+        (70, 64, 9),
+    ] {
         against_a_loop::<f32>(rows, others, columns)?;
     }
     against_a_loop::<f64>(300, 257, 17)
@@ -130,6 +138,8 @@ fn sizes_that_fill_the_gpu() -> Result<()> {
     against_a_loop::<f32>(1901, 1793, 3)?;
     against_a_loop::<f64>(1701, 1699, 5)?;
     against_a_loop::<f32>(130, 70, 1000)?;
+    against_a_loop::<f32>(100_003, 31, 18)?;
+    against_a_loop::<f64>(50_001, 50, 5)?;
     // More tiles than a grid has rows.
     against_a_loop::<f32>(4_300_000, 1, 1)
 }

@@ -6,7 +6,7 @@
 
 namespace cuda_array::spatial {
 
-constexpr int LANES = 32, WARPS = 8, THREADS = LANES * WARPS, ACROSS = 4;
+constexpr int LANES = 32, WARPS = 8, THREADS = LANES * WARPS;
 
 template <class T>
 struct Pair {
@@ -57,6 +57,7 @@ METRIC(Mahalanobis, Pair<T>,
 template <class Value, int LINES, int DEPTH, int SPREAD>
 struct Stage {
     static constexpr int STEP = THREADS / DEPTH, SHARE = (LINES + STEP - 1) / STEP;
+    static constexpr int ACROSS = LINES / LANES;
     struct alignas(16) Shared {
         Value at[DEPTH][LINES + 4];
     };
@@ -81,13 +82,14 @@ struct Stage {
 };
 
 template <class Value, int N>
-struct alignas(16) Several {
+struct alignas(N * sizeof(Value) < 16 ? N * sizeof(Value) : 16) Several {
     Value at[N];
 };
 
 // `a` and `b` are row-major. If `condensed`, they are the same, and only what lies above the
 // diagonal is written, row after row.
-template <template <class> class Metric, class T, class Out, int ROWS, int DEPTH, int BLOCKS>
+template <template <class> class Metric, class T, class Out, int ROWS, int ACROSS, int DEPTH,
+          int BLOCKS>
 __global__ void __launch_bounds__(THREADS, BLOCKS)
     distances(const typename Metric<T>::Value* a, const typename Metric<T>::Value* b, Out* out,
               i64 a_rows, i64 b_rows, i64 columns, f64 p, u32 condensed) {

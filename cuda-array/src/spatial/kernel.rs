@@ -10,8 +10,7 @@ use crate::{Array, Element, Float};
 static DISTANCES: Routines = Routines(&[cuda_file!("distances.cu")]);
 
 const WARPS: usize = 8;
-/// Of a tile of the result.
-const WIDTH: usize = 128;
+const LANES: usize = 32;
 const MAX_GRID: [usize; 2] = [i32::MAX as usize, u16::MAX as usize];
 
 /// A metric of `distances.cu`.
@@ -79,22 +78,25 @@ pub(super) fn distances<T: Float, R: Element>(
         return Ok(result);
     }
 
-    let across = b_rows.div_ceil(WIDTH);
-    ensure!(across <= MAX_GRID[0], "{b_rows} points are more than {}", MAX_GRID[0] * WIDTH);
+    // How many columns of the result a thread has.
+    let own = if is_short && b_rows <= 2 * LANES { b_rows.div_ceil(LANES) } else { 4 };
+    let across = b_rows.div_ceil(own * LANES);
+    ensure!(across <= MAX_GRID[0], "{b_rows} points are more than {}", MAX_GRID[0] * own * LANES);
     let many = if columns <= 4 { 8 } else { 64 / size_of::<T>() };
     let fills_gpu = across * (a_rows / (WARPS * many)) >= 2 * multiprocessors(stream.context())?;
     let rows = if is_short && fills_gpu { many } else { 4 };
     let depth = if columns <= 4 { 4 } else { 16 / numbers };
     // With few columns the time goes on writing, which more blocks at once keep busy.
-    let blocks = if columns <= 4 && rows == many && size_of::<T>() == 4 { 4 } else { 2 };
+    let is_light = own == 1 || (columns <= 4 && rows == many);
+    let blocks = if is_light && size_of::<T>() == 4 { 4 } else { 2 };
     let (wide, out) = (T::DTYPE.cpp(), R::DTYPE.cpp());
     let kernel = DISTANCES.kernel(
         stream,
         "spatial::distances",
-        &[&name, &wide, &out, &rows, &depth, &blocks],
+        &[&name, &wide, &out, &rows, &own, &depth, &blocks],
     )?;
     let down = a_rows.div_ceil(WARPS * rows).min(MAX_GRID[1]);
-    let launch = Launch::new([across, down], 32 * WARPS);
+    let launch = Launch::new([across, down], LANES * WARPS);
     let p = if let Formula::Minkowski(p) = formula { p } else { 0.0 };
     let (from, to, into) = (a.pointer(), b.pointer(), result.pointer_mut()?);
     let arguments = (from, to, into, a_rows, b_rows, columns, p, u32::from(is_condensed));
