@@ -5,6 +5,7 @@
 mod evaluation;
 mod exchange;
 mod expected;
+mod large;
 mod npy;
 mod numpy;
 mod print;

@@ -63,6 +63,17 @@ pub(crate) struct Operand {
     pub(crate) is_output: bool,
 }
 
+impl Operand {
+    /// Whether each of its rows starts at a multiple of `lanes` elements, or of 16 bytes.
+    fn is_aligned(&self, lanes: usize) -> bool {
+        let size = self.dtype.map_or(0, DType::size);
+        let steps =
+            self.strides.iter().map(|stride| stride.unsigned_abs()).filter(|&step| step > 1);
+        let starts = steps.fold(self.address as usize, |all, step| all | step.wrapping_mul(size));
+        starts.is_multiple_of((lanes * size).clamp(1, 16))
+    }
+}
+
 /// What one kernel computes.
 #[derive(Debug, Default)]
 pub(crate) struct Fused {

@@ -8,7 +8,6 @@ use crate::fuse::Fused;
 const WIDEST: usize = 16;
 pub(super) const THREADS: usize = 256;
 const MAX_THREADS: usize = 1024;
-/// Split rows get one wave of blocks, which leaves the last one little to combine.
 pub(super) const THREADS_PER_MULTIPROCESSOR: usize = 2048;
 /// An axis up to this long is unrolled as the bundle, where lanes along it would be wasted.
 const SHORT_AXIS: usize = 4;
@@ -16,6 +15,7 @@ const SHORT_AXIS: usize = 4;
 const SHORT_REDUCTION: usize = 16;
 const MANY_ROWS: usize = 1024;
 const MANY_BLOCKS: usize = 1 << 14;
+const MANY_POINTS: usize = 1 << 23;
 const ROUNDS: usize = 8;
 /// How many elements of a row a thread keeps in registers between passes.
 const MAX_RESIDENT: usize = 32;
@@ -217,14 +217,38 @@ fn tiled(
     let chunks = |axis: Axis| axis.size.div_ceil(side).next_power_of_two();
     // Misaligned runs are stored by a warp together, which pays only for long stretches.
     let row = bundle.stride(&leader(fused).strides) as usize;
-    let (tile, warp) = if (row | fastest.size) & (side - 1) == 0 { (16, 4) } else { (32, 32) };
-    let width = chunks(fastest).min((THREADS / chunks(bundle)).max(tile));
-    let warp_width = width.min(warp.max(32 * width / THREADS));
+    let is_aligned = (row | fastest.size) & (side - 1) == 0;
+    let threads = tile_threads(fused, axes, fastest, is_aligned.then_some(side));
+    let tile = if is_aligned && threads == THREADS { 16 } else { 32 };
+    let width = chunks(fastest).min((threads / chunks(bundle)).max(tile));
+    let warp_width = width.min(if is_aligned { 4.max(32 * width / threads) } else { 32 });
+    walk.threads = threads as u16;
     (walk.lanes, walk.bundle, walk.tile) =
         (side as u8, side as u8, Some((width as u16, warp_width as u8)));
     walk.ragged = (fastest.size | bundle.size) & (side - 1) != 0;
-    let tiles = fastest.size.div_ceil(width * side) * bundle.size.div_ceil(THREADS / width * side);
+    let tiles = fastest.size.div_ceil(width * side) * bundle.size.div_ceil(threads / width * side);
     [tiles * (axes.kept_len() / fastest.size), 1]
+}
+
+/// Larger tiles touch fewer pages of memory for what they move, but need many of them to fill the
+/// GPU, and leave a thread fewer registers. The `side` is given if the output's runs are aligned.
+fn tile_threads(fused: &Fused, axes: &Axes, fastest: Axis, side: Option<usize>) -> usize {
+    if axes.all().map(|axis| axis.size).product::<usize>() < MANY_POINTS || !is_simple(fused) {
+        return THREADS;
+    }
+    let inputs = || fused.operands.iter().filter(|operand| !operand.is_output);
+    let bytes: usize = inputs().filter_map(|input| input.dtype).map(|dtype| dtype.size()).sum();
+    let is_mixed = inputs().any(|input| fastest.stride(&input.strides) == 1);
+    // A misaligned run is loaded with what lies around it.
+    let fits = |side: usize| {
+        side * side * bytes <= 8 * WIDEST && inputs().all(|input| input.is_aligned(side))
+    };
+    if is_mixed && side.is_some_and(fits) { MAX_THREADS } else { 2 * THREADS }
+}
+
+/// Whether a thread needs few registers beside those for its elements.
+fn is_simple(fused: &Fused) -> bool {
+    fused.program.steps.len() <= 8
 }
 
 /// Each thread reduces whole rows by itself.
@@ -269,7 +293,17 @@ fn reduction(
         (steps, results) = (reduced.div_ceil(lanes), 1);
         walk.resident = has_passes && steps * lanes <= MAX_THREADS * MAX_RESIDENT;
         // With two blocks to a multiprocessor, one loads while the other computes.
-        let is_long = has_passes && steps * lanes > 2 * THREADS * MAX_RESIDENT;
+        let mut is_long = has_passes && steps * lanes > 2 * THREADS * MAX_RESIDENT;
+        // Misaligned runs take longer to shift into place and to store, which more threads hide.
+        let long = THREADS * MAX_RESIDENT + 1..=2 * THREADS * MAX_RESIDENT;
+        if has_passes
+            && lanes == 4
+            && long.contains(&(steps * lanes))
+            && is_simple(fused)
+            && !fused.operands.iter().all(|operand| operand.per_row || operand.is_aligned(lanes))
+        {
+            (is_long, walk.least_blocks) = (true, 2);
+        }
         group = steps.div_ceil(slots).next_power_of_two().min(if is_long {
             MAX_THREADS
         } else {
@@ -293,14 +327,25 @@ fn reduction(
     (walk.threads, walk.group, walk.slots) = ((group * rows) as u16, group as u16, slots as u8);
 
     let blocks = kept.div_ceil(results * rows);
-    // Large states take so many registers that one wave would not all be resident.
-    let waves = if states > 8 { 2 } else { 1 };
-    let wanted = (waves * multiprocessors * THREADS_PER_MULTIPROCESSOR / (group * rows))
-        .min(MAX_SPLIT_BLOCKS)
-        / blocks;
+    let wanted = splits_wanted(walk, blocks, states, multiprocessors);
     let room = (SCRATCH_BYTES / 2) / blocks.saturating_mul(rows * results * states);
     let splits =
         if has_passes { 1 } else { wanted.min(room).min(steps / (2 * group * slots)).max(1) };
     walk.split = splits > 1;
     [blocks, splits]
+}
+
+/// How many blocks should share each row. A last wave that is partly empty leaves the memory idle,
+/// and how many blocks make a wave depends on the registers that the compiler takes.
+fn splits_wanted(walk: &Walk, blocks: usize, states: usize, multiprocessors: usize) -> usize {
+    let splits = |threads: usize| {
+        (threads / usize::from(walk.threads) * multiprocessors).min(MAX_SPLIT_BLOCKS) / blocks
+    };
+    // These are whole waves with up to 32, 40 or 64 registers, but leave the last block more to combine.
+    let many = splits(3 * THREADS_PER_MULTIPROCESSOR);
+    if many <= 8 * usize::from(walk.group) {
+        return many;
+    }
+    // One wave with up to 40 registers, which large states exceed.
+    splits(THREADS_PER_MULTIPROCESSOR * 3 / if states > 8 { 2 } else { 4 })
 }

@@ -1,0 +1,71 @@
+//! The ways of going through an array that only large ones get.
+
+use cuda_array::{Array, Expr, Keep, Number, Result, idx};
+
+use crate::support::gpu;
+
+const ON_GPU: bool = cfg!(feature = "gpu");
+
+/// A view that starts `border` into its rows, whose elements are `value` of their row and column.
+fn matrix<T: Number>([rows, columns]: [usize; 2], border: usize) -> Result<Array<T>> {
+    let view = Array::zeros(&gpu(), [rows, columns + border])?.slice(idx![.., border..])?;
+    let index = |axis| Expr::index(view.stream(), [rows, columns], axis);
+    view.assign(((index(0) * 7 + index(1) * 3) % 61).cast::<T>())?;
+    Ok(view)
+}
+
+fn value(row: usize, column: usize) -> f64 {
+    ((row * 7 + column * 3) % 61) as f64
+}
+
+fn is_everywhere<T: Number>(result: Expr<T>, expected: impl Fn(usize, usize) -> f64) -> Result<()> {
+    let (shape, elements) = (result.shape()?.to_vec(), result.to_vec()?);
+    let columns = shape[shape.len() - 1];
+    for (i, element) in elements.into_iter().enumerate() {
+        let expected = expected(i / columns, i % columns);
+        let error = (element.approximate() - expected).abs();
+        assert!(error <= 1e-5 * expected, "{element:?}, not {expected}, at {i} of {shape:?}");
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "needs a GPU: the emulator would take minutes")]
+fn transposed_operands() -> Result<()> {
+    fn of<T: Number>([rows, columns]: [usize; 2], border: usize) -> Result<()> {
+        let (a, b) = (matrix::<T>([rows, columns], border)?, matrix::<T>([columns, rows], border)?);
+        is_everywhere(b.t().to_contiguous()?.expr(), |row, column| value(column, row))?;
+        is_everywhere(&a + b.t(), |row, column| value(row, column) + value(column, row))
+    }
+    for (shape, border) in
+        [([2056, 4104], 0), ([2051, 4097], 0), ([2048, 4096], 1), ([24, 1 << 19], 0)]
+    {
+        of::<f32>(shape, border)?;
+        of::<u8>(shape, border)?;
+        of::<f64>(shape, border)?;
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn softmax_of_long_misaligned_rows() -> Result<()> {
+    for (columns, border) in [(16_383, 0), (9000, 1)] {
+        let x = matrix::<f32>([if ON_GPU { 300 } else { 2 }, columns], border)?;
+        let sum = |row| (0..columns).map(|column| value(row, column).exp()).sum();
+        let sums: Vec<f64> = (0..x.shape()[0]).map(sum).collect();
+        let e = (&x - x.max(Keep(1))).exp();
+        is_everywhere(&e / e.sum(Keep(1)), |row, column| value(row, column).exp() / sums[row])?;
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "needs a GPU: the emulator would take minutes")]
+fn sums_that_many_blocks_share() -> Result<()> {
+    for [rows, columns] in [[1 << 25, 1], [1 << 23, 3], [1 << 21, 16], [1 << 15, 1001]] {
+        let sum = |column| (0..rows).map(|row| value(row, column)).sum();
+        is_everywhere(matrix::<f32>([rows, columns], 0)?.sum(0), |_, column| sum(column))?;
+    }
+    Ok(())
+}
