@@ -20,13 +20,11 @@ pub(crate) fn handle_names(source: &str) -> syn::Result<Vec<String>> {
     let mut names = Vec::new();
     for item in syn::parse_file(source)?.items {
         match item {
-            Item::Type(alias) => names.push(alias.ident.to_string()),
-            Item::Struct(record) => names.push(record.ident.to_string()),
             Item::Macro(table) if table.mac.path.is_ident("handles") => {
                 let tokens = table.mac.tokens.into_iter().map(|token| token.to_string());
-                names.extend(tokens.filter(|token| token.starts_with(char::is_alphabetic)));
+                names.extend(tokens.filter(|token| token.contains(char::is_alphabetic)));
             }
-            _ => {}
+            item => names.extend(type_name(&item)),
         }
     }
     Ok(names)

@@ -105,6 +105,11 @@ impl AlreadyLoaded {
         Self { library, loaded }
     }
 
+    /// The library that was to be installed.
+    pub fn library(&self) -> Library {
+        self.library
+    }
+
     /// The copy that is in use.
     pub fn loaded(&self) -> &'static Loaded {
         self.loaded

@@ -110,4 +110,8 @@ handles! {
     cusolverSpHandle_t -> cusolverSpContext;
     csrqrInfo_t -> csrqrInfo;
     ncclComm_t -> ncclComm;
+    ncclWindow_t -> ncclWindow_vidmem;
 }
+
+// Its name in NCCL 2.27.
+pub use self::ncclWindow_vidmem as ncclWindow;

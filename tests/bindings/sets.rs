@@ -47,6 +47,15 @@ fn the_exceptions_are_needed() {
 }
 
 #[test]
+fn no_set_has_a_handle_type_of_its_own() {
+    for set in Set::committed().unwrap() {
+        for (name, fields) in set.modules.values().flat_map(|module| &module.records) {
+            assert_ne!(fields[0].0, "_unused", "{name} of {} belongs in `handles`", set.name);
+        }
+    }
+}
+
+#[test]
 fn known_changes_are_noticed() {
     assert_eq!(differences(["cuMemcpy3DAsync_v2", "cuLaunchKernel", "CUDA_SUCCESS"]), [""; 0]);
     // The change is in a struct that the function only points to.

@@ -4,6 +4,8 @@ pub use crate::handles::CUstream_st;
 pub use crate::handles::cudaStream_t;
 pub use crate::handles::ncclComm;
 pub use crate::handles::ncclComm_t;
+pub use crate::handles::ncclWindow_t;
+pub use crate::handles::ncclWindow_vidmem;
 
 pub const NCCL_MAJOR: u32 = 2;
 pub const NCCL_MINOR: u32 = 28;
@@ -23,7 +25,6 @@ pub const NCCL_SHRINK_DEFAULT: u32 = 0;
 pub const NCCL_SHRINK_ABORT: u32 = 1;
 pub const NCCL_REVOKE_DEFAULT: u32 = 0;
 
-pub type ncclWindow_t = *mut ncclWindow_vidmem;
 pub type ncclConfig_t = ncclConfig_v22800;
 pub type ncclSimInfo_t = ncclSimInfo_v22200;
 
@@ -78,10 +79,6 @@ enums! {
 }
 
 records! {
-    #[derive(Debug)]
-    struct ncclWindow_vidmem {
-        _unused: [u8; 0],
-    }
     #[derive(Debug)]
     struct ncclUniqueId {
         internal: [c_char; 128],
