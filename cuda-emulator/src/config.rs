@@ -8,7 +8,8 @@ const MAX_DEVICES: usize = 64;
 
 /// The machine to emulate. One holds for the whole process.
 ///
-/// The shared library takes its settings from these variables, and `cuInit` fails on a bad one:
+/// [`install()`] and the shared library take their settings from these variables, and `cuInit` fails
+/// on a bad one. [`Config::install`] reads none of them.
 ///
 /// | Method | Variable | Default |
 /// |---|---|---|
@@ -65,9 +66,14 @@ pub fn install() {
 }
 
 impl Config {
-    /// The number of devices, up to 64. With none, `cuInit` fails as it does with no GPU.
+    /// The number of devices. With none, `cuInit` fails as it does with no GPU.
+    ///
+    /// # Panics
+    ///
+    /// If there are more than 64.
     pub fn devices(self, count: usize) -> Self {
-        Self { devices: count.min(MAX_DEVICES), ..self }
+        assert!(count <= MAX_DEVICES, "the emulator has up to {MAX_DEVICES} devices, not {count}");
+        Self { devices: count, ..self }
     }
 
     /// The driver's version, as 12020 for 12.2. Newer symbols are hidden, and newer PTX refused.

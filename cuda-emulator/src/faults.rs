@@ -30,6 +30,9 @@ thread_local! {
 /// A failed call has no effect but to return its code, a raw `CUresult`. A name may leave out its
 /// `_v2`. `cuGetErrorName` and `cuGetErrorString` are neither logged nor failed.
 ///
+/// The code 0, success, would have the caller trust results that were never written. So only
+/// `cuStreamWaitEvent` takes it, to show that a test notices a missing wait.
+///
 /// ```
 /// # use cuda_sys::v12_9::driver::{Api, CUresult};
 /// # cuda_emulator::install();
@@ -63,28 +66,31 @@ impl Faults {
     }
 
     /// Fails one call with `code`: the next if `n` is 0, the one after if 1, and so on.
+    ///
+    /// # Panics
+    ///
+    /// If `code` is 0.
     pub fn fail_nth(&self, n: usize, code: u32) {
-        let mut watch = self.0.borrow_mut();
-        let index = watch.calls.len().saturating_add(n);
-        watch.plan.push((Trigger::Index(index), code));
+        let index = self.0.borrow().calls.len().saturating_add(n);
+        self.plan(Trigger::Index(index), code);
     }
 
     /// Fails the next call to `name` with `code`.
     ///
     /// # Panics
     ///
-    /// If the emulator has no such call.
+    /// If the emulator has no such call, or `code` is 0 and the call does not take that.
     pub fn fail_once(&self, name: &str, code: u32) {
-        self.0.borrow_mut().plan.push((Trigger::Once(symbol(name)), code));
+        self.plan(Trigger::Once(symbol(name)), code);
     }
 
     /// Fails every call to `name` with `code`.
     ///
     /// # Panics
     ///
-    /// If the emulator has no such call.
+    /// If the emulator has no such call, or `code` is 0 and the call does not take that.
     pub fn fail_always(&self, name: &str, code: u32) {
-        self.0.borrow_mut().plan.push((Trigger::Always(symbol(name)), code));
+        self.plan(Trigger::Always(symbol(name)), code);
     }
 
     /// The calls made so far, in order, with those that were failed.
@@ -105,6 +111,13 @@ impl Faults {
     /// The calls that this has failed, in order.
     pub fn failed(&self) -> Vec<&'static str> {
         self.0.borrow().failed.clone()
+    }
+
+    fn plan(&self, trigger: Trigger, code: u32) {
+        const WAIT: &str = "cuStreamWaitEvent";
+        let is_wait = matches!(trigger, Trigger::Once(WAIT) | Trigger::Always(WAIT));
+        assert!(code != 0 || is_wait, "the code 0 is success, and only `{WAIT}` can be left out");
+        self.0.borrow_mut().plan.push((trigger, code));
     }
 }
 

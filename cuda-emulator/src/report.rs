@@ -19,7 +19,7 @@ pub enum ReportKind {
     /// Two threads of a block use the same shared memory with no barrier between them.
     SharedMemoryRace,
     /// A read of device memory that nothing has written.
-    UninitialisedRead,
+    UninitializedRead,
     /// Memory is freed twice, or a handle destroyed twice.
     DoubleFree,
     /// The host frees or destroys something before it has waited for the work that uses it.
@@ -74,7 +74,7 @@ impl fmt::Display for Report {
             ReportKind::UseAfterFree => "use after free",
             ReportKind::Unordered => "unordered access",
             ReportKind::SharedMemoryRace => "shared-memory race",
-            ReportKind::UninitialisedRead => "uninitialised read",
+            ReportKind::UninitializedRead => "uninitialised read",
             ReportKind::DoubleFree => "double free",
             ReportKind::DestroyedInUse => "destroyed in use",
             ReportKind::CallFromCallback => "call from a host callback",

@@ -94,7 +94,7 @@ impl Report {
             ReportKind::CallFromCallback => code::NOT_PERMITTED,
             ReportKind::Unordered
             | ReportKind::SharedMemoryRace
-            | ReportKind::UninitialisedRead
+            | ReportKind::UninitializedRead
             | ReportKind::Deadlock
             | ReportKind::Trap => CUresult::CUDA_ERROR_LAUNCH_FAILED,
         }

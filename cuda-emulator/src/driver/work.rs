@@ -88,7 +88,7 @@ impl Work {
                     let message = format_args!(
                         "reads from byte {offset} of {allocation}, where nothing was written"
                     );
-                    return Err(Report::new(ReportKind::UninitialisedRead, message));
+                    return Err(Report::new(ReportKind::UninitializedRead, message));
                 }
                 to.copy_from(from);
                 Ok(())

@@ -27,7 +27,7 @@ pub(super) fn check_written(allocation: &Allocation, range: Range<usize>) -> Res
     if allocation.is_blank(range.clone()) {
         let message =
             format_args!("reads bytes {range:?} of {allocation}, which nothing has written");
-        return Err(Report::new(ReportKind::UninitialisedRead, message));
+        return Err(Report::new(ReportKind::UninitializedRead, message));
     }
     allocation.poison(range);
     Ok(())

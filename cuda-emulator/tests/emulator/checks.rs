@@ -112,7 +112,7 @@ fn reading_what_was_never_written_is_reported_even_after_a_copy() {
     fill(NULL, half_written, 7, 32);
     call!(cuMemcpyDtoD_v2(copy, half_written, 256));
     launch(NULL, kernel(COPY), [1, 64], [allocate(256), copy]);
-    reported(UninitialisedRead, 719, &["thread [32, 0, 0]", "bytes 128..132"]);
+    reported(UninitializedRead, 719, &["thread [32, 0, 0]", "bytes 128..132"]);
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn downloading_nothing_but_unwritten_memory_is_reported() {
     let _gpu = gpu();
     let (x, mut host) = (allocate(64), [0u8; 64]);
     assert_eq!(code!(cuMemcpyDtoH_v2(host.as_mut_ptr().cast(), x, 64)), 719);
-    reported(UninitialisedRead, 719, &["a copy"]);
+    reported(UninitializedRead, 719, &["a copy"]);
 }
 
 #[test]

@@ -75,6 +75,12 @@ fn a_bad_setting_fails_the_start_and_is_named() {
 }
 
 #[test]
+#[should_panic = "up to 64 devices, not 65"]
+fn too_many_devices_are_refused() {
+    let _ = Config::default().devices(64).devices(65);
+}
+
+#[test]
 fn printf_writes_to_standard_output() {
     let output = alone(&[], || {
         let _gpu = gpu();

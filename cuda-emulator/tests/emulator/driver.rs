@@ -174,3 +174,9 @@ fn an_injected_fault_fails_one_call_of_one_thread_and_does_nothing_else() {
 fn a_misspelt_fault_is_refused() {
     Faults::new().fail_once("cuMemAloc", 2);
 }
+
+#[test]
+#[should_panic = "the code 0 is success"]
+fn a_call_with_results_cannot_be_made_to_feign_success() {
+    Faults::new().fail_once("cuMemcpyDtoH", 0);
+}
