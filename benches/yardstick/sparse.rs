@@ -29,7 +29,7 @@ const SIDE: usize = 1 << 21;
 /// The 7-point Laplacian of a cube.
 fn poisson<T: Float>(gpu: &Stream) -> Result<Matrix<T>> {
     let (side, middle) = (Array::full(gpu, [], -1.0)?, Array::full(gpu, [], 2.0)?);
-    let line = sparse::diags(&[&side, &middle, &side], &[-1, 0, 1], [GRID; 2])?;
+    let line = sparse::diags([GRID; 2], &[&side, &middle, &side], &[-1, 0, 1])?;
     let eye = |axes: u32| sparse::eye::<f64>(gpu, [GRID.pow(axes); 2], 0);
     let along = |axis| sparse::kron(&sparse::kron(&eye(axis)?, &line)?, &eye(2 - axis)?);
     along(0)?.add(&along(1)?)?.add(&along(2)?)?.cast()

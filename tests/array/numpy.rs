@@ -96,7 +96,7 @@ fn inexact<T: Inexact>(i: &mut Inputs<T>) {
     let near = if size_of::<T>() == size_of::<T::Real>() { Exact } else { Close };
     check!(i, near; unary reciprocal sqrt; binary; reduce;);
     check!(i, Close; unary exp log log10 sin cos tan sinh cosh tanh angle; binary power; reduce;
-        "isclose" => i.column.isclose(&i.x, Tolerance::new(0.25, 0.5).equal_nan()));
+        "isclose" => i.column.isclose(&i.x, Tolerance::new(0.25, 0.5).equal_nan(true)));
 }
 
 fn float<T: Float>(i: &mut Inputs<T>) {

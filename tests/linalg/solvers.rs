@@ -65,12 +65,12 @@ fn match_numpy<T: Scalar>() {
         assert_eq!(host(&a).unwrap(), host(&each(1, [4, 4])).unwrap());
     }
     let fit = || linalg::lstsq(x(1, &[6, 3]), x(2, &[6, 2]), None);
-    numpy.check("lstsq", fit().map(|fit| fit.solution));
+    numpy.check("lstsq", fit().map(|fit| fit.x));
     numpy.check("residuals", fit().map(|fit| fit.residuals));
-    numpy.check("singular", fit().map(|fit| fit.singular_values));
+    numpy.check("singular", fit().map(|fit| fit.s));
     numpy.check(
         "lstsq_wide",
-        linalg::lstsq(x(1, &[3, 5]), x(2, &[3]), None).map(|fit| fit.solution),
+        linalg::lstsq(x(1, &[3, 5]), x(2, &[3]), None).map(|fit| fit.x),
     );
     numpy.check("polyfit", x(1, &[9]).polyfit(x(2, &[9]), 3));
     numpy.check("polyfit_columns", x(1, &[9]).polyfit(x(2, &[9, 2]), 1));
@@ -135,7 +135,7 @@ const FUNCTIONS: &[(&str, Function)] = {
         ("qr", |a| linalg::qr(a, Factors::Full).map(|both| shape(both.0))),
         ("svd", |a| linalg::svd(a, Factors::Full).map(|svd| shape(svd.u))),
         ("pinv", |a| linalg::pinv(a, None).map(shape)),
-        ("lstsq", |a| linalg::lstsq(a, a.ones_like()?, None).map(|fit| shape(fit.solution))),
+        ("lstsq", |a| linalg::lstsq(a, a.ones_like()?, None).map(|fit| shape(fit.x))),
     ]
 };
 

@@ -42,7 +42,7 @@ fn arithmetic() -> Result<()> {
             check_parts(&mut scipy, name, result);
         }
         check_parts(&mut scipy, "eye", sparse::eye(&gpu, [3, 5], -1));
-        check_parts(&mut scipy, "diags", sparse::diags(&diagonals, &[0, 2, -1], [3, 5]));
+        check_parts(&mut scipy, "diags", sparse::diags([3, 5], &diagonals, &[0, 2, -1]));
         scipy.check("dot vector", Near::Value, a.dot(&row));
         scipy.check("dot narrow", Near::Value, a.dot(dense.t()));
         scipy.check("dot wide", Near::Value, a.dot(dense.t().tile([1, 3])?));

@@ -34,7 +34,7 @@ fn match_scipy<T: Inexact>(group: &str) -> Result<()> {
     let [square, tall, b, x0] = ["square", "tall", "b", "x0"].map(|name| scipy.input::<T>(name));
     let (gpu, side) = (scipy.gpu.clone(), b.len());
     let shift =
-        sparse::diags(&[(Expr::index(&gpu, [side], 0) + 25).cast().eval()?], &[0], [side; 2])?;
+        sparse::diags([side; 2], &[(Expr::index(&gpu, [side], 0) + 25).cast().eval()?], &[0])?;
     let (square, tall) =
         (Matrix::from_dense(square, Format::Csr)?, Matrix::from_dense(tall, Format::Csc)?);
     let indefinite = square.add(&square.conj()?.t())?;
@@ -163,7 +163,7 @@ fn gmres_in_other_types_and_with_more_steps_than_threads() -> Result<()> {
     // Nearly a shift, so that it needs every step.
     let (gpu, side) = (gpu(), 140);
     let bands = [1.0, 0.3, 0.2, 1.0].map(|value| vector(&gpu, &[value]));
-    let a = sparse::diags(&bands, &[-1, 0, 1, side as i64 - 1], [side; 2])?;
+    let a = sparse::diags([side; 2], &bands, &[-1, 0, 1, side as i64 - 1])?;
     let b = Expr::index(&gpu, [side], 0).equal(0).cast::<f64>().eval()?;
     let solution = gmres(&a, &b, GmresOptions::default().restart(side).maxiter(1).rtol(1e-12))?;
     assert!(largest(a.dot(solution.into_converged()?)? - &b)? < 1e-12);
@@ -242,7 +242,7 @@ fn a_grid_laplacian_in_single_precision() -> Result<()> {
     let line = |side: usize| {
         let bands = [-1.0f32, 2.0, -1.0].map(|value| vector(&gpu, &[value]));
         Ok::<_, cuda_array::Error>([
-            sparse::diags(&bands, &[-1, 0, 1], [side; 2])?,
+            sparse::diags([side; 2], &bands, &[-1, 0, 1])?,
             sparse::eye(&gpu, [side; 2], 0)?,
         ])
     };

@@ -99,7 +99,7 @@ fn an_operator_is_given_only_finite_vectors() -> Result<()> {
     let gpu = gpu();
     let (side, middle) =
         (vector(&gpu, &[-1.0]), vector(&gpu, &[1.0, 2.0, 2.0, 2.0, 2.0, 7.0, 7.0, 7.0]));
-    let mut a = sparse::diags(&[&side, &middle, &side], &[-1, 0, 1], [8; 2])?;
+    let mut a = sparse::diags([8; 2], &[&side, &middle, &side], &[-1, 0, 1])?;
     a.set(vector(&gpu, &[4, 5]), vector(&gpu, &[5, 4]), 0.0)?;
     let b = Expr::index(&gpu, [8], 0).equal(0).cast::<f64>().eval()?;
     for scale in [1.0, f64::INFINITY] {

@@ -66,9 +66,9 @@ fn bad_input_is_refused_with_its_cause() -> Result<()> {
         (a.submatrix(.., places.equal(0)), "the mask has shape [2], not [3]"),
         (sparse::vstack(&[&a, &a.t()]), "do not fit"),
         (sparse::hstack::<f64>(&[] as &[&Matrix<f64>]), "no blocks"),
-        (sparse::diags(&[&two, &two], &[1, 1], [3, 3]), "offset 1 is given twice"),
-        (sparse::diags(&[&two], &[0], [3, 3]), "offset 0"),
-        (sparse::diags(&[&two], &[i64::MIN], [3, 3]), "outside"),
+        (sparse::diags([3, 3], &[&two, &two], &[1, 1]), "offset 1 is given twice"),
+        (sparse::diags([3, 3], &[&two], &[0]), "offset 0"),
+        (sparse::diags([3, 3], &[&two], &[i64::MIN]), "outside"),
     ];
     for (result, words) in refusals {
         refused(result, InvalidArgument, &[words]);

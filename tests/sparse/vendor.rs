@@ -195,7 +195,7 @@ fn dependent_rows_are_singular_and_badly_scaled_ones_are_not() -> Result<()> {
 
     let side = 2000;
     let bands = [-1.0, 2.0, -1.0].map(|value| vector(&gpu, &[value]));
-    let mut line = sparse::diags(&bands, &[-1, 0, 1], [side; 2])?;
+    let mut line = sparse::diags([side; 2], &bands, &[-1, 0, 1])?;
     let (ones, place) =
         (Array::ones(&gpu, [side])?, (Expr::index(&gpu, [side], 0) + 1).cast::<f64>());
     let parabola = &place * (side as f64 + 1.0 - &place) / 2.0;

@@ -24,7 +24,7 @@ impl<T: Element> Array<T> {
     ///
     /// # Safety
     /// Each element is written before it is read.
-    #[doc(alias = "empty")]
+    #[doc(alias = "empty", alias = "empty_like")]
     pub unsafe fn uninit(stream: &Stream, shape: impl AsRef<[usize]>) -> Result<Self> {
         // SAFETY: by this function's contract.
         Ok(Self::new(stream, unsafe { View::uninit(stream, T::DTYPE, shape.as_ref()) }?))

@@ -25,7 +25,7 @@ functions! {
     "The remainder with the divisor's sign, as Python's `%`." #[doc(alias = "mod")] Real: remainder(divisor: T) -> T = "op::remainder";
     "The remainder with the dividend's sign, as Rust's `%`." Real: fmod(divisor: T) -> T = "op::fmod";
     "`1 / x`." Inexact: reciprocal() -> T = "op::reciprocal";
-    "The absolute value. That of the smallest integer wraps to itself." #[doc(alias = "absolute", alias = "fabs")] Number: abs() -> T::Real = "op::absolute";
+    "The absolute value. That of the smallest integer wraps to itself." #[doc(alias = "absolute", alias = "fabs", alias = "__abs__")] Number: abs() -> T::Real = "op::absolute";
     "-1, 0 or 1, or NaN; of a complex number, `z / |z|`." Number: sign() -> T = "op::sign";
     "`x * x`." Number: square() -> T = "op::square";
     "The square root." Inexact: sqrt() -> T = "sqrt";
@@ -115,9 +115,9 @@ impl Tolerance {
         Self { relative, absolute, equal_nan: false }
     }
 
-    /// Makes NaN close to NaN.
-    pub fn equal_nan(self) -> Self {
-        Self { equal_nan: true, ..self }
+    /// Whether NaN is close to NaN. By default it is not.
+    pub fn equal_nan(self, equal_nan: bool) -> Self {
+        Self { equal_nan, ..self }
     }
 }
 
@@ -151,7 +151,7 @@ methods! {
 
     /// This to a power. A negative integer exponent is an error, and looking for one in an array
     /// makes evaluation wait for the GPU.
-    #[doc(alias = "pow")]
+    #[doc(alias = "pow", alias = "__pow__")]
     pub fn power(self, exponent: impl Operand<T>) -> Expr<T> where T: Number {
         let exponent = Expr::<T>::of(exponent);
         let is_valid = |value: T| value.approximate() >= 0.0;

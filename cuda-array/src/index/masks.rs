@@ -73,7 +73,7 @@ methods! {
     /// The row-major indices of the elements that are not zero.
     ///
     /// # Errors
-    /// As for [`eval`](Self::eval), like the following ones.
+    /// As for [`eval`](Self::eval).
     pub fn flatnonzero(&self) -> Result<Array<i64>> {
         let shape = self.shape()?;
         let places = Term::indices(self.stream()?, shape, &Layout::contiguous(shape).strides);
@@ -81,6 +81,9 @@ methods! {
     }
 
     /// For each axis, the indices along it of the elements that are not zero.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
     pub fn nonzero(&self) -> Result<Vec<Array<i64>>> {
         let (places, shape) = (self.flatnonzero()?, self.shape()?);
         ensure!(!shape.is_empty(), "nonzero: a 0-d array has no axes");
@@ -91,6 +94,9 @@ methods! {
     }
 
     /// A matrix with a row of indices for each element that is not zero.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
     pub fn argwhere(&self) -> Result<Array<i64>> {
         let (places, shape) = (self.flatnonzero()?, self.shape()?);
         let all = Array::zeros(places.stream(), [places.len(), shape.len()])?;

@@ -24,7 +24,7 @@ methods! {
     /// The distinct elements in rising order, with at most one NaN.
     ///
     /// # Errors
-    /// As for [`eval`](Self::eval), like the following ones.
+    /// As for [`eval`](Self::eval).
     #[doc(alias = "unique_values")]
     pub fn unique(&self) -> Result<Array<T>> where T: Ordered {
         let sorted = materialize(self)?.ravel()?.sort(0)?;
@@ -33,6 +33,9 @@ methods! {
 
     /// The distinct elements in rising order, and how often each occurs. As in NumPy, each NaN is
     /// distinct here.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
     pub fn unique_counts(&self) -> Result<(Array<T>, Array<i64>)> where T: Ordered {
         let sorted = materialize(self)?.ravel()?.sort(0)?;
         let (stream, starts) = (sorted.stream(), sorted.starts(false).flatnonzero()?);
@@ -43,6 +46,9 @@ methods! {
 
     /// The distinct elements in rising order, and for each element its index among them. As in NumPy,
     /// each NaN is distinct here.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
     pub fn unique_inverse(&self) -> Result<(Array<T>, Array<i64>)> where T: Ordered {
         let flat = materialize(self)?.ravel()?;
         let order = flat.argsort(0)?;
@@ -53,24 +59,36 @@ methods! {
     }
 
     /// The distinct elements that are in both, in rising order.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
     pub fn intersect1d(&self, other: impl Operand<T>) -> Result<Array<T>> where T: Ordered {
         let both = Array::merged(self, other)?;
         both.extract(!both.starts(false))
     }
 
     /// The distinct elements that are in either, in rising order.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
     pub fn union1d(&self, other: impl Operand<T>) -> Result<Array<T>> where T: Ordered {
         let both = Array::merged(self, other)?;
         both.extract(both.starts(true))
     }
 
     /// The distinct elements that are not in `other`, in rising order.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
     pub fn setdiff1d(&self, other: impl Operand<T>) -> Result<Array<T>> where T: Ordered {
         let own = self.unique()?;
         own.extract(!own.isin(other))
     }
 
     /// The distinct elements that are in just one of the two, in rising order.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
     pub fn setxor1d(&self, other: impl Operand<T>) -> Result<Array<T>> where T: Ordered {
         let both = Array::merged(self, other)?;
         let next = Expr::index(both.stream(), both.shape(), 0) + 1;

@@ -139,9 +139,9 @@ pub fn eye<T: Number>(stream: &Stream, shape: [usize; 2], k: i64) -> Result<Matr
 /// has an offset of its own that is inside the shape.
 #[doc(alias = "diags_array")]
 pub fn diags<T: Number>(
+    shape: [usize; 2],
     diagonals: &[impl Borrow<Array<T>>],
     offsets: &[i64],
-    shape: [usize; 2],
 ) -> Result<Matrix<T>> {
     named("diags", || {
         let (count, mut seen) = (diagonals.len(), HashSet::new());

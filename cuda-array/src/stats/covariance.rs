@@ -42,6 +42,9 @@ methods! {
     }
 
     /// [`cov`](Self::cov), dividing by the number of observations less `ddof`, and not less 1.
+    ///
+    /// # Errors
+    /// As for [`cov`](Self::cov).
     pub fn cov_ddof(&self, ddof: usize) -> Result<Array<T::Mean>> {
         let observations = self.clone().cast::<T::Mean>();
         // Sums of products outgrow 16 bits.

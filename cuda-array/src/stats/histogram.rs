@@ -198,6 +198,9 @@ methods! {
     }
 
     /// [`histogram`](Self::histogram), with the sum of the elements' `weights` for each bin.
+    ///
+    /// # Errors
+    /// If the weights do not fit, or as for [`histogram`](Self::histogram).
     pub fn histogram_weighted<W: Number>(&self, bins: impl Into<Bins>, weights: impl Operand<W>) -> Result<(Array<W>, Edges<T>)> where T: Real {
         let weighed = bins.into().assign(self).and_then(|Binned { bin, count, edges }| Ok((bin.weigh(Expr::of(weights), count)?, edges.eval()?)));
         weighed.map_err(|error| error.during("histogram"))
@@ -222,6 +225,9 @@ methods! {
     }
 
     /// [`bincount`](Self::bincount), with the sum of the elements' `weights` for each number.
+    ///
+    /// # Errors
+    /// If the weights do not fit, or as for [`bincount`](Self::bincount).
     pub fn bincount_weighted<W: Number>(&self, min_length: usize, weights: impl Operand<W>) -> Result<Array<W>> where T: Integer {
         self.counters(min_length).and_then(|bins| self.clone().weigh(Expr::of(weights), bins)).map_err(|error| error.during("bincount"))
     }

@@ -111,26 +111,41 @@ methods! {
     }
 
     /// [`quantile`](Self::quantile), with another rule for what falls between two elements.
+    ///
+    /// # Errors
+    /// As for [`quantile`](Self::quantile).
     pub fn quantile_with(&self, q: impl Operand<f64>, axes: impl Into<Axes>, method: QuantileMethod) -> Result<Array<T::Mean>> where T: Real {
         self.quantiles("quantile", (Expr::of(q), 1.0), axes.into(), method, false)
     }
 
     /// [`quantile`](Self::quantile), with `q` from 0 to 100.
+    ///
+    /// # Errors
+    /// If `q` is not from 0 to 100, or as for [`median`](Self::median).
     pub fn percentile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Real {
         self.quantiles("percentile", (Expr::of(q), 100.0), axes.into(), QuantileMethod::Linear, false)
     }
 
     /// [`median`](Self::median) of the elements that are not NaN.
+    ///
+    /// # Errors
+    /// As for [`median`](Self::median).
     pub fn nanmedian(&self, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Float {
         self.quantiles("nanmedian", (Expr::of(0.5), 1.0), axes.into(), QuantileMethod::Midpoint, true)
     }
 
     /// [`quantile`](Self::quantile) of the elements that are not NaN.
+    ///
+    /// # Errors
+    /// As for [`quantile`](Self::quantile).
     pub fn nanquantile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Float {
         self.quantiles("nanquantile", (Expr::of(q), 1.0), axes.into(), QuantileMethod::Linear, true)
     }
 
     /// [`percentile`](Self::percentile) of the elements that are not NaN.
+    ///
+    /// # Errors
+    /// If `q` is not from 0 to 100, or as for [`median`](Self::median).
     pub fn nanpercentile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Float {
         self.quantiles("nanpercentile", (Expr::of(q), 100.0), axes.into(), QuantileMethod::Linear, true)
     }

@@ -112,13 +112,13 @@ pub fn pinv<T: Scalar>(a: impl Operand<T>, cutoff: Option<f64>) -> Result<Array<
 #[non_exhaustive]
 pub struct LeastSquares<T: Scalar> {
     /// The shortest `x` among those that bring `a x` nearest to `b`.
-    pub solution: Array<T>,
+    pub x: Array<T>,
     /// The squared norm of each column of `b - a x`, whatever the rank.
     pub residuals: Array<T::Real>,
     /// As [`matrix_rank`] gives it.
     pub rank: Array<i64>,
-    /// Those of `a`, in falling order.
-    pub singular_values: Array<T::Real>,
+    /// The singular values of `a`, in falling order.
+    pub s: Array<T::Real>,
 }
 
 /// Solves `a x = b` in the least-squares sense, with the singular values that [`matrix_rank`] counts.
@@ -141,15 +141,15 @@ pub fn lstsq<T: Scalar>(
         let counts = significant(&a, &svd.s, cutoff)?;
         let x = inverted(&svd, &counts)?.matmul(adjoint(&svd.u)?.matmul(&b)?)?;
         let residuals = (a.matmul(&x)? - b).abs().square().sum(-2).cast().eval()?;
-        let (solution, residuals) = match given.ndim() {
+        let (x, residuals) = match given.ndim() {
             1 => (x.squeeze(-1)?, residuals.squeeze(-1)?),
             _ => (x, residuals),
         };
         Ok(LeastSquares {
-            solution,
+            x,
             residuals,
             rank: counts.sum(-1).eval()?,
-            singular_values: svd.s,
+            s: svd.s,
         })
     })
 }
@@ -182,7 +182,7 @@ fn polyfit<T: Scalar>(x: &Array<T>, y: &Array<T>, degree: usize) -> Result<Array
         where_(lengths.clone().equal(number::<T::Real>(0.0)), number::<T::Real>(1.0), lengths);
     let lengths = lengths.cast::<T>().eval()?;
     let fit = lstsq(powers / &lengths, y, Some(x.len() as f64 * epsilon::<T>()))?;
-    (fit.solution / if y.ndim() == 2 { lengths.expand_dims(1)? } else { lengths }).eval()
+    (fit.x / if y.ndim() == 2 { lengths.expand_dims(1)? } else { lengths }).eval()
 }
 
 /// A norm of a matrix, with NumPy's `ord`.

@@ -45,7 +45,7 @@ impl Which {
 }
 
 /// What the callback of [`eigsh`] or [`svds`] is told.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct EigenProgress {
     /// How many iterations have been made.

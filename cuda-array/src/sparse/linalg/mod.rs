@@ -6,7 +6,7 @@
 //!
 //! let gpu = Stream::on_device(0)?;
 //! let [side, middle] = [Array::full(&gpu, [], -1.0)?, Array::full(&gpu, [], 2.0)?];
-//! let a = sparse::diags(&[&side, &middle, &side], &[-1, 0, 1], [50, 50])?;
+//! let a = sparse::diags([50, 50], &[&side, &middle, &side], &[-1, 0, 1])?;
 //! let b = Array::<f64>::ones(&gpu, [50])?;
 //!
 //! let solution = cg(&a, &b, CgOptions::default().rtol(1e-10))?;
