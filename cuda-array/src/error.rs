@@ -25,3 +25,11 @@ macro_rules! ensure {
 }
 
 pub(crate) use {ensure, invalid, numerical};
+
+/// Runs a public function's body, and names it in its errors.
+pub(crate) fn named<R>(
+    name: &str,
+    body: impl FnOnce() -> cuda_safe::Result<R>,
+) -> cuda_safe::Result<R> {
+    body().map_err(|error| error.during(name))
+}

@@ -37,6 +37,7 @@
 
 mod array;
 mod compile;
+mod convolution;
 mod element;
 mod error;
 mod eval;
@@ -52,7 +53,6 @@ pub mod linalg;
 pub mod ndimage;
 pub mod random;
 mod routine;
-mod signal;
 mod sort;
 mod spares;
 pub mod sparse;
@@ -71,6 +71,7 @@ pub use ndarray;
 pub use num_complex::Complex;
 
 pub use self::array::{Array, Indexing, Pad};
+pub use self::convolution::Overlap;
 pub use self::element::{Bits, DType, Element, Float, Inexact, Integer, Number, Ordered, Real};
 pub use self::exchange::dlpack;
 pub use self::expr::{
@@ -82,7 +83,6 @@ pub use self::io::PrintOptions;
 pub use self::io::npy;
 pub use self::layout::{Axes, Ellipsis, Index, Int, Keep, MAX_RANK, NewAxis};
 pub use self::linalg::einsum::einsum;
-pub use self::signal::Overlap;
 pub use self::sort::{Closed, Side, lexsort};
 pub use self::stats::{Bins, QuantileMethod};
 

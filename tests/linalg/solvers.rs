@@ -68,10 +68,7 @@ fn match_numpy<T: Scalar>() {
     numpy.check("lstsq", fit().map(|fit| fit.x));
     numpy.check("residuals", fit().map(|fit| fit.residuals));
     numpy.check("singular", fit().map(|fit| fit.s));
-    numpy.check(
-        "lstsq_wide",
-        linalg::lstsq(x(1, &[3, 5]), x(2, &[3]), None).map(|fit| fit.x),
-    );
+    numpy.check("lstsq_wide", linalg::lstsq(x(1, &[3, 5]), x(2, &[3]), None).map(|fit| fit.x));
     numpy.check("polyfit", x(1, &[9]).polyfit(x(2, &[9]), 3));
     numpy.check("polyfit_columns", x(1, &[9]).polyfit(x(2, &[9, 2]), 1));
     let sizes = Array::from_slice(&gpu, [3, 1, 1], &[0.0, 0.25, 8.0]).unwrap();

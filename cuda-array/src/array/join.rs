@@ -7,7 +7,7 @@ use cuda_safe::Result;
 use crate::error::{ensure, invalid};
 use crate::expr::check_same_context;
 use crate::layout::{Shape, axis_of};
-use crate::{Array, Element, Expr, Int, idx};
+use crate::{Array, Element, Int};
 
 /// Each is an `Err` if the shapes or the axis do not fit, the size overflows or memory runs out.
 impl<T: Element> Array<T> {
@@ -94,34 +94,5 @@ impl<T: Element> Array<T> {
         let size = self.shape()[self.during("roll", || axis_of(axis, self.ndim()))?];
         let cut = size - shift.checked_rem_euclid(size as i64).unwrap_or(0) as usize;
         Self::concatenate(&[self.slice_axis(axis, cut..)?, self.slice_axis(axis, ..cut)?], axis)
-    }
-
-    /// Eight elements to a byte, in row-major order, with the first in the highest bit. An element
-    /// that is not zero is a 1, and the last byte is filled with zeros.
-    pub fn packbits(&self) -> Result<Array<u8>>
-    where
-        T: crate::Bits,
-    {
-        let bits = Array::<u8>::zeros(&self.stream, [self.len().div_ceil(8), 8])?;
-        bits.ravel()?
-            .slice(idx![..self.len()])?
-            .reshape(self.shape())?
-            .assign(self.cast::<bool>().cast::<u8>())?;
-        (&bits << bits.places()).sum(-1).cast().eval()
-    }
-}
-
-impl Array<u8> {
-    /// Where each of a byte's bits is, the highest first.
-    fn places(&self) -> Expr<u8> {
-        7 - Expr::index(&self.stream, [8], 0).cast::<u8>()
-    }
-
-    /// Each byte as eight elements of 0 or 1, the highest bit first, along one axis.
-    ///
-    /// # Errors
-    /// If memory runs out.
-    pub fn unpackbits(&self) -> Result<Self> {
-        ((self.ravel()?.expand_dims(-1)? >> self.places()) & 1).eval()?.ravel()
     }
 }

@@ -1,5 +1,6 @@
 //! The array type.
 
+mod bits;
 mod create;
 mod differences;
 mod join;
@@ -7,6 +8,7 @@ mod memory;
 mod pad;
 mod transfer;
 mod views;
+mod windows;
 
 use std::fmt;
 use std::marker::PhantomData;

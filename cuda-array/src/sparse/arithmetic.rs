@@ -5,8 +5,8 @@ use cuda_safe::Result;
 use self::sealed::Kind;
 use super::entries::{Entries, Repeats, Stretches, gather};
 use super::lines::Join;
-use super::{Matrix, dense, named};
-use crate::error::ensure;
+use super::{Matrix, dense};
+use crate::error::{ensure, named};
 use crate::expr::check_same_context;
 use crate::{Array, Expr, Number};
 

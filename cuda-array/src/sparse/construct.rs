@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use cuda_safe::{Result, Stream};
 
 use super::entries::{Entries, Repeats, check_shape};
-use super::{Format, Matrix, dense, iota, named};
-use crate::error::{ensure, invalid};
+use super::{Format, Matrix, dense, iota};
+use crate::error::{ensure, invalid, named};
 use crate::expr::materialize;
 use crate::{Array, Number, Operand, Side};
 

@@ -2,9 +2,9 @@
 
 use cuda_safe::{Launch, Result};
 
-use super::{Matrix, iota, named};
+use super::{Matrix, iota};
 use crate::compile::cuda_file;
-use crate::error::ensure;
+use crate::error::{ensure, named};
 use crate::routine::Routines;
 use crate::{Array, Number};
 

@@ -4,8 +4,8 @@ use cuda_safe::{Result, Stream};
 
 use self::sealed::Kind;
 use super::entries::{Entries, Repeats, Stretches, gather, sorting_order};
-use super::{Format, Matrix, dense, iota, named};
-use crate::error::ensure;
+use super::{Format, Matrix, dense, iota};
+use crate::error::{ensure, named};
 use crate::layout::{Layout, broadcast_shapes};
 use crate::{Array, Bounds, Expr, Index, Number, Operand, Side};
 

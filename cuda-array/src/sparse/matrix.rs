@@ -6,9 +6,8 @@ use std::sync::Arc;
 use cuda_safe::{Result, Stream};
 
 use super::entries::{Entries, Repeats};
-use super::named;
 use super::pattern::Pattern;
-use crate::error::{ensure, invalid};
+use crate::error::{ensure, invalid, named};
 use crate::expr::materialize;
 use crate::{Array, Number, Operand};
 

@@ -43,11 +43,6 @@ use crate::{Array, Element, Expr, Operand};
 
 static_assertions::assert_impl_all!(Matrix<f32>: Send, Sync);
 
-/// Puts the function's name before its errors.
-fn named<R>(name: &str, work: impl FnOnce() -> Result<R>) -> Result<R> {
-    work().map_err(|error| error.during(name))
-}
-
 /// `0..len`.
 fn iota(stream: &Stream, len: usize) -> Expr<i64> {
     Expr::index(stream, [len], 0)

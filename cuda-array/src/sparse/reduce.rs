@@ -5,8 +5,8 @@ use cuda_safe::Result;
 use super::construct::diagonal;
 use super::entries::gather;
 use super::lines::Join;
-use super::{Matrix, iota, named};
-use crate::error::ensure;
+use super::{Matrix, iota};
+use crate::error::{ensure, named};
 use crate::{Array, Axes, Element, Number, Real, where_};
 
 /// Each takes `..`, `0`, `1` or those in [`Keep`](crate::Keep), and gives the dense result that the

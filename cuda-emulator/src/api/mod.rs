@@ -25,6 +25,8 @@ mod context;
 mod copy;
 mod device;
 mod event;
+mod fill;
+mod function;
 mod graph;
 mod image;
 mod launch;
@@ -51,6 +53,8 @@ const SYMBOLS: &[&[Symbol]] = &[
     copy::SYMBOLS,
     device::SYMBOLS,
     event::SYMBOLS,
+    fill::SYMBOLS,
+    function::SYMBOLS,
     graph::SYMBOLS,
     image::SYMBOLS,
     launch::SYMBOLS,

@@ -2,7 +2,8 @@
 
 use cuda_safe::{Result, solver};
 
-use super::stack::{Scalar, Stack, adjoint, named};
+use super::stack::{Scalar, Stack, adjoint};
+use crate::error::named;
 use crate::expr::materialize;
 use crate::linalg::norms::number;
 use crate::linalg::products::square;

@@ -3,8 +3,8 @@
 use cuda_safe::Result;
 
 use super::lu::solve;
-use super::stack::{Scalar, check_finite, named};
-use crate::error::ensure;
+use super::stack::{Scalar, check_finite};
+use crate::error::{ensure, named};
 use crate::expr::materialize;
 use crate::linalg::norms::number;
 use crate::linalg::products::square;

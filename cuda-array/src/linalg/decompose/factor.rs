@@ -2,7 +2,8 @@
 
 use cuda_safe::{Result, solver};
 
-use super::stack::{Scalar, Stack, check_finite, named};
+use super::stack::{Scalar, Stack, check_finite};
+use crate::error::named;
 use crate::linalg::products::square;
 use crate::{Array, Ellipsis, Expr, Operand, idx};
 

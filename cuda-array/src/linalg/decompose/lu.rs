@@ -3,8 +3,8 @@
 use cuda_safe::blas::{self, Matrix};
 use cuda_safe::{Result, solver};
 
-use super::stack::{Scalar, Stack, check_finite, named};
-use crate::error::{ensure, numerical};
+use super::stack::{Scalar, Stack, check_finite};
+use crate::error::{ensure, named, numerical};
 use crate::expr::materialize;
 use crate::layout::broadcast_shapes;
 use crate::linalg::matmul::{column, joined, split};

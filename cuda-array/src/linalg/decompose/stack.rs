@@ -107,11 +107,6 @@ impl<T: Scalar> Stack<T> {
     }
 }
 
-/// Runs a public function's body, and names it in its errors.
-pub(super) fn named<R>(name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-    body().map_err(|error| error.during(name))
-}
-
 pub(super) fn check_finite<T: Scalar>(what: &str, x: &Array<T>) -> Result<()> {
     ensure!(x.isfinite().all(..).item()?, "{what} holds NaN or an infinity");
     Ok(())

@@ -6,7 +6,7 @@ use super::iteration::{
     Common, Start, check_not_negative, check_preconditioner, common_setters, norm,
 };
 use super::{LinearOperator, Solution, Stop};
-use crate::sparse::named;
+use crate::error::named;
 use crate::{Array, Inexact, Operand, assign_all, where_};
 
 /// The options of [`cg`]. It has converged once the residual's norm is at most `atol`, or at most

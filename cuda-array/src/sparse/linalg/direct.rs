@@ -4,10 +4,10 @@ use cuda_safe::sparse::{self, Csr, Diagonal, Part};
 use cuda_safe::{Result, blas};
 
 use super::iteration::epsilon;
-use crate::error::{ensure, numerical};
+use crate::error::{ensure, named, numerical};
 use crate::linalg::{Scalar, Triangle};
 use crate::sparse::pattern::Indices;
-use crate::sparse::{Matrix, dense, named};
+use crate::sparse::{Matrix, dense};
 use crate::{Array, Keep, Operand};
 
 fn to_vendor<T: Scalar>(matrix: &Matrix<T>) -> Result<Csr<T::Stored>> {

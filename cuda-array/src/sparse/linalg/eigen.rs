@@ -8,9 +8,9 @@ use super::basis::{Basis, drawn};
 use super::iteration::{Callback, check_not_negative, epsilon, interrupts, norm, normalized};
 use super::jacobi::eigenpairs;
 use super::{LinearOperator, Stop};
-use crate::error::ensure;
+use crate::error::{ensure, named};
 use crate::random::Generator;
-use crate::sparse::{dense, named};
+use crate::sparse::dense;
 use crate::{Array, Element, Expr, Inexact, Operand};
 
 /// Which values to find.

@@ -9,9 +9,8 @@ use super::iteration::{
 };
 use super::{LinearOperator, Solution, Stop};
 use crate::compile::cuda_file;
-use crate::error::ensure;
+use crate::error::{ensure, named};
 use crate::routine::Routines;
-use crate::sparse::named;
 use crate::{Array, Complex, DType, Inexact, Operand};
 
 static GMRES: Routines = Routines(&[cuda_file!("gmres.cu" in "../kernels")]);

@@ -7,8 +7,8 @@ use super::iteration::{
 };
 use super::{LinearOperator, Solution, Stop};
 use crate::compile::cuda_file;
+use crate::error::named;
 use crate::routine::Routines;
-use crate::sparse::named;
 use crate::{Array, Inexact, Operand, assign_all, where_};
 
 static LSMR: Routines = Routines(&[cuda_file!("lsmr.cu" in "../kernels")]);

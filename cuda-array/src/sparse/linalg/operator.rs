@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use cuda_safe::{Graph, Result, Stream};
 
-use crate::error::{ensure, invalid};
-use crate::sparse::{Matrix, dense, named};
+use crate::error::{ensure, invalid, named};
+use crate::sparse::{Matrix, dense};
 use crate::{Array, Number, Operand};
 
 type Product<'a, T> = Arc<dyn Fn(&Array<T>) -> Result<Array<T>> + Send + Sync + 'a>;

@@ -1,0 +1,39 @@
+//! Packing elements into the bits of bytes, and back.
+
+use cuda_safe::Result;
+
+use crate::{Array, Bits, Element, Expr, idx};
+
+impl<T: Element> Array<T> {
+    /// Eight elements to a byte, in row-major order, with the first in the highest bit. An element
+    /// that is not zero is a 1, and the last byte is filled with zeros.
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn packbits(&self) -> Result<Array<u8>>
+    where
+        T: Bits,
+    {
+        let bits = Array::<u8>::zeros(&self.stream, [self.len().div_ceil(8), 8])?;
+        bits.ravel()?
+            .slice(idx![..self.len()])?
+            .reshape(self.shape())?
+            .assign(self.cast::<bool>().cast::<u8>())?;
+        (&bits << bits.places()).sum(-1).cast().eval()
+    }
+}
+
+impl Array<u8> {
+    /// Where each of a byte's bits is, the highest first.
+    fn places(&self) -> Expr<u8> {
+        7 - Expr::index(&self.stream, [8], 0).cast::<u8>()
+    }
+
+    /// Each byte as eight elements of 0 or 1, the highest bit first, along one axis.
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn unpackbits(&self) -> Result<Self> {
+        ((self.ravel()?.expand_dims(-1)? >> self.places()) & 1).eval()?.ravel()
+    }
+}
