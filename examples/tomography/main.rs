@@ -1,8 +1,8 @@
 //! Reconstructs slices from their projections, by filtered back-projection: `tomography [SINOGRAM.npy]`.
 //!
-//! A sinogram is `[angles, detectors]` or `[slices, angles, detectors]`, of any real type. Its rays are
-//! parallel, its angles cover half a turn evenly, and the axis is in the middle of the detectors. The
-//! middle slice is written as a picture.
+//! A sinogram is `[angles, detectors]` or `[slices, angles, detectors]`, of any real type. It holds
+//! sums of density along parallel rays, not raw intensities. Its angles cover half a turn evenly, and the
+//! axis is in the middle of the detectors. The middle slice is written as a picture.
 
 mod phantom;
 #[path = "../support/mod.rs"]
@@ -68,14 +68,22 @@ fn reconstruct(sinogram: &Array<f32>, backproject: &Kernel) -> Result<Array<f32>
 
 fn read(gpu: &Stream, path: &Path) -> support::Outcome<Array<f32>> {
     let sinogram = Array::<f32>::load_converted(gpu, path)?;
-    let problem = format!(
-        "{} has shape {:?}, not 2 or 3 axes with elements",
-        path.display(),
-        sinogram.shape()
-    );
-    support::check(matches!(sinogram.ndim(), 2 | 3) && !sinogram.is_empty(), &problem)?;
-    support::check(sinogram.isfinite().all(..).item()?, "the sinogram holds NaN or an infinity")?;
-    Ok(if sinogram.ndim() == 2 { sinogram.expand_dims(0)? } else { sinogram })
+    let (name, shape) = (path.display(), sinogram.shape());
+    support::check(
+        matches!(shape.len(), 2 | 3),
+        &format!(
+            "{name} has shape {shape:?}, not [angles, detectors] or [slices, angles, detectors]"
+        ),
+    )?;
+    support::check(!sinogram.is_empty(), &format!("{name} is empty: its shape is {shape:?}"))?;
+    support::check(
+        sinogram.isfinite().all(..).item()?,
+        &format!("{name} holds NaN, an infinity or a number too large for f32"),
+    )?;
+    let stack = if shape.len() == 2 { sinogram.expand_dims(0)? } else { sinogram };
+    // Some programs save the transpose, which only the user can tell from the sizes.
+    eprintln!("{name}: {} angles of {} detectors", stack.shape()[1], stack.shape()[2]);
+    Ok(stack)
 }
 
 fn run() -> support::Outcome {

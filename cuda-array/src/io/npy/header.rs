@@ -140,7 +140,11 @@ fn read_dictionary(from: &mut dyn Read) -> Result<String> {
     fill(&mut signature)?;
     match &signature[..] {
         SIGNATURE => fill(&mut version)?,
-        [b'P', b'K', ..] => return Err(bad_file("it is a zip file: open it as an `npy::Archive`")),
+        [b'P', b'K', ..] => {
+            return Err(bad_file(
+                "it is not a .npy file but a zip file, as a .npz is: unpack it, or open it as an `npy::Archive`",
+            ));
+        }
         _ => return Err(bad_file("it is not a .npy file")),
     }
     match version {
