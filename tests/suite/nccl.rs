@@ -11,8 +11,8 @@ use cuda_safe::{Result, Stream};
 
 use crate::support::{child, gpu, passed, private_gpu, refused, role, sibling, slow};
 
-/// Far above what any step takes, even under a sanitizer.
-const PATIENT: Duration = Duration::from_secs(20);
+/// Far above what any step takes, even under a sanitizer, where loading NCCL's kernels is slow.
+const PATIENT: Duration = Duration::from_secs(180);
 /// For the waits that are meant to run out.
 const BRIEF: Duration = Duration::from_secs(4);
 
