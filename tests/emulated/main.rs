@@ -4,6 +4,7 @@
 mod faults;
 mod machines;
 mod random_programs;
+mod solver;
 #[path = "../suite/support.rs"]
 mod support;
 

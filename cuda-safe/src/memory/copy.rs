@@ -78,7 +78,7 @@ impl Stream {
     }
 
     /// Waits for this stream, and for the work elsewhere that `accesses` conflict with.
-    pub(super) fn wait_until_free(&self, accesses: &[Access<'_>]) -> Result<()> {
+    pub(crate) fn wait_until_free(&self, accesses: &[Access<'_>]) -> Result<()> {
         self.submit(accesses, |_| Ok(()))?;
         self.synchronize()
     }

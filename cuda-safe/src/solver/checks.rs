@@ -6,7 +6,7 @@ use crate::blas::handle::Operand;
 use crate::blas::layout::Layout;
 use crate::blas::{Matrix, Scalar};
 use crate::error::{ensure, error};
-use crate::{Address, Launch, Reaches, Result, Span, Stream, vendor};
+use crate::{Result, Span};
 
 pub(super) const SOURCE: &str = include_str!("kernels.cu");
 
@@ -88,24 +88,6 @@ impl<T: Scalar> Matrix<'_, T> {
 /// Names a matrix in an error.
 pub(super) fn name(index: usize, count: usize) -> String {
     if count == 1 { "the matrix".into() } else { format!("matrix {index} of {count}") }
-}
-
-/// Waits for whether a column-major matrix, or its lower triangle, is finite.
-pub(super) fn check_finite<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, lower: bool) -> Result<()> {
-    let Layout { count, stride, columns, lead, rows, .. } = a.layout;
-    let (first, parts) = (gpu.full(1, u64::MAX)?, size_of::<T>() / size_of::<T::Real>());
-    let kernel = match size_of::<T::Real>() {
-        4 => vendor::kernel(gpu, SOURCE, "find_non_finite<float>")?,
-        _ => vendor::kernel(gpu, SOURCE, "find_non_finite<double>")?,
-    };
-    let batch = [count, stride, columns, lead, rows];
-    let arguments =
-        (Address(a.address()), batch, parts, lower, first.write(), Reaches(a.span.read()));
-    // SAFETY: the kernel reads the elements of the view, which is named, and writes one word.
-    unsafe { gpu.launch(&kernel, Launch::over(count * columns * rows), arguments) }?;
-    let index = first.to_vec()?[0] as usize;
-    ensure!(index >= count, InvalidArgument, "{} holds NaN or an infinity", name(index, count));
-    Ok(())
 }
 
 #[cfg(test)]

@@ -1,14 +1,14 @@
 //! Eigenvalues and eigenvectors.
 //!
 //! Each raw call here is sound for one reason: its operands are checked views and lists whose sizes
-//! have been found to fit, and its session was given them all.
+//! have been found to fit, and its runner was given them all.
 
 use cuda_sys::v12_9::cusolver::{cudaDataType, cusolverEigMode_t as Mode};
 use num_complex::Complex;
 
-use super::checks::{List, check_finite, check_small_and_packed, output};
+use super::checks::{List, check_small_and_packed, output};
 use super::factor::LOWER;
-use super::session::{Session, cusolver, each_matrix};
+use super::runner::{Runner, cusolver, each_matrix};
 use crate::blas::element::sealed::Element;
 use crate::blas::handle::named;
 use crate::blas::{Matrix, Scalar};
@@ -23,17 +23,16 @@ fn hermitian<'a, T: Scalar>(
     gpu: &'a Stream,
     a: Matrix<'a, T>,
     values: &'a Span<T::Real>,
-    solve: impl FnOnce(Session<'a>, Matrix<'a, T>, List<'a>) -> Result<()>,
+    solve: impl FnOnce(Runner<'a>, Matrix<'a, T>, List<'a>) -> Result<()>,
 ) -> Result<()> {
     let (n, count) = (a.square()?, a.layout.count);
     let (a, values) =
         (output(a, [n; 2], count)?, List::new("eigenvalues", values, [count, n], true)?);
-    let session = Session::new(gpu, count, &[a.write(), values.operand])?;
+    let runner = Runner::new(gpu, count, &[a.write(), values.operand])?;
     if a.layout.is_empty() {
         return Ok(());
     }
-    check_finite(gpu, a, true)?;
-    solve(session, a, values)
+    solve(runner.refusing_non_finite(a, true)?, a, values)
 }
 
 /// The eigenvalues of a Hermitian matrix, in rising order, from its lower triangle. The matrix is
@@ -48,10 +47,10 @@ pub fn syevd<T: Scalar>(
     let job = mode(with_vectors);
     named("syevd", || {
         // SAFETY: as the module says.
-        hermitian(gpu, a, values, |session, a, values| unsafe {
+        hermitian(gpu, a, values, |runner, a, values| unsafe {
             let (n, real) = (a.sizes()[0], T::Real::DATA);
             let statuses = each_matrix!(
-                session,
+                runner,
                 cusolverDnXsyevd_bufferSize,
                 cusolverDnXsyevd,
                 |i| (job, LOWER, n, T::DATA, a.at(i), a.lead(), real, values.at(i), T::DATA)
@@ -72,12 +71,12 @@ pub fn syevj<T: Scalar>(
 ) -> Result<()> {
     let job = mode(with_vectors);
     named("syevj", || {
-        hermitian(gpu, a, values, |session, a, values| {
+        hermitian(gpu, a, values, |runner, a, values| {
             check_small_and_packed(a.layout)?;
             let n = a.sizes()[0] as i32;
             // SAFETY: as the module says.
             let statuses = unsafe {
-                session.run_batched::<T>(
+                runner.run_batched::<T>(
                     |handle, len, count| {
                         cusolver!(T: cusolverDnSsyevjBatched_bufferSize cusolverDnDsyevjBatched_bufferSize
                             cusolverDnCheevjBatched_bufferSize cusolverDnZheevjBatched_bufferSize
@@ -118,11 +117,11 @@ pub fn geev<T: Scalar>(
         let values = List::new("eigenvalues", values, [count, side], true)?;
         let vectors = vectors.map(|vectors| output(vectors, [side; 2], count)).transpose()?;
         let operands = [Some(a.write()), Some(values.operand), vectors.map(Matrix::write)];
-        let session = Session::new(gpu, count, &Vec::from_iter(operands.into_iter().flatten()))?;
+        let runner = Runner::new(gpu, count, &Vec::from_iter(operands.into_iter().flatten()))?;
         if a.layout.is_empty() {
             return Ok(());
         }
-        check_finite(gpu, a, false)?;
+        let runner = runner.refusing_non_finite(a, false)?;
         let is_single = size_of::<T::Real>() == 4;
         let complex = if is_single { cudaDataType::CUDA_C_32F } else { cudaDataType::CUDA_C_64F };
         // Vectors that are not asked for are not touched, so any matrix can stand for them.
@@ -130,7 +129,7 @@ pub fn geev<T: Scalar>(
             (mode(false), mode(vectors.is_some()), vectors.unwrap_or(a), side as i64);
         // SAFETY: as the module says. A library that lacks the routine gives an error.
         let statuses = unsafe {
-            each_matrix!(session, cusolverDnXgeev_bufferSize, cusolverDnXgeev, |i| (
+            each_matrix!(runner, cusolverDnXgeev_bufferSize, cusolverDnXgeev, |i| (
                 left,
                 right,
                 n,

@@ -1,12 +1,12 @@
 //! Cholesky, LU and QR.
 //!
 //! Each raw call here is sound for one reason: its operands are checked views and lists whose sizes
-//! have been found to fit, and its session was given them all.
+//! have been found to fit, and its runner was given them all.
 
 use cuda_sys::v12_9::cusolver::{cublasFillMode_t, cublasOperation_t};
 
 use super::checks::{List, SOURCE, check_fits_32_bits, input, output};
-use super::session::{Session, cusolver, each_matrix, in_bytes};
+use super::runner::{Runner, cusolver, each_matrix, in_bytes};
 use crate::blas::handle::named;
 use crate::blas::lu::Tables;
 use crate::blas::{Matrix, Scalar};
@@ -32,19 +32,19 @@ pub fn potrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>) -> Result<()> {
         let statuses = if count > 1 && n <= MAX_BATCHED_SIDE && check_fits_32_bits(a.layout).is_ok()
         {
             let tables = Tables::new(gpu, a, a, &gpu.zeros::<i32>(0)?.span())?;
-            let session = Session::new(gpu, count, &[a.write(), tables.operand()])?;
+            let runner = Runner::new(gpu, count, &[a.write(), tables.operand()])?;
             // SAFETY: as the module says, and the table lists the matrices of `a`.
-            session.run_batched::<T>(|_, _, _| Ok(()), |handle, call| unsafe {
+            runner.run_batched::<T>(|_, _, _| Ok(()), |handle, call| unsafe {
                 cusolver!(T: cusolverDnSpotrfBatched cusolverDnDpotrfBatched cusolverDnCpotrfBatched
                     cusolverDnZpotrfBatched (handle.raw(), LOWER, n as i32,
                         tables.first::<usize>().wrapping_add(call.first) as _, lead as i32,
                         call.status, call.count))
             })
         } else {
-            let session = Session::new(gpu, count, &[a.write()])?;
+            let runner = Runner::new(gpu, count, &[a.write()])?;
             // SAFETY: as the module says.
             unsafe {
-                each_matrix!(session, cusolverDnXpotrf_bufferSize, cusolverDnXpotrf, |i| (
+                each_matrix!(runner, cusolverDnXpotrf_bufferSize, cusolverDnXpotrf, |i| (
                     LOWER,
                     n,
                     T::DATA,
@@ -72,13 +72,13 @@ pub fn getrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, pivots: &Span<i64>) -> R
         let (a, count) = (output(a, a.shape(), a.layout.count)?, a.layout.count);
         let ([m, n], lead) = (a.sizes(), a.lead());
         let pivots = List::new("pivots", pivots, [count, m.min(n) as usize], true)?;
-        let session = Session::new(gpu, count, &[a.write(), pivots.operand])?;
+        let runner = Runner::new(gpu, count, &[a.write(), pivots.operand])?;
         if a.layout.is_empty() {
             return gpu.zeros(count)?.to_vec();
         }
         // SAFETY: as the module says.
         let statuses = unsafe {
-            session.run(
+            runner.run(
                 1,
                 |handle, [device, host]| {
                     cusolver! { cusolverDnXgetrf_bufferSize(handle.raw(), handle.params(), m, n,
@@ -112,8 +112,7 @@ pub fn getrs<T: Scalar>(
         // SAFETY: the kernel below writes it all.
         let bounded = unsafe { gpu.uninit::<i64>(pivots.len()) }?;
         let safe = List::new("pivots", &bounded, [count, side], false)?;
-        let session =
-            Session::new(gpu, count, &[a.read(), given.operand, safe.operand, b.write()])?;
+        let runner = Runner::new(gpu, count, &[a.read(), given.operand, safe.operand, b.write()])?;
         let [n, columns] = b.sizes();
         if b.layout.is_empty() {
             return Ok(());
@@ -128,7 +127,7 @@ pub fn getrs<T: Scalar>(
             )
         }?;
         // SAFETY: as the module says, and the pivots are in range.
-        let statuses = session.run(1, |_, _| Ok(()), |handle, call| unsafe {
+        let statuses = runner.run(1, |_, _| Ok(()), |handle, call| unsafe {
             let (i, as_it_is) = (call.first, cublasOperation_t::CUBLAS_OP_N);
             cusolver! { cusolverDnXgetrs(handle.raw(), handle.params(), as_it_is, n, columns, T::DATA,
             a.at(i), a.lead(), safe.at(i), T::DATA, b.at(i), b.lead(), call.status) }
@@ -145,13 +144,13 @@ pub fn geqrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, tau: &Span<T>) -> Result
         let (a, count) = (output(a, a.shape(), a.layout.count)?, a.layout.count);
         let [m, n] = a.sizes();
         let tau = List::new("scales", tau, [count, m.min(n) as usize], true)?;
-        let session = Session::new(gpu, count, &[a.write(), tau.operand])?;
+        let runner = Runner::new(gpu, count, &[a.write(), tau.operand])?;
         if a.layout.is_empty() {
             return Ok(());
         }
         // SAFETY: as the module says.
         let statuses = unsafe {
-            each_matrix!(session, cusolverDnXgeqrf_bufferSize, cusolverDnXgeqrf, |i| (
+            each_matrix!(runner, cusolverDnXgeqrf_bufferSize, cusolverDnXgeqrf, |i| (
                 m,
                 n,
                 T::DATA,
@@ -181,14 +180,14 @@ pub fn orgqr<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, tau: &Span<T>) -> Result
         );
         check_fits_32_bits(a.layout)?;
         let tau = List::new("scales", tau, [count, reflections], false)?;
-        let session = Session::new(gpu, count, &[a.write(), tau.operand])?;
+        let runner = Runner::new(gpu, count, &[a.write(), tau.operand])?;
         if a.layout.is_empty() || reflections == 0 {
             return crate::blas::set_identity(gpu, a);
         }
         let [m, n, k, lead] = [rows, columns, reflections, a.layout.lead].map(|size| size as i32);
         // SAFETY: as the module says.
         let statuses = unsafe {
-            session.run(
+            runner.run(
                 1,
                 in_bytes::<T>(|handle, len| {
                     cusolver!(T: cusolverDnSorgqr_bufferSize cusolverDnDorgqr_bufferSize

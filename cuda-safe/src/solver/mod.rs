@@ -28,7 +28,8 @@
 mod checks;
 mod eigen;
 mod factor;
-pub(crate) mod session;
+mod finite;
+pub(crate) mod runner;
 mod svd;
 
 pub use eigen::{geev, syevd, syevj};

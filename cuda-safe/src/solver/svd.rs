@@ -1,11 +1,11 @@
 //! The singular value decomposition.
 //!
 //! Each raw call here is sound for one reason: its operands are checked views and lists whose sizes
-//! have been found to fit, and its session was given them all.
+//! have been found to fit, and its runner was given them all.
 
-use super::checks::{List, check_finite, check_small_and_packed, output};
+use super::checks::{List, check_small_and_packed, output};
 use super::eigen::mode;
-use super::session::{Session, cusolver, each_matrix};
+use super::runner::{Runner, cusolver, each_matrix};
 use crate::blas::element::sealed::Element;
 use crate::blas::handle::named;
 use crate::blas::{self, Matrix, Scalar};
@@ -38,15 +38,15 @@ pub fn gesvd<T: Scalar>(
             vh = output(right, [columns; 2], count)?;
             operands.extend([u.write(), vh.write()]);
         }
-        let session = Session::new(gpu, count, &operands)?;
+        let runner = Runner::new(gpu, count, &operands)?;
         if a.layout.is_empty() {
             return blas::set_identity(gpu, u);
         }
-        check_finite(gpu, a, false)?;
+        let runner = runner.refusing_non_finite(a, false)?;
         let ([m, n], [left, right], real) = (a.sizes(), jobs.map(|job| job as i8), T::Real::DATA);
         // SAFETY: as the module says.
         let statuses = unsafe {
-            each_matrix!(session, cusolverDnXgesvd_bufferSize, cusolverDnXgesvd, |i| (
+            each_matrix!(runner, cusolverDnXgesvd_bufferSize, cusolverDnXgesvd, |i| (
                 left,
                 right,
                 m,
@@ -87,15 +87,15 @@ pub fn gesvdj<T: Scalar>(
         let (u, v) = (output(u, [rows; 2], count)?, output(v, [columns; 2], count)?);
         [a, u, v].iter().try_for_each(|each| check_small_and_packed(each.layout))?;
         let values = List::new("singular values", values, [count, rows.min(columns)], true)?;
-        let session = Session::new(gpu, count, &[a.write(), values.operand, u.write(), v.write()])?;
+        let runner = Runner::new(gpu, count, &[a.write(), values.operand, u.write(), v.write()])?;
         if a.layout.is_empty() {
             return [u, v].into_iter().try_for_each(|each| blas::set_identity(gpu, each));
         }
-        check_finite(gpu, a, false)?;
+        let runner = runner.refusing_non_finite(a, false)?;
         let (job, m, n) = (mode(true), rows as i32, columns as i32);
         // SAFETY: as the module says.
         let statuses = unsafe {
-            session.run_batched::<T>(
+            runner.run_batched::<T>(
                 |handle, len, count| {
                     cusolver!(T: cusolverDnSgesvdjBatched_bufferSize cusolverDnDgesvdjBatched_bufferSize
                         cusolverDnCgesvdjBatched_bufferSize cusolverDnZgesvdjBatched_bufferSize

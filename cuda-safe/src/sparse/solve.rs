@@ -15,7 +15,7 @@ use crate::blas::element::Aligned;
 use crate::blas::handle::{check_operands, named};
 use crate::blas::{self, Matrix, Scalar};
 use crate::error::ensure;
-use crate::solver::session::cusolver;
+use crate::solver::runner::cusolver;
 use crate::{Result, Span, Stream, vendor};
 
 /// Which triangle of a matrix counts. Entries in the other are passed over.
@@ -63,6 +63,8 @@ pub fn spsm<T: Scalar>(
         if a.values().is_empty() || x.layout.is_empty() {
             return blas::geam(gpu, T::ONE, b, T::zeroed(), b, x);
         }
+        // The analysis waits with the operands locked, and should then wait for itself alone.
+        gpu.wait_until_free(&operands.map(|operand| operand.access))?;
         let mut fill = match part {
             Part::Lower => Fill::CUSPARSE_FILL_MODE_LOWER,
             Part::Upper => Fill::CUSPARSE_FILL_MODE_UPPER,
@@ -129,6 +131,8 @@ pub fn solve_qr<T: Scalar>(
         if side == 0 {
             return Ok(());
         }
+        // The routine waits with the operands locked, and should then wait for itself alone.
+        gpu.wait_until_free(&accesses)?;
         let mut singular = -1;
         // SAFETY: the structure and the lengths are checked, and all that is used is named. The
         // handle is destroyed with its context bound, after the stream has finished.

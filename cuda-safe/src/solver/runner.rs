@@ -1,4 +1,4 @@
-//! One function's use of cuSOLVER: a handle, workspaces, and a status for each matrix.
+//! Running a routine of cuSOLVER over a batch: a handle, workspaces, and a status for each matrix.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -10,8 +10,11 @@ use cuda_sys::v12_9::cusolver::{
 use cuda_sys::{Library, MissingSymbol};
 
 use super::checks::name;
+use super::finite::FiniteCheck;
 use crate::blas::handle::{Operand, check_operands};
+use crate::blas::{Matrix, Scalar};
 use crate::context::Pass;
+use crate::driver::cu;
 use crate::error::{ensure, error};
 use crate::handle::{Raw, lock};
 use crate::{Access, Buffer, ErrorKind, Resource, Result, Stream, vendor};
@@ -22,7 +25,7 @@ const BATCH: usize = 1 << 14;
 /// As `cublas!`, for cuSOLVER.
 macro_rules! cusolver {
     ($function:ident $arguments:tt) => {
-        $crate::solver::session::check(
+        $crate::solver::runner::check(
             stringify!($function),
             cuda_sys::v12_9::cusolver::Api::get()?.$function $arguments,
         )
@@ -41,8 +44,8 @@ pub(crate) use cusolver;
 /// Runs a routine of the 64-bit interface on each matrix. It and the function that sizes its
 /// workspaces start with the same arguments, in which `$index` is the matrix's.
 macro_rules! each_matrix {
-    ($session:expr, $sizes:ident, $routine:ident, |$index:ident| ($($argument:expr),+)) => {
-        $session.run(
+    ($runner:expr, $sizes:ident, $routine:ident, |$index:ident| ($($argument:expr),+)) => {
+        $runner.run(
             1,
             |handle, [device, host]| {
                 let $index = 0;
@@ -73,7 +76,7 @@ pub(crate) fn check(call: &str, status: Result<cusolverStatus_t, MissingSymbol>)
     Err(vendor::failure(Library::Cusolver, call, status.0, status.name(), kind))
 }
 
-/// A handle and its settings, all at their defaults. One session at a time has it.
+/// A handle and its settings, all at their defaults. One runner at a time has it.
 #[derive(Clone, Copy)]
 pub(super) struct Handle {
     raw: Raw<cusolverDnHandle_t>,
@@ -157,21 +160,32 @@ impl Call {
     }
 }
 
-pub(super) struct Session<'a> {
+/// Runs one routine on checked operands, in one submission.
+pub(super) struct Runner<'a> {
     gpu: &'a Stream,
     accesses: Vec<Access<'a>>,
     count: usize,
+    finite: Option<FiniteCheck>,
     _no_captures: Pass<'a>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Runner<'a> {
     /// For `count` matrices, and calls that use only `operands`.
     pub(super) fn new(gpu: &'a Stream, count: usize, operands: &[Operand<'a>]) -> Result<Self> {
         check_operands(operands)?;
         // cuSOLVER may wait for the whole device.
         let no_captures = vendor::exclude_captures(gpu.context(), "a call of cuSOLVER")?;
         let accesses = operands.iter().map(|operand| operand.access).collect();
-        Ok(Self { gpu, accesses, count, _no_captures: no_captures })
+        Ok(Self { gpu, accesses, count, finite: None, _no_captures: no_captures })
+    }
+
+    /// Has the routine run only if `a`, an operand that is not empty, is finite.
+    pub(super) fn refusing_non_finite<T: Scalar>(
+        self,
+        a: Matrix<'a, T>,
+        lower_only: bool,
+    ) -> Result<Self> {
+        Ok(Self { finite: Some(FiniteCheck::new(self.gpu, a, lower_only)?), ..self })
     }
 
     /// [`run`](Self::run) for a routine that takes many matrices at once. `elements` is given their
@@ -196,7 +210,16 @@ impl<'a> Session<'a> {
         let context = self.gpu.context();
         let idle = context.local(|| Ok(Resource::new(context, Idle::default())))?;
         let spare = lock(&idle.0).pop();
-        let create = || context.with_current(|| context.allocating(0, Handle::create));
+        let create = || {
+            // Like every other fault of the input, it is found before cuSOLVER is loaded.
+            if let Some(finite) = &self.finite {
+                let accesses = [&self.accesses[..], &finite.accesses()].concat();
+                self.gpu.wait_until_free(&accesses)?;
+                // SAFETY: the matrices are among the operands, and its own accesses are named.
+                self.gpu.submit(&accesses, |stream| unsafe { finite.run(stream) })?;
+            }
+            context.with_current(|| context.allocating(0, Handle::create))
+        };
         let handle = spare.map_or_else(create, Ok)?;
         let statuses = self.enqueue(handle, at_once, sizes, routine);
         // A handle whose work may not have ended is leaked.
@@ -218,26 +241,34 @@ impl<'a> Session<'a> {
     ) -> Result<Buffer<c_int>> {
         let (gpu, mut device_bytes, mut host_bytes) = (self.gpu, 0, 0);
         gpu.submit(&self.accesses, |stream| {
-            // SAFETY: the handle is ours, and the stream outlives this session.
+            // SAFETY: the handle is ours, and the stream outlives this runner.
             unsafe { cusolver!(cusolverDnSetStream(handle.raw(), stream)) }?;
             sizes(handle, [&mut device_bytes, &mut host_bytes])
         })?;
+        // The routine may wait with its operands locked, and should then wait for itself alone.
+        gpu.synchronize()?;
         // SAFETY: only cuSOLVER sees it, as scratch memory.
         let device = unsafe { gpu.uninit::<u8>(device_bytes.max(1)) }?;
         let (host, statuses) =
             (gpu.context().pinned::<u8>(host_bytes)?, gpu.zeros::<c_int>(self.count)?);
         let workspaces = [(device.as_raw() as _, device_bytes), (host.as_raw() as _, host_bytes)];
-        let accesses =
+        let mut accesses =
             [&self.accesses[..], &[device.write(), host.write(), statuses.write()]].concat();
-        for first in (0..self.count).step_by(at_once) {
-            if first > 0 && host_bytes > 0 {
-                // The next call writes the host's workspace at once, not in the stream's order.
-                gpu.synchronize()?;
-            }
-            let status = (statuses.as_raw() as *mut c_int).wrapping_add(first);
-            let count = at_once.min(self.count - first) as c_int;
-            gpu.submit(&accesses, |_| routine(handle, Call { first, count, workspaces, status }))?;
-        }
+        accesses.extend(self.finite.iter().flat_map(FiniteCheck::accesses));
+        gpu.submit(&accesses, |stream| {
+            // SAFETY: the matrices are among the operands, and the check's own accesses are named.
+            self.finite.iter().try_for_each(|finite| unsafe { finite.run(stream) })?;
+            (0..self.count).step_by(at_once).try_for_each(|first| {
+                if first > 0 && host_bytes > 0 {
+                    // The next call writes the host's workspace at once, not in the stream's order.
+                    // SAFETY: the stream is alive.
+                    unsafe { cu!(cuStreamSynchronize(stream)) }?;
+                }
+                let status = (statuses.as_raw() as *mut c_int).wrapping_add(first);
+                let count = at_once.min(self.count - first) as c_int;
+                routine(handle, Call { first, count, workspaces, status })
+            })
+        })?;
         Ok(statuses)
     }
 }
