@@ -141,7 +141,8 @@ fn files_read_the_same_however_they_were_saved() -> Result<()> {
     fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
         format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
     }
-    let ways: [fn(&str) -> Vec<u8>; 6] = [
+    let ways: [fn(&str) -> Vec<u8>; 7] = [
+        |text| format!("{}\n", text.replace('\n', "\r")).into(),
         |text| text.replace('\n', "\r").into(),
         |text| format!("\u{feff}{text}").into(),
         |text| text.replace('\n', "\r\n").into(),
@@ -166,6 +167,13 @@ fn files_read_the_same_however_they_were_saved() -> Result<()> {
         )?,
         8
     );
+    // As `include_str!` gives them.
+    let [main, header] = [&*format!("// a\n#include <v>\n{STORE}"), "// b\n#define V 9"]
+        .map(|text| text.replace('\n', "\r"));
+    assert_eq!(value(Source::new(main).header("v", header))?, 9);
+    let unmarked = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&unmarked, &utf16(STORE, u16::to_le_bytes)[2..]).unwrap();
+    refused(value(Source::from_file(&unmarked)?), InvalidArgument, &["UTF-16 with no byte-order"]);
     Ok(())
 }
 

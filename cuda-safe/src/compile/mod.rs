@@ -23,10 +23,18 @@ use crate::Result;
 use crate::handle::lock;
 
 /// Text as editors save it: UTF-8, or what its byte-order mark says. Bytes that are neither, as in
-/// a Latin-1 comment, become U+FFFD. The compiler knows line ends of LF and CR LF, but not of CR alone.
-pub(crate) fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    let text = encoding_rs::UTF_8.decode(bytes).0;
-    if text.contains('\n') { text } else { text.replace('\r', "\n").into() }
+/// a Latin-1 comment, become U+FFFD.
+pub(crate) fn decode(bytes: &[u8]) -> String {
+    cleaned(encoding_rs::UTF_8.decode(bytes).0.into_owned())
+}
+
+/// The text with no byte-order mark, and with LF at each line's end. `include_str!` keeps both the
+/// mark, which NVRTC refuses, and a lone CR, which does not end a comment there.
+fn cleaned(mut text: String) -> String {
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
 }
 
 impl Source {

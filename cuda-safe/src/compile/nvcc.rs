@@ -93,7 +93,7 @@ impl Nvcc {
         command.arg(format!("-I{}", plain_path(&include)?)).args(options);
         command.args(["--keep", "--keep-dir"]).arg(&work).arg("-o").arg(&output).arg(&main);
         let ran = run(&mut command)?;
-        let log = decode(&[ran.stdout, ran.stderr].concat()).into_owned();
+        let log = decode(&[ran.stdout, ran.stderr].concat());
         ensure!(
             ran.status.success(),
             Compile,

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::decode;
+use super::{cleaned, decode};
 use crate::error::ensure;
 use crate::{Error, Result};
 
@@ -41,19 +41,11 @@ pub struct Source {
     pub(super) nvcc: bool,
 }
 
-/// The text without a byte-order mark, which `include_str!` keeps and NVRTC refuses.
-fn without_mark(mut text: String) -> String {
-    if text.starts_with('\u{feff}') {
-        text.remove(0);
-    }
-    text
-}
-
 impl Source {
     /// Source from text.
     pub fn new(text: impl Into<String>) -> Self {
         Self {
-            text: without_mark(text.into()),
+            text: cleaned(text.into()),
             name: "kernel.cu".into(),
             defines: Vec::new(),
             include_dirs: Vec::new(),
@@ -69,7 +61,7 @@ impl Source {
     }
 
     /// Source from a file, [named](Self::name) by its path. It may be UTF-8, or UTF-16 with a
-    /// byte-order mark.
+    /// byte-order mark, and its lines may end in LF, CR LF or CR.
     ///
     /// # Errors
     /// If the file cannot be read.
@@ -101,7 +93,7 @@ impl Source {
     pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
         let name = name.into();
         self.headers.retain(|(earlier, _)| *earlier != name);
-        self.headers.push((name, without_mark(text.into())));
+        self.headers.push((name, cleaned(text.into())));
         self
     }
 
