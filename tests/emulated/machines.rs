@@ -273,3 +273,25 @@ fn regions_go_between_two_devices_without_peer_access() {
         Ok(())
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_copy_that_the_host_has_no_room_for_is_an_error() {
+    on(Config::default(), |gpu| {
+        // More than the allocator can take from address space that it has already reserved.
+        let pinned = gpu.context().pinned::<u8>(80 << 20)?;
+        let mut usual = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: both limits are locals, and the process is this test's own.
+        let copies = unsafe {
+            libc::getrlimit(libc::RLIMIT_AS, &mut usual);
+            libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: 0, ..usual });
+            let copies = [pinned.to_vec(), gpu.download(&pinned)];
+            libc::setrlimit(libc::RLIMIT_AS, &usual);
+            copies
+        };
+        for copy in copies {
+            refused(copy.map(drop), OutOfMemory, &["80.0 MiB on the host"]);
+        }
+        Ok(())
+    });
+}

@@ -8,8 +8,8 @@ use std::ptr::NonNull;
 
 use bytemuck::Pod;
 
-use super::bytes_of;
 use super::pinned_cache::Pinned;
+use super::{bytes_of, room_for};
 use crate::driver::sys::{
     CU_MEMHOSTALLOC_WRITECOMBINED, CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE,
     CUdeviceptr,
@@ -209,9 +209,11 @@ impl<T: Pod> HostBuffer<T> {
     /// Waits for the work that writes the buffer, and copies its elements.
     ///
     /// # Errors
-    /// As for [`host`](Self::host).
+    /// As for [`host`](Self::host), or if the host has no room for the copy.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        Ok(self.host()?.to_vec())
+        let mut copy = room_for(self.len())?;
+        copy.extend_from_slice(&self.host()?);
+        Ok(copy)
     }
 
     /// Another handle to the same memory, for the GPU's use.

@@ -25,7 +25,7 @@ pub use region::{Region, RegionSource, RegionTarget};
 pub use span::Span;
 
 use crate::Result;
-use crate::error::{ensure, error};
+use crate::error::{Bytes, ensure, error};
 
 /// What the driver aligns every allocation to, at the least.
 const ALIGNMENT: usize = 256;
@@ -44,4 +44,13 @@ pub(crate) fn bytes_of<T>(len: usize) -> Result<usize> {
     len.checked_mul(size_of::<T>()).filter(|&bytes| isize::try_from(bytes).is_ok()).ok_or_else(
         || error!(InvalidArgument, "the size of {len} elements of {} overflows", name()),
     )
+}
+
+/// An empty `Vec` with room for a copy of `len` elements that exist elsewhere.
+fn room_for<T>(len: usize) -> Result<Vec<T>> {
+    let mut host = Vec::new();
+    host.try_reserve_exact(len).map_err(|_| {
+        error!(OutOfMemory, "cannot allocate {} on the host", Bytes(len * size_of::<T>()))
+    })?;
+    Ok(host)
 }

@@ -7,10 +7,10 @@ use std::thread;
 use bytemuck::Pod;
 
 use super::copy::check_same_len;
+use super::room_for;
 use super::staging::{CHUNK, Chunk, Staging};
 use crate::driver::cu;
 use crate::driver::sys::CUpointer_attribute;
-use crate::error::{Bytes, error};
 use crate::handle::lock;
 use crate::order::{Reach, scope};
 use crate::{Access, Result, Span, Stream};
@@ -44,10 +44,7 @@ impl Stream {
 
     /// Waits for the stream, and copies `from` into a new `Vec`.
     pub fn download<T: Pod>(&self, from: &Span<T>) -> Result<Vec<T>> {
-        let mut host = Vec::new();
-        host.try_reserve_exact(from.len()).map_err(|_| {
-            error!(OutOfMemory, "cannot allocate {} on the host", Bytes(from.byte_len()))
-        })?;
+        let mut host = room_for(from.len())?;
         // SAFETY: that many bytes were reserved, and `receive` writes them all where it succeeds.
         unsafe {
             let bytes = bytes_at(host.as_mut_ptr(), from.byte_len());

@@ -7,8 +7,9 @@ use bytemuck::Pod;
 use super::{Layout, OnGpu, Place, Region, RegionSource, RegionTarget};
 use crate::driver::cu;
 use crate::driver::sys::{CUDA_MEMCPY3D, CUDA_MEMCPY3D_PEER, CUarray, CUdeviceptr, CUmemorytype};
-use crate::error::{Bytes, ensure, error};
+use crate::error::ensure;
 use crate::handle::Raw;
+use crate::memory::room_for;
 use crate::memory::staging::CHUNK;
 use crate::order::{Reach, scope};
 use crate::{Access, Result, Span, Stream};
@@ -72,10 +73,8 @@ impl Stream {
     /// # Errors
     /// As for [`copy_region`](Self::copy_region).
     pub fn download_region<T: Pod>(&self, from: Region<impl RegionSource<T>>) -> Result<Vec<T>> {
-        let (extent, len, mut host) = (from.extent(), from.layout.len(), Vec::new());
-        host.try_reserve_exact(len).map_err(|_| {
-            error!(OutOfMemory, "cannot allocate {} on the host", Bytes(len * size_of::<T>()))
-        })?;
+        let (extent, len) = (from.extent(), from.layout.len());
+        let mut host = room_for(len)?;
         host.resize(len, T::zeroed());
         self.copy_region(from, Region::of_slice_mut(&mut host, extent)?)?;
         Ok(host)
