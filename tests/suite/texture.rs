@@ -85,6 +85,44 @@ fn every_shape_is_read_as_a_texture_and_written_as_a_surface() -> Result<()> {
 
 #[test]
 #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn raw_arrays_and_surfaces_can_be_taken_over_and_borrowed() -> Result<()> {
+    use cuda_safe::sys::v12_9::driver as sys;
+    let (gpu, api) = (gpu(), sys::Api::get()?);
+    let (context, add) = (gpu.context(), kernel(&gpu, "add_d2")?);
+    let descriptor = sys::CUDA_ARRAY3D_DESCRIPTOR {
+        Width: 2,
+        Height: 1,
+        Depth: 0,
+        Format: sys::CUarray_format::CU_AD_FORMAT_FLOAT,
+        NumChannels: 1,
+        Flags: sys::CUDA_ARRAY3D_SURFACE_LDST,
+    };
+    // SAFETY: each handle is new, is taken over once, and is kept by its borrower. The array is
+    // written first and used through one handle, and the kernel has a thread for each element.
+    context.with_current(|| unsafe {
+        let (mut raw, mut object) = (std::ptr::null_mut(), 0);
+        assert_eq!(api.cuArray3DCreate_v2(&mut raw, &descriptor)?.0, 0);
+        let kind = sys::CUresourcetype::CU_RESOURCE_TYPE_ARRAY;
+        let mut resource = sys::CUDA_RESOURCE_DESC { resType: kind, ..Default::default() };
+        resource.res.array.hArray = raw;
+        assert_eq!(api.cuSurfObjectCreate(&mut object, &resource)?.0, 0);
+
+        let array =
+            CudaArray::<f32>::borrow_raw(context, raw, CudaArray::<f32>::from_raw(context, raw)?)?;
+        assert_eq!((array.as_raw(), array.shape()), (raw, ArrayShape::D2([2, 1])));
+        gpu.copy_region(Region::of_slice(&[1.0, 2.0], [2, 1])?, array.region())?;
+        let owned = Surface::from_raw(context, object);
+        for mut surface in [owned.clone(), Surface::borrow_raw(context, object, owned)] {
+            assert_eq!(surface.as_raw(), object);
+            gpu.launch(&add, Launch::new(1, 2), (&mut surface, Reaches(array.write())))?;
+        }
+        assert_eq!(gpu.download_region(array.region())?, [201.0, 202.0]);
+        Ok(())
+    })
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
 fn every_address_mode_reads_what_lies_outside() -> Result<()> {
     let gpu = gpu();
     let array = gpu.cuda_array_from(ArrayShape::D1(4), &[1.0f32, 2.0, 3.0, 4.0])?;
