@@ -147,3 +147,19 @@ fn other_threads_run_as_usual_during_a_capture() -> Result<()> {
     assert_eq!(y.to_vec()?, [1]);
     Ok(())
 }
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn a_replay_that_reads_a_modules_variable_counts_no_write() -> Result<()> {
+    let gpu = gpu();
+    let module = cuda_safe::Module::compile(gpu.context(), "__device__ int table[2] = {3, 4};")?;
+    let (table, copy) = (module.global::<i32>("table")?, gpu.zeros(2)?);
+    let (reads, ()) = gpu.capture(|| gpu.copy(&table, &copy))?;
+    let (both, ()) = gpu.capture(|| gpu.fill(&table, 5).and(gpu.copy(&table, &copy)))?;
+    let before = table.write_count();
+    gpu.replay(&reads)?;
+    assert_eq!((table.write_count(), copy.to_vec()?), (before, vec![3, 4]));
+    gpu.replay(&both)?;
+    assert_eq!((table.write_count(), copy.to_vec()?), (before + 1, vec![5, 5]));
+    Ok(())
+}

@@ -22,4 +22,5 @@ mod raw;
 mod region;
 mod support;
 mod texture;
+mod user_code;
 mod waiting;

@@ -197,9 +197,11 @@ fn refuse_and_drop_inside_a_submission() -> Result<()> {
         refused(gpu.synchronize(), InvalidState, &["inside a submission"]);
         refused(x.to_vec(), InvalidState, &["inside a submission"]);
         refused(pinned.host(), InvalidState, &["inside a submission"]);
+        assert!(!pinned.is_private_to(&gpu));
         drop(doomed);
         Ok(())
     })?;
+    assert!(pinned.is_private_to(&gpu));
     gpu.synchronize()?;
     assert_eq!(gpu.context().pool().stats()?.in_use, 4);
     Ok(())

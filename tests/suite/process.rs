@@ -36,9 +36,11 @@ fn the_current_context_stays_as_it_was() -> Result<()> {
 #[test]
 #[cfg(unix)]
 fn a_forked_child_gets_errors_and_faults_on_purpose() {
+    use std::task::{self, Poll, Waker};
     alone(|| {
         let gpu = gpu();
         let mut handles = Some((gpu.upload(&[1, 2]).unwrap(), gpu.event().unwrap(), sibling(&gpu)));
+        let (held, mut future) = (crate::support::hold(&gpu), std::pin::pin!(gpu.finished()));
         // SAFETY: the child calls only this library, and leaves without running destructors.
         let status = unsafe {
             let pid = libc::fork();
@@ -48,6 +50,10 @@ fn a_forked_child_gets_errors_and_faults_on_purpose() {
                     Stream::on_device(0).map(drop),
                     inherited.0.to_vec().map(drop),
                     gpu.synchronize(),
+                    match future.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
+                        Poll::Ready(outcome) => outcome,
+                        Poll::Pending => Ok(()),
+                    },
                 ];
                 drop(inherited);
                 let named = |attempt: &Result<()>| {
@@ -60,6 +66,7 @@ fn a_forked_child_gets_errors_and_faults_on_purpose() {
             status
         };
         assert_eq!(status, 0);
+        drop(held);
         assert_eq!(handles.unwrap().0.to_vec().unwrap(), [1, 2]);
     });
 }

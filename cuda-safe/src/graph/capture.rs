@@ -37,19 +37,34 @@ pub(crate) struct Touched {
     tracked: Arc<Tracked>,
     read: Option<Range<usize>>,
     written: Option<Range<usize>>,
+    /// Whether any of that is more than a read which is ordered as a write.
+    changes: bool,
 }
 
 impl Touched {
+    fn new(tracked: &Arc<Tracked>) -> Self {
+        Self { tracked: Arc::clone(tracked), read: None, written: None, changes: false }
+    }
+
     pub(super) fn by(access: &Access<'_>) -> Self {
-        let range = |write| (access.write == write).then_some(access.start..access.end);
-        Self { tracked: Arc::clone(access.tracked), read: range(false), written: range(true) }
+        let mut touched = Self::new(access.tracked);
+        touched.add(access);
+        touched
+    }
+
+    fn add(&mut self, access: &Access<'_>) {
+        let bounds = if access.write { &mut self.written } else { &mut self.read };
+        let old = bounds.get_or_insert(access.start..access.end);
+        *old = old.start.min(access.start)..old.end.max(access.end);
+        self.changes |= access.write && !access.changes_nothing;
     }
 
     pub(super) fn accesses(&self) -> impl Iterator<Item = Access<'_>> {
         [(&self.read, false), (&self.written, true)].into_iter().filter_map(|(range, write)| {
             let &Range { start, end } = range.as_ref()?;
             // Each was checked when it was captured.
-            Some(Access { start, end, ..Access::whole(&self.tracked, write).by_copy() })
+            let whole = Access::whole(&self.tracked, write).by_copy();
+            Some(Access { start, end, changes_nothing: !self.changes, ..whole })
         })
     }
 }
@@ -85,8 +100,7 @@ fn with_current<R>(core: &Core, f: impl FnOnce(&mut Capture) -> R) -> Result<R> 
 
 impl Capture {
     fn own(&mut self, tracked: &Arc<Tracked>) -> &mut Touched {
-        let new = || Touched { tracked: Arc::clone(tracked), read: None, written: None };
-        self.touched.entry(Arc::as_ptr(tracked)).or_insert_with(new)
+        self.touched.entry(Arc::as_ptr(tracked)).or_insert_with(|| Touched::new(tracked))
     }
 
     /// The smallest block of a fitting size that only the graph still holds.
@@ -104,12 +118,7 @@ impl Capture {
 #[cold]
 pub(crate) fn adopt(core: &Core, accesses: &[&Access<'_>]) -> Result<CUstream> {
     with_current(core, |capture| {
-        for access in accesses {
-            let touched = capture.own(access.tracked);
-            let bounds = if access.write { &mut touched.written } else { &mut touched.read };
-            let old = bounds.get_or_insert(access.start..access.end);
-            *old = old.start.min(access.start)..old.end.max(access.end);
-        }
+        accesses.iter().for_each(|access| capture.own(access.tracked).add(access));
         capture.stream.raw()
     })
 }
@@ -150,7 +159,7 @@ pub(super) struct Capturing<'a> {
 pub(super) fn begin(context: &Context) -> Result<Capturing<'_>> {
     static NEXT_ID: AtomicU64 = AtomicU64::new(0);
     let stream = create_stream(context, 0)?;
-    let pass = context.core().gate.enter_capture();
+    let pass = context.core().gate.enter_capture()?;
     // Relaxed, so that this and other threads can still allocate and load modules.
     let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
     // SAFETY: the stream is alive, and nobody else knows of it.

@@ -57,7 +57,7 @@ impl Stream {
     /// things at once. After an error or a panic, the stream is as it was.
     ///
     /// # Errors
-    /// Those of `work`, or inside another capture, a submission or a callback.
+    /// Those of `work`, or inside another capture, a submission, a callback or a [`Resource`]'s drop.
     #[doc(alias = "cuStreamBeginCapture", alias = "begin_capture")]
     pub fn capture<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<(Graph, R)> {
         scope::check_may_wait("another capture")?;

@@ -266,7 +266,7 @@ impl<T: Pod> Span<T> {
     }
 
     /// How many times a submission or a host guard has named any part of the allocation as written.
-    /// While it stays the same, so do the contents.
+    /// While it stays the same, so do the contents, unless a guard for writing is still alive.
     #[inline]
     pub fn write_count(&self) -> u64 {
         self.tracked.write_count()

@@ -1,6 +1,5 @@
 //! Releasing things when it is safe to: after their last use, and outside submissions and callbacks.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, Instant};
@@ -101,7 +100,7 @@ impl Waiting {
             }
         }
         // The action may drop a user's value, in the course of some unrelated call or drop.
-        let _ = catch_unwind(AssertUnwindSafe(self.action));
+        scope::contain_panic(self.action);
         drop(held);
         None
     }

@@ -103,11 +103,13 @@ impl Tracked {
         self.writes.store(self.write_count() + 1, Relaxed);
     }
 
-    /// Whether no stream but that of `timeline` may still be using it.
+    /// Whether no stream but that of `timeline` may still be using it. It does not wait for the
+    /// lock, which this very thread may hold.
     #[inline]
     pub(crate) fn is_only_on(&self, timeline: &Timeline) -> bool {
+        let is_here = |earlier: &Use| std::ptr::eq(&*earlier.timeline, timeline);
         self.settled.allows(timeline, timeline.epoch(), true)
-            || self.shared().uses.iter().all(|earlier| std::ptr::eq(&*earlier.timeline, timeline))
+            || self.record.try_read().is_ok_and(|record| record.uses.iter().all(is_here))
     }
 
     /// Whether no stream is still using it, as far as can be told without waiting.
@@ -238,6 +240,8 @@ impl fmt::Debug for Access<'_> {
 ///
 /// Submissions that name it are ordered as they are for memory, and a writer's closure runs alone.
 /// The value is dropped after the last of them has finished on the GPU, with the context bound.
+/// That may be inside any later call of this library, on any thread, so its drop should take no
+/// lock that is held across such calls. A capture is an `Err` there, and a panic ends only the drop.
 ///
 /// ```
 /// # use cuda_safe::{Resource, Stream};

@@ -1,6 +1,7 @@
 //! What the current thread is in the middle of, and so what it may not do.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::error::{ensure, error};
 use crate::graph::capture;
@@ -61,4 +62,12 @@ pub(crate) fn check_not_capturing(what: &str) -> Result<()> {
 pub(crate) fn check_may_wait(what: &str) -> Result<()> {
     check_free(what)?;
     check_not_capturing(what)
+}
+
+/// Runs a user's code where a panic must go no further.
+pub(crate) fn contain_panic(work: impl FnOnce()) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(work)) {
+        // The payload's own drop may panic.
+        std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
+    }
 }

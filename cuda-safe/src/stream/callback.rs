@@ -1,7 +1,6 @@
 //! Host code that runs in a stream's order.
 
 use std::ffi::c_void;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::driver::cu;
 use crate::driver::sys::{CUresult, CUstream};
@@ -56,6 +55,5 @@ unsafe extern "C" fn run<F: FnOnce(Result<()>)>(
         CUresult::CUDA_SUCCESS => Ok(()),
         failure => Err(Error::from_driver("work before a host callback", failure.0)),
     };
-    // The panic's payload is forgotten, since its drop could panic again.
-    std::mem::forget(catch_unwind(AssertUnwindSafe(|| callback(status))));
+    scope::contain_panic(|| callback(status));
 }

@@ -1,6 +1,5 @@
 //! Waiting for the GPU with `.await`.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex};
@@ -8,7 +7,7 @@ use std::task::{self, Poll, Waker};
 
 use crate::handle::lock;
 use crate::order::scope;
-use crate::{Error, Event, Result, Stream};
+use crate::{Error, Event, Result, Stream, driver};
 
 /// A future that is ready once some work on the GPU has finished or failed. It needs no particular
 /// executor, and dropping it does not stop the work.
@@ -72,7 +71,7 @@ fn waking_thread() -> Result<Sender<Waker>> {
         .name("cuda-safe waker".into())
         .spawn(move || {
             for waker in wakers {
-                let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
+                scope::contain_panic(|| waker.wake());
             }
         })
         .map_err(|error| Error::io("starting the thread that wakes futures", error))?;
@@ -83,6 +82,10 @@ impl Future for Finished {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<()>> {
+        if driver::forked() {
+            // The child has no thread that would finish it.
+            return Poll::Ready(driver::api().map(drop));
+        }
         let mut state = lock(&self.0);
         match &state.outcome {
             Some(outcome) => Poll::Ready(outcome.clone()),

@@ -89,7 +89,7 @@ impl Pool<'_> {
 
     /// Has `drop_caches` called by [`trim`](Self::trim), and before an allocation is given up. It
     /// should drop the device memory that your crate merely caches. It must not take a lock that is
-    /// held while allocating.
+    /// held while allocating. If it allocates or trims, it is not called again for that.
     ///
     /// The context keeps the closure, so one that captures anything made in the context (a stream,
     /// a span, a module, a resource) keeps the context alive for good. Keep the cache in
@@ -102,8 +102,7 @@ impl Pool<'_> {
 
     pub(crate) fn reclaim(self) -> Result<()> {
         let core = self.0.core();
-        let droppers = lock(&core.pool.cache_droppers).clone();
-        droppers.iter().for_each(|drop_caches| drop_caches(self.0));
+        core.pool.drop_caches(self.0);
         core.synchronize()?;
         let _bound = core.bind()?;
         // What that wait released may have been freed in stream order.

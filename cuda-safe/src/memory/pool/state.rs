@@ -2,13 +2,14 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, ThreadId};
 
 use crate::driver::sys::{
     CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationType, CUmemLocation, CUmemLocationType,
     CUmemPool_attribute, CUmemPoolProps, CUmemoryPool, CUstream, CUstream_flags,
 };
 use crate::driver::{cu, cu_get};
-use crate::handle::Raw;
+use crate::handle::{Raw, lock};
 use crate::{Context, Device, DeviceAttribute, Result};
 
 type CacheDropper = Arc<dyn Fn(&Context) + Send + Sync>;
@@ -22,6 +23,8 @@ pub(crate) struct PoolState {
     pub(super) peak: AtomicUsize,
     pub(super) limit: AtomicUsize,
     pub(super) cache_droppers: Mutex<Vec<CacheDropper>>,
+    /// The threads that are running those.
+    dropping: Mutex<Vec<ThreadId>>,
 }
 
 #[derive(Default)]
@@ -45,7 +48,26 @@ impl PoolState {
             peak: AtomicUsize::new(0),
             limit: AtomicUsize::new(usize::MAX),
             cache_droppers: Mutex::default(),
+            dropping: Mutex::default(),
         })
+    }
+
+    /// Runs the hooks of `on_trim`, unless one of them has led here.
+    pub(super) fn drop_caches(&self, context: &Context) {
+        struct Leave<'a>(&'a Mutex<Vec<ThreadId>>, ThreadId);
+        impl Drop for Leave<'_> {
+            fn drop(&mut self) {
+                lock(self.0).retain(|&thread| thread != self.1);
+            }
+        }
+        let thread = thread::current().id();
+        if lock(&self.dropping).contains(&thread) {
+            return;
+        }
+        lock(&self.dropping).push(thread);
+        let _leave = Leave(&self.dropping, thread);
+        let droppers = lock(&self.cache_droppers).clone();
+        droppers.iter().for_each(|drop_caches| drop_caches(context));
     }
 
     /// Both handles are `None` on a device without pools. The context must be bound.
