@@ -76,6 +76,25 @@ fn an_expression_keeps_the_values_that_it_was_built_from() -> Result<()> {
 
 #[test]
 #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn an_expression_built_during_another_threads_write_has_one_value() -> Result<()> {
+    let gpu = gpu();
+    let x = Array::<i64>::zeros(&gpu, [4])?;
+    let other = x.on(&sibling(&gpu))?;
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            (1..100)
+                .try_for_each(|round| other.assign(round).and_then(|()| other.at(2).set(-round)))
+        });
+        while !writer.is_finished() {
+            let then = x.expr();
+            assert_eq!(then.to_vec()?, then.to_vec()?);
+        }
+        writer.join().unwrap()
+    })
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
 fn overlapping_assignments_give_what_numpy_gives() -> Result<()> {
     let gpu = gpu();
     let x = Array::arange(&gpu, 0, 3000, 1)?;

@@ -56,8 +56,8 @@ impl<T: Element> Array<T> {
         rank: usize,
         pair: impl Fn(usize, (usize, isize)) -> [(usize, isize); 2],
     ) -> Result<Self> {
-        let axes = std::iter::repeat_n((1, 0), rank - self.ndim()).chain(self.view.layout.axes());
-        let pairs: Vec<_> = axes.enumerate().map(|(axis, own)| pair(axis, own)).collect();
+        let layout = self.view.layout.with_rank(rank);
+        let pairs: Vec<_> = layout.axes().enumerate().map(|(axis, own)| pair(axis, own)).collect();
         let shape: Shape =
             pairs.iter().map(|[outer, inner]| outer.0.saturating_mul(inner.0)).collect();
         // SAFETY: all of it is assigned, where it has any elements.

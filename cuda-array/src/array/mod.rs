@@ -170,8 +170,8 @@ impl<T: Element> Array<T> {
         Ok(self.t().to_contiguous()?.t())
     }
 
-    /// Stores `value`, broadcast to this shape. The value may read these very
-    /// elements in any order, as in NumPy.
+    /// Stores `value`, broadcast to this shape. As in NumPy, the value may have further leading axes of
+    /// size 1, and may read these very elements in any order.
     ///
     /// # Errors
     /// If the view is read-only, the value does not broadcast to it or is in another context, or as

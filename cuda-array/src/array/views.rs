@@ -110,6 +110,15 @@ impl<T: Element> Array<T> {
         Ok(self.with(layout.map_err(|error| error.during("broadcast_to"))?).read_only())
     }
 
+    /// Values that are to be stored in `shape`: broadcast, and as in NumPy without any leading axes of
+    /// size 1 that it lacks.
+    pub(crate) fn stored_in(&self, shape: &[usize]) -> Result<Self> {
+        let extra = self.ndim().saturating_sub(shape.len());
+        let single = self.shape()[..extra].iter().take_while(|&&size| size == 1).count();
+        let layout = &self.view.layout;
+        self.with(layout.with_axes(layout.axes().skip(single))).broadcast_to(shape)
+    }
+
     /// With a new axis of size 1, which is `axis` of the result.
     #[doc(alias = "unsqueeze")]
     pub fn expand_dims(&self, axis: impl Int) -> Result<Self> {

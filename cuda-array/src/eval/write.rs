@@ -20,7 +20,9 @@ pub(crate) fn assign(stream: &Stream, targets: &[&View], nodes: &[Arc<Node>]) ->
         target.check_writable()?;
         let (from, to) = (&node.shape[..], target.shape());
         let fits = broadcast_shapes(from, to).is_ok_and(|both| both[..] == *to);
-        ensure!(fits, "shape {from:?} does not broadcast to {to:?}");
+        if !fits {
+            return assign_widened(stream, targets, nodes);
+        }
     }
     let overlaps_earlier =
         |index: usize| targets[..index].iter().any(|earlier| earlier.may_overlap(targets[index]));
@@ -32,6 +34,8 @@ pub(crate) fn assign(stream: &Stream, targets: &[&View], nodes: &[Arc<Node>]) ->
             .try_for_each(|(target, value)| assign(stream, &[target], &[Node::input(value)]));
     }
 
+    let _claims: SmallVec<[_; 2]> =
+        targets.iter().map(|target| target.storage.claim(target.bounds())).collect();
     let readers: SmallVec<[_; 4]> =
         targets.iter().flat_map(|target| readers_of(target, false)).collect();
     let consumed =
@@ -50,6 +54,20 @@ pub(crate) fn assign(stream: &Stream, targets: &[&View], nodes: &[Arc<Node>]) ->
         .map(drop)
 }
 
+/// As in NumPy, a value may have more axes than its target if those are the first, and of size 1.
+#[cold]
+fn assign_widened(stream: &Stream, targets: &[&View], nodes: &[Arc<Node>]) -> Result<()> {
+    let widened = targets.iter().zip(nodes).map(|(target, node)| {
+        let (from, to) = (&node.shape[..], target.shape());
+        let layout = target.layout.with_rank(from.len());
+        let fits = broadcast_shapes(from, &layout.shape).is_ok_and(|both| both == layout.shape);
+        ensure!(fits, "shape {from:?} does not broadcast to {to:?}");
+        Ok(target.with(layout))
+    });
+    let widened = widened.collect::<Result<Vec<_>>>()?;
+    assign(stream, &widened.iter().collect::<Vec<_>>(), nodes)
+}
+
 /// Announces the one write to `target`, which has elements, that `launch` submits.
 pub(crate) fn announced(
     stream: &Stream,
@@ -57,6 +75,7 @@ pub(crate) fn announced(
     launch: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     target.check_writable()?;
+    let _claim = target.storage.claim(target.bounds());
     readers_of(target, false).try_for_each(|reader| copy_aside(stream, &reader))?;
     target.storage.begin_write();
     let launched = launch();
@@ -105,8 +124,8 @@ fn copy_aside(stream: &Stream, reader: &Arc<Node>) -> Result<()> {
     if input.is_stale() {
         return Ok(());
     }
-    let copy =
-        || evaluate_one(stream, &Node::input(input.view.with(input.view.layout.without_repeats())));
+    let distinct = || input.view.with(input.view.layout.without_repeats());
+    let copy = || evaluate_one(stream, &Node::input_of_writer(distinct()));
     // An expression from before this capture wants the values of now, not those at each replay.
     let copy = if input.capture == Graph::current_capture() {
         copy()

@@ -57,7 +57,8 @@ use crate::{Array, Element, eval};
 ///
 /// It has the value that its inputs had when it was built, as it would in NumPy. If an array is
 /// written while a live `Expr` reads it, that input is first copied aside; the expression that the
-/// write itself consumes needs no copy.
+/// write itself consumes needs no copy. Building one waits while another thread is submitting a write
+/// to its input.
 ///
 /// ```
 /// # let gpu = cuda_array::Stream::on_device(0)?;

@@ -145,9 +145,20 @@ impl Node {
         Self::new(Op::Scalar(value), value.dtype, Shape::new(), SmallVec::new())
     }
 
-    /// The values that `view` has now.
+    /// The values that `view` has now. A write that another thread has begun, and that so may not know
+    /// of this reader, is submitted first.
     #[inline]
     pub(crate) fn input(view: View) -> Arc<Self> {
+        Self::reader(view, true)
+    }
+
+    /// [`input`](Self::input), for a write to read its own target.
+    pub(crate) fn input_of_writer(view: View) -> Arc<Self> {
+        Self::reader(view, false)
+    }
+
+    #[inline]
+    fn reader(view: View, waits: bool) -> Arc<Self> {
         let (dtype, shape) = (view.dtype, copy(view.shape()));
         let (unannounced, capture) = (view.storage.unannounced_at_most(), Graph::current_capture());
         let node = Self::new(
@@ -156,8 +167,11 @@ impl Node {
             shape,
             SmallVec::new(),
         );
-        if let Op::Input(input) = &node.op {
-            input.view.storage.add_reader(&node);
+        if let Op::Input(Input { view, .. }) = &node.op
+            && view.storage.add_reader(&node)
+            && waits
+        {
+            view.storage.await_claims(view.bounds());
         }
         node
     }

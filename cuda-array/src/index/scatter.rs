@@ -65,7 +65,7 @@ impl<T: Element> Selection<T> {
         let values =
             materialize(Expr::<T>::new(Term { stream: Some(stream.clone()), ..values.term }))?;
         let values = if values.may_share_memory(&target) { values.copy()? } else { values };
-        let values = values.broadcast_to(groups.concat())?;
+        let values = values.stored_in(&groups.concat())?;
         let values = values.reshape(groups.map(|group| group.iter().product::<usize>()))?;
         let is_atomic = update != "SET"
             && matches!(T::DTYPE, DType::I32 | DType::U32 | DType::I64 | DType::U64);

@@ -110,6 +110,12 @@ impl Layout {
         Self { offset: self.offset, shape, strides }
     }
 
+    /// With axes of size 1 in front, if it has fewer than `rank`.
+    pub(crate) fn with_rank(&self, rank: usize) -> Self {
+        let added = std::iter::repeat_n((1, 0), rank.saturating_sub(self.shape.len()));
+        self.with_axes(added.chain(self.axes()))
+    }
+
     /// Whether the elements follow each other in row-major order.
     pub(crate) fn is_contiguous(&self) -> bool {
         let mut expected = 1;

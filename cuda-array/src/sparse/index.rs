@@ -159,7 +159,7 @@ impl<T: Number> Matrix<T> {
     ) -> Result<()> {
         named("set", || {
             let [rows, columns] = self.points(rows, columns)?;
-            let values = dense(self.stream(), values)?.broadcast_to(rows.shape())?;
+            let values = dense(self.stream(), values)?.stored_in(rows.shape())?;
             let values = values.to_contiguous()?.ravel()?;
             let new = Entries { at: [rows.ravel()?, columns.ravel()?], values };
             *self = self.like(Entries::joined(&[self.entries()?, new])?)?;
@@ -183,7 +183,7 @@ impl<T: Number> Matrix<T> {
             let shape = if clears { [0, 0] } else { picked.each_ref().map(Picked::len) };
             let is_column = shape[1] == 1 && values.shape() == [shape[0]];
             let values = if is_column { values.expand_dims(1)? } else { values };
-            let block = Self::from_dense(values.broadcast_to(shape)?, Format::Coo)?;
+            let block = Self::from_dense(values.stored_in(&shape)?, Format::Coo)?;
             self.replace(&picked, &block)
         })
     }
