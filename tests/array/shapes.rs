@@ -1,7 +1,7 @@
 //! Creating, viewing and joining arrays.
 
 use cuda_array::ErrorKind::InvalidArgument;
-use cuda_array::{Array, Ellipsis, Indexing, Keep, NewAxis, Pad, Result, idx};
+use cuda_array::{Array, Ellipsis, Indexing, Keep, NewAxis, Pad, Result, idx, linalg};
 
 use crate::expected::{Expected, Near};
 use crate::support::{gpu, private_gpu, refused};
@@ -15,6 +15,7 @@ fn each_gives_what_numpy_gives() -> Result<()> {
     let (v, m) = ((x.slice(idx![0, 0])? * 3 + 1).eval()?, x.slice(idx![1])?);
     let f = Array::from_slice(&gpu, [2, 4], &[1.0, 2.0, 4.0, 7.0, 11.0, 16.0, 22.0, 29.0f64])?;
     let (wide, one) = ([(1, 9), (11, 2)], 1usize);
+    let edges = expected.input::<f64>("edges");
     macro_rules! check {
         ($($name:ident: $result:expr,)+) => { $(expected.check(stringify!($name), Near::Bits, $result);)+ };
     }
@@ -55,6 +56,10 @@ fn each_gives_what_numpy_gives() -> Result<()> {
         meshgrid: Array::meshgrid([&v, &v.slice(idx![..3])?, &v.slice(idx![..2])?], Indexing::Cartesian).map(|[first, ..]| first),
         arange: Array::arange(&gpu, 10i8, -10, -7),
         arange_float: Array::arange(&gpu, 0.5f64, 2.0, 0.1),
+        arange_hundredths: Array::arange(&gpu, 0f32, 1.0, 0.01),
+        arange_tenths: Array::arange(&gpu, 0.1f32, 3.0, 0.1),
+        arange_one_step: Array::arange(&gpu, -0.0, 1.0, f64::INFINITY),
+        arange_away: Array::arange(&gpu, 0.0, -1e-300, 1e300),
         linspace: Array::<f64>::linspace(&gpu, -1.0, 0.3, 12),
         packbits: (x.slice(idx![.., .., ..3])? % 3).eval()?.packbits(),
         unpackbits: Array::from_slice(&gpu, [2], &[1u8, 200])?.unpackbits(),
@@ -67,6 +72,13 @@ fn each_gives_what_numpy_gives() -> Result<()> {
         sum_axes: x.sum(Keep([0, 2])).eval(),
         sum_empty: x.slice(idx![.., ..0])?.sum(1).eval(),
         mean_empty: f.slice(idx![..0])?.mean(0).eval(),
+        max_norm_empty: linalg::vector_norm(f.slice(idx![..0])?, f64::INFINITY, 0).eval(),
+        matrix_norm_empty: linalg::matrix_norm(f.slice(idx![..0])?, linalg::MatrixNorm::MaxRow),
+        partition_empty: v.slice(idx![..0])?.partition(0, 0),
+        round_far: (&f / 7e30).round(33).eval(),
+        power_two: edges.power(2.0).eval(),
+        power_half: edges.power(0.5).eval(),
+        power_minus_one: edges.power(-1.0).eval(),
         sum_0d: x.slice(idx![1, 1, 1])?.sum(..).eval(),
     }
     expected.check("logspace", Near::Close, Array::<f64>::logspace(&gpu, 0.0, 3.0, 5, 2.0));
@@ -118,6 +130,19 @@ fn what_does_not_fit_is_refused_with_its_shapes() -> Result<()> {
     refused(x.item(), InvalidArgument, &["[3, 4] is not one element"]);
     refused(y.assign(&x), InvalidArgument, &["assign: shape [3, 4] does not broadcast to [5]"]);
     refused(x.assign(&foreign), InvalidArgument, &["assign", "different contexts"]);
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn stored_values_may_have_more_leading_axes_of_size_1() -> Result<()> {
+    let x = Array::arange(&gpu(), 0i64, 6, 1)?.reshape([2, 3])?;
+    let (top, bottom) = (x.slice(idx![0])?, x.slice(idx![1])?);
+    top.assign(x.sum(Keep(0)))?;
+    bottom.at(&bottom % 3).set(top.flip(0)?.reshape([1, 1, 3])?)?;
+    assert_eq!(x.to_vec()?, [3, 5, 7, 7, 5, 3]);
+    refused(top.assign(&x), InvalidArgument, &["[2, 3] does not broadcast to [3]"]);
+    refused(top.at(&top % 3).set(&x), InvalidArgument, &["[2, 3] does not broadcast to [3]"]);
     Ok(())
 }
 

@@ -148,6 +148,10 @@ def shapes() -> Rows:
         "meshgrid": np.meshgrid(v, v[:3], v[:2])[0],
         "arange": np.arange(10, -10, -7, dtype="int8"),
         "arange_float": np.arange(0.5, 2, 0.1),
+        "arange_hundredths": np.arange(*np.array([0, 1, 0.01], "float32"), dtype="float32"),
+        "arange_tenths": np.arange(*np.array([0.1, 3, 0.1], "float32"), dtype="float32"),
+        "arange_one_step": np.arange(-0.0, 1, np.inf),
+        "arange_away": np.arange(0, -1e-300, 1e300),
         "linspace": np.linspace(-1, 0.3, 12),
         "logspace": np.logspace(0, 3, 5, base=2),
         "packbits": np.packbits(x[:, :, :3] % 3),
@@ -161,6 +165,12 @@ def shapes() -> Rows:
         "sum_axes": x.sum((0, 2), keepdims=True),
         "sum_empty": x[:, :0].sum(1),
         "mean_empty": f[:0].mean(0),
+        "max_norm_empty": np.linalg.vector_norm(f[:0], ord=np.inf, axis=0),
+        "matrix_norm_empty": np.linalg.matrix_norm(f[:0], ord=np.inf),
+        "partition_empty": np.partition(v[:0], 0),
+        "round_far": np.round(f / 7e30, 33),
+        **{f"power_{name}": edge_values("float64") ** p for name, p in [("two", 2), ("half", 0.5), ("minus_one", -1)]},
+        "edges": edge_values("float64"),
         "sum_0d": x[1, 1, 1].sum(),
     }.items()
 

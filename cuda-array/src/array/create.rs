@@ -83,8 +83,9 @@ impl<T: Element> Array<T> {
         }
     }
 
-    /// `start`, `start + step` and so on, while they come before `stop`. It is also an `Err` if the
-    /// step is 0, or the count is not finite.
+    /// `start`, `start + step` and so on, while they come before `stop`. Of floats there are
+    /// `ceil((stop - start) / step)`, computed in `T`, so as in NumPy rounding may let the last reach
+    /// `stop`. It is also an `Err` if the step is 0, or the count is not finite.
     pub fn arange(stream: &Stream, start: T, stop: T, step: T) -> Result<Self>
     where
         T: Real,
@@ -99,11 +100,19 @@ impl<T: Element> Array<T> {
                 .eval();
         }
         let [from, to, by] = [start, stop, step].map(T::approximate);
-        let len =
-            Some(((to - from) / by).ceil()).filter(|len| len.is_finite()).ok_or_else(refused)?;
-        // NumPy steps by the difference of its first two elements.
-        let by = T::nearest(from + by).approximate() - from;
-        (index(len as usize).cast::<f64>() * by + from).cast().eval()
+        // In `f64`, 1 would be a little over 100 steps of `0.01f32`, and `stop` would be an element.
+        let rounded = |value: f64| {
+            Some(T::nearest(value).approximate()).filter(|near| near.is_finite()).unwrap_or(value)
+        };
+        let steps = rounded(rounded(to - from) / by);
+        let len = Some(steps.ceil()).filter(|len| len.is_finite()).ok_or_else(refused)?;
+        // The quotient may have underflowed.
+        let has_start = to != from && steps.is_sign_positive();
+        let (index, second) = (index((len as usize).max(has_start.into())), rounded(from + by));
+        match T::DTYPE {
+            DType::F64 => stepped::<f64>(index, from, second).cast().eval(),
+            _ => stepped::<f32>(index, from, second).cast().eval(),
+        }
     }
 
     /// `len` numbers, evenly spaced from `start` to `stop`, both included.
@@ -142,6 +151,13 @@ impl<T: Element> Array<T> {
             vectors[own].with(layout).read_only()
         }))
     }
+}
+
+/// As NumPy does, it keeps the first two elements and steps by their difference.
+fn stepped<T: Float>(index: Expr<i64>, first: f64, second: f64) -> Expr<T> {
+    let [first, second, step] = [first, second, second - first].map(T::nearest);
+    let later = where_(index.clone().equal(1), second, index.clone().cast::<T>() * step + first);
+    where_(index.equal(0), first, later)
 }
 
 fn evenly_spaced(stream: &Stream, start: f64, stop: f64, len: usize) -> Expr<f64> {

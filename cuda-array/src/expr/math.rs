@@ -150,10 +150,18 @@ methods! {
     }
 
     /// This to a power. A negative integer exponent is an error, and looking for one in an array
-    /// makes evaluation wait for the GPU.
+    /// makes evaluation wait for the GPU. As in NumPy, the scalars 2, 0.5 and -1 give exactly
+    /// [`square`](Self::square), [`sqrt`](Self::sqrt) and [`reciprocal`](Self::reciprocal).
     #[doc(alias = "pow", alias = "__pow__")]
     pub fn power(self, exponent: impl Operand<T>) -> Expr<T> where T: Number {
         let exponent = Expr::<T>::of(exponent);
+        let is_inexact = T::DTYPE.is_float() || T::DTYPE.is_complex();
+        let scalar = exponent.as_scalar().filter(|_| is_inexact);
+        for (value, function) in [(2.0, "op::square"), (0.5, "sqrt"), (-1.0, "op::reciprocal")] {
+            if scalar == Some(T::nearest(value)) {
+                return exponent.beside::<T>(self).call(function);
+            }
+        }
         let is_valid = |value: T| value.approximate() >= 0.0;
         let exponent = match !T::DTYPE.is_signed_integer() || exponent.as_scalar().is_some_and(is_valid) {
             true => exponent,
@@ -168,7 +176,8 @@ methods! {
     /// Rounds to `decimals` places, which may be negative; halves go to the even digit.
     #[doc(alias = "around")]
     pub fn round(self, decimals: i32) -> Expr<T> where T: Float {
-        let scale = T::nearest(10f64.powi(decimals.saturating_abs()));
+        // One factor at a time, as in NumPy: past 10²², `powi` rounds otherwise. 10³⁰⁹ is infinite.
+        let scale = T::nearest((0..decimals.unsigned_abs().min(309)).fold(1.0, |scale, _| scale * 10.0));
         if decimals >= 0 { (self * scale).rint() / scale } else { (self / scale).rint() * scale }
     }
 

@@ -1,6 +1,6 @@
 //! The norms of vectors.
 
-use crate::{Axes, DType, Element, Expr, Float, Inexact, Operand};
+use crate::{Axes, DType, Element, Expr, Float, Inexact, Operand, Ordered};
 
 /// The Euclidean norm over `axes`, which over two is a matrix's Frobenius norm. It fuses like any
 /// reduction.
@@ -30,9 +30,17 @@ fn of_order<T: Inexact<Real: Float>>(x: Expr<T>, order: f64, axes: Axes) -> Expr
         1.0 => total(x.abs()),
         2.0 if T::DTYPE.is_complex() => total(x.clone().real().square() + x.imag().square()).sqrt(),
         2.0 => total(x.real().square()).sqrt(),
-        f64::INFINITY => x.abs().max(axes),
+        f64::INFINITY => largest(x.abs(), axes),
         f64::NEG_INFINITY => x.abs().min(axes),
         _ => total(x.abs().power(number::<T::Real>(order))).power(number::<T::Real>(1.0 / order)),
+    }
+}
+
+/// The largest of some magnitudes, and 0 of none.
+pub(super) fn largest<T: Ordered>(magnitudes: Expr<T>, axes: impl Into<Axes>) -> Expr<T> {
+    match magnitudes.shape().is_ok_and(|shape| shape.contains(&0)) {
+        true => magnitudes.sum(axes).cast(),
+        false => magnitudes.max(axes),
     }
 }
 

@@ -89,6 +89,9 @@ methods! {
         array.during("partition", || {
             let axis = axis_of(axis, array.ndim())?;
             let (length, axes) = (array.shape()[axis], AxisSet::only(axis));
+            if array.is_empty() {
+                return array.argsort(axis);
+            }
             let kth = kth.wide();
             ensure!((-(length as i128)..length as i128).contains(&kth), "index {kth} is out of range for size {length}");
             if length <= SHORT_ROW {

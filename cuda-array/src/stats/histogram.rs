@@ -89,6 +89,11 @@ fn evenly<T: Number, E: Number>(
         (range.map(E::nearest), Expr::index(values.stream()?, [count + 1], 0));
     let step =
         E::nearest(E::nearest(high.approximate() - low.approximate()).approximate() / count as f64);
+    ensure!(
+        step.approximate().is_finite(),
+        "the range from {low:?} to {high:?} is too wide for {}",
+        E::DTYPE
+    );
     let edges =
         where_(index.clone().equal(count as i64), high, index.cast::<E>() * step + low).cast::<T>();
 

@@ -6,7 +6,7 @@ use super::stack::Scalar;
 use super::svd::svdvals;
 use crate::error::named;
 use crate::linalg::matmul::split;
-use crate::linalg::norms::norm;
+use crate::linalg::norms::{largest, norm};
 use crate::{Array, Expr, Operand};
 
 /// A norm of a matrix, with NumPy's `ord`.
@@ -34,7 +34,7 @@ pub enum MatrixNorm {
 /// A norm of each matrix. Only those of the singular values wait.
 ///
 /// # Errors
-/// If there is no largest or smallest for want of elements, or as for [`svdvals`].
+/// If there is no smallest for want of elements, or as for [`svdvals`].
 pub fn matrix_norm<T: Scalar>(a: impl Operand<T>, which: MatrixNorm) -> Result<Array<T::Real>> {
     named("matrix_norm", || {
         let a = Expr::of(a);
@@ -43,11 +43,11 @@ pub fn matrix_norm<T: Scalar>(a: impl Operand<T>, which: MatrixNorm) -> Result<A
         match which {
             MatrixNorm::Frobenius => norm(&a, [-2, -1]),
             MatrixNorm::Nuclear => svdvals(&a)?.sum(-1).cast(),
-            MatrixNorm::Spectral => svdvals(&a)?.max(-1),
+            MatrixNorm::Spectral => largest(svdvals(&a)?.expr(), -1),
             MatrixNorm::MinSingular => svdvals(&a)?.min(-1),
-            MatrixNorm::MaxColumn => sums(-2).max(-1),
+            MatrixNorm::MaxColumn => largest(sums(-2), -1),
             MatrixNorm::MinColumn => sums(-2).min(-1),
-            MatrixNorm::MaxRow => sums(-1).max(-1),
+            MatrixNorm::MaxRow => largest(sums(-1), -1),
             MatrixNorm::MinRow => sums(-1).min(-1),
         }
         .eval()
