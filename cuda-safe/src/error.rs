@@ -11,6 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong: the call, the cause, the numbers and the library's own status code.
 #[derive(Clone, thiserror::Error)]
 #[error(transparent)]
+#[doc(alias = "cuGetErrorName", alias = "cuGetErrorString")]
 pub struct Error(Box<Details>);
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -37,7 +37,7 @@ bitflags::bitflags! {
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[doc(alias = "CUevent")]
+#[doc(alias = "CUevent", alias = "cuEventDestroy")]
 pub struct Event(Arc<Handle<CUevent>>);
 
 fn destroy(event: CUevent) -> Result<()> {

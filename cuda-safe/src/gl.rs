@@ -36,12 +36,12 @@ use crate::{Access, Context, Resource, Result, Span, Stream};
 
 /// An OpenGL buffer object that CUDA can map. A drop waits for CUDA's last work on it.
 #[derive(Debug)]
-#[doc(alias = "RegisteredBuffer")]
+#[doc(alias = "RegisteredBuffer", alias = "cuGraphicsUnregisterResource")]
 pub struct GlBuffer(Registration);
 
 /// An OpenGL texture or renderbuffer that CUDA can map. A drop waits for CUDA's last work on it.
 #[derive(Debug)]
-#[doc(alias = "RegisteredImage")]
+#[doc(alias = "RegisteredImage", alias = "cuGraphicsUnregisterResource")]
 pub struct GlImage(Registration);
 
 #[derive(Debug)]
@@ -169,6 +169,8 @@ impl GlBuffer {
     /// Those of `work`; if the size is no whole number of `T`; inside a capture; or if `work` keeps a
     /// clone of the span, in which case the buffer stays mapped until that is dropped.
     #[doc(alias = "cuGraphicsMapResources", alias = "RegisteredMapping")]
+    #[doc(alias = "cuGraphicsUnmapResources")]
+    #[doc(alias = "cuGraphicsResourceGetMappedPointer")]
     pub fn map<T: Pod, R>(
         &mut self,
         stream: &Stream,

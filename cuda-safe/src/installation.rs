@@ -20,7 +20,8 @@ impl Installation {
     ///
     /// # Errors
     /// If it is missing or cannot be used. The message lists each place tried, and what to do.
-    #[doc(alias = "get_version", alias = "load_lib")]
+    #[doc(alias = "get_version", alias = "load_lib", alias = "nvrtcVersion")]
+    #[doc(alias = "ncclGetVersion", alias = "cufftGetVersion")]
     pub fn find(library: Library) -> Result<Self> {
         let loaded = library.load()?;
         let version = match library {

@@ -64,6 +64,8 @@ pub mod solver;
 pub mod sparse;
 pub mod texture;
 
+/// The traits of [`ContextFlags`] and [`EventFlags`].
+pub use bitflags;
 /// The traits that buffer elements ([`Pod`](bytemuck::Pod)) and scalar arguments
 /// ([`NoUninit`](bytemuck::NoUninit)) implement.
 pub use bytemuck;

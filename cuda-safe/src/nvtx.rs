@@ -49,7 +49,8 @@ pub fn mark(name: &str) {
 }
 
 /// Starts a range, which lasts until the result is dropped.
-#[doc(alias = "nvtxRangeStartA", alias = "nvtxRangePushA", alias = "RangePush")]
+#[doc(alias = "nvtxRangeStartA", alias = "nvtxRangePushA")]
+#[doc(alias = "RangePush", alias = "nvtxRangeEnd")]
 pub fn range(name: &str) -> Range {
     // SAFETY: the name is a C string, which NVTX copies.
     Range(API.as_ref().map_or(0, |api| unsafe { (api.start)(text(name).as_ptr()) }))

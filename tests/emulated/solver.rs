@@ -9,6 +9,7 @@ use std::time::Duration;
 use cuda_emulator::Config;
 use cuda_safe::ErrorKind::InvalidArgument;
 use cuda_safe::blas::Matrix;
+use cuda_safe::solver::Eigen;
 use cuda_safe::sys::v12_9::driver::Api;
 use cuda_safe::sys::{Library, Loaded};
 use cuda_safe::{Result, Stream, solver};
@@ -97,11 +98,15 @@ fn nan_that_is_written_during_a_call_does_not_reach_cusolver() {
         let (a, last) = (Matrix::column_major(&data, 1, 1)?.batch(3, 1)?, data.slice(2..)?);
         let other = sibling(&gpu);
         *MEANWHILE.lock().unwrap() = Some(Box::new(move || other.fill(&last, f64::NAN).unwrap()));
-        refused(solver::syevd(&gpu, a, &values, true), InvalidArgument, &["matrix 2 of 3", "NaN"]);
+        refused(
+            solver::syevd(&gpu, a, &values, Eigen::ValuesAndVectors),
+            InvalidArgument,
+            &["matrix 2 of 3", "NaN"],
+        );
         assert!(SEEN.lock().unwrap().is_empty());
 
         gpu.fill(&data.slice(2..)?, 4.0)?;
-        solver::syevd(&gpu, a, &values, true)?;
+        solver::syevd(&gpu, a, &values, Eigen::ValuesAndVectors)?;
         assert_eq!(*SEEN.lock().unwrap(), [1.0, 2.0, 4.0]);
         Ok(())
     });
@@ -117,9 +122,13 @@ fn only_the_elements_that_count_must_be_finite() {
         let spoil = |at: usize| gpu.fill(&data.slice(at..=at)?, f64::INFINITY);
         let (gap, above_diagonal, last) = (20, 21, data.len() - 2);
         spoil(gap).and(spoil(above_diagonal))?;
-        solver::syevd(&gpu, a, &values, false)?;
+        solver::syevd(&gpu, a, &values, Eigen::Values)?;
         spoil(last)?;
-        refused(solver::syevd(&gpu, a, &values, false), InvalidArgument, &["matrix 1 of 2"]);
+        refused(
+            solver::syevd(&gpu, a, &values, Eigen::Values),
+            InvalidArgument,
+            &["matrix 1 of 2"],
+        );
         Ok(())
     });
 }

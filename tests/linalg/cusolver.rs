@@ -2,6 +2,7 @@
 
 use cuda_safe::ErrorKind::{InvalidArgument, InvalidState};
 use cuda_safe::blas::Matrix;
+use cuda_safe::solver::Eigen;
 use cuda_safe::{Result, solver};
 
 use crate::checks::{Z, near};
@@ -23,9 +24,12 @@ fn operands_that_do_not_fit_are_refused_untouched() -> Result<()> {
         (solver::getrs(&gpu, square, &pivots, square), "overlaps another"),
         (solver::geqrf(&gpu, square, &data.slice(3..5)?), "overlaps another"),
         (solver::orgqr(&gpu, matrix(2, 3), &two), "reflections"),
-        (solver::syevd(&gpu, square.batch(2, 4)?, &two, true), "2 x 2 eigenvalues, not 2"),
-        (solver::syevj(&gpu, matrix(33, 33), &many, true), "larger than 32x32"),
-        (solver::syevj(&gpu, beside.block(0..2, 0..2)?, &two, true), "no gaps"),
+        (
+            solver::syevd(&gpu, square.batch(2, 4)?, &two, Eigen::ValuesAndVectors),
+            "2 x 2 eigenvalues, not 2",
+        ),
+        (solver::syevj(&gpu, matrix(33, 33), &many, Eigen::ValuesAndVectors), "larger than 32x32"),
+        (solver::syevj(&gpu, beside.block(0..2, 0..2)?, &two, Eigen::ValuesAndVectors), "no gaps"),
         (solver::gesvd(&gpu, matrix(2, 3), &two, None), "fewer rows"),
         (solver::gesvd(&gpu, square, &two, Some([beside, beside])), "the result is 2x2"),
         (solver::gesvdj(&gpu, square, &two, square, square), "overlaps another"),

@@ -165,12 +165,15 @@ fn sobol_points_are_the_known_ones() -> Result<()> {
 #[cfg_attr(not(feature = "gpu"), ignore = "needs cuRAND")]
 fn the_tables_have_every_dimension() -> Result<()> {
     assert_eq!(rand::version()?.major(), 10);
-    let (narrow, wide) = (rand::direction_vectors32(false)?, rand::direction_vectors64(false)?);
+    let (narrow, wide) = (
+        rand::direction_vectors32(rand::Directions::Plain)?,
+        rand::direction_vectors64(rand::Directions::Plain)?,
+    );
     assert_eq!(narrow[0], std::array::from_fn(|bit| 1 << (31 - bit)));
     assert!(
         narrow.iter().zip(wide).all(|(a, b)| u64::from(a[31]) << 32 == b[31] && a[31] & 1 == 1)
     );
-    assert_ne!(rand::direction_vectors32(true)?[19_999], narrow[19_999]);
+    assert_ne!(rand::direction_vectors32(rand::Directions::Scrambled)?[19_999], narrow[19_999]);
     let constants = rand::scramble_constants32()?.iter().zip(rand::scramble_constants64()?);
     check_moments(
         constants.map(|(&a, &b)| (f64::from(a) + (b >> 32) as f64 / 1e9) / 2f64.powi(32)),

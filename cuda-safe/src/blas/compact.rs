@@ -147,7 +147,8 @@ fn of_len<'a, T: Scalar>(vector: impl Into<Vector<'a, T>>, len: usize) -> Result
 }
 
 /// `y = alpha A x + beta y`.
-#[doc(alias = "cublasSgbmv")]
+#[doc(alias = "cublasSgbmv", alias = "cublasDgbmv", alias = "cublasCgbmv")]
+#[doc(alias = "cublasZgbmv")]
 pub fn gbmv<'a, T: Scalar>(
     gpu: &Stream,
     alpha: T,
@@ -177,7 +178,8 @@ pub fn gbmv<'a, T: Scalar>(
 }
 
 /// `y = alpha A x + beta y`, where `A` is Hermitian, or real and symmetric.
-#[doc(alias = "cublasChbmv", alias = "sbmv")]
+#[doc(alias = "cublasChbmv", alias = "sbmv", alias = "cublasSsbmv")]
+#[doc(alias = "cublasDsbmv", alias = "cublasZhbmv")]
 pub fn hbmv<'a, T: Scalar>(
     gpu: &Stream,
     alpha: T,
@@ -200,7 +202,8 @@ pub fn hbmv<'a, T: Scalar>(
 }
 
 /// `y = alpha A x + beta y`, where `A` is Hermitian, or real and symmetric.
-#[doc(alias = "cublasChpmv", alias = "spmv")]
+#[doc(alias = "cublasChpmv", alias = "spmv", alias = "cublasSspmv")]
+#[doc(alias = "cublasDspmv", alias = "cublasZhpmv")]
 pub fn hpmv<'a, T: Scalar>(
     gpu: &Stream,
     alpha: T,
@@ -247,15 +250,23 @@ macro_rules! triangular {
 
 triangular! {
     /// `x = A x`, where `A` is triangular.
+    #[doc(alias = "cublasStbmv", alias = "cublasDtbmv", alias = "cublasCtbmv")]
+    #[doc(alias = "cublasZtbmv")]
     tbmv(a: Band) (fill, n, k) = a.triangle()?, lead;
         cublasStbmv_v2_64 cublasDtbmv_v2_64 cublasCtbmv_v2_64 cublasZtbmv_v2_64;
     /// `x = A⁻¹ x`, where `A` is triangular.
+    #[doc(alias = "cublasStbsv", alias = "cublasDtbsv", alias = "cublasCtbsv")]
+    #[doc(alias = "cublasZtbsv")]
     tbsv(a: Band) (fill, n, k) = a.triangle()?, lead;
         cublasStbsv_v2_64 cublasDtbsv_v2_64 cublasCtbsv_v2_64 cublasZtbsv_v2_64;
     /// `x = A x`, where `A` is triangular.
+    #[doc(alias = "cublasStpmv", alias = "cublasDtpmv", alias = "cublasCtpmv")]
+    #[doc(alias = "cublasZtpmv")]
     tpmv(a: Packed) (fill, n) = (a.fill, a.n);
         cublasStpmv_v2_64 cublasDtpmv_v2_64 cublasCtpmv_v2_64 cublasZtpmv_v2_64;
     /// `x = A⁻¹ x`, where `A` is triangular.
+    #[doc(alias = "cublasStpsv", alias = "cublasDtpsv", alias = "cublasCtpsv")]
+    #[doc(alias = "cublasZtpsv")]
     tpsv(a: Packed) (fill, n) = (a.fill, a.n);
         cublasStpsv_v2_64 cublasDtpsv_v2_64 cublasCtpsv_v2_64 cublasZtpsv_v2_64;
 }
@@ -287,9 +298,11 @@ macro_rules! rank_updates {
 
 rank_updates! {
     /// `A += alpha x xᴴ`, where `A` is Hermitian, or real and symmetric.
-    #[doc(alias = "spr")]
+    #[doc(alias = "spr", alias = "cublasSspr", alias = "cublasDspr")]
+    #[doc(alias = "cublasChpr", alias = "cublasZhpr")]
     hpr(T::Real, x): cublasSspr_v2_64 cublasDspr_v2_64 cublasChpr_v2_64 cublasZhpr_v2_64;
     /// `A += alpha x yᴴ + conj(alpha) y xᴴ`, where `A` is Hermitian, or real and symmetric.
-    #[doc(alias = "spr2")]
+    #[doc(alias = "spr2", alias = "cublasSspr2", alias = "cublasDspr2")]
+    #[doc(alias = "cublasChpr2", alias = "cublasZhpr2")]
     hpr2(T, x, y): cublasSspr2_v2_64 cublasDspr2_v2_64 cublasChpr2_v2_64 cublasZhpr2_v2_64;
 }

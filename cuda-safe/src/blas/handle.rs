@@ -11,6 +11,7 @@ use cuda_sys::{Library, MissingSymbol};
 use smallvec::SmallVec;
 
 use super::layout::{Footprint, Layout};
+use super::spares::{Reusable, Spares};
 use crate::error::ensure;
 use crate::handle::{Raw, lock};
 use crate::{Access, ErrorKind, Graph, Resource, Result, Span, Stream, vendor};
@@ -151,7 +152,7 @@ struct Handle {
     /// Used only by work that names the handle, and so freed after it.
     workspace: Span<u8>,
     settings: Mutex<Settings>,
-    spares: Resource<Spares>,
+    spares: Resource<Spares<Raw<cublasHandle_t>>>,
 }
 
 /// What the handle was last told, since telling it again costs time.
@@ -161,22 +162,18 @@ struct Settings {
     mode: Option<cublasPointerMode_t>,
 }
 
-/// The handles of streams that are gone. Destroying one would wait for the whole device.
-#[derive(Default)]
-struct Spares(Mutex<Vec<Raw<cublasHandle_t>>>);
-
 impl Handle {
     #[cold]
     fn new(gpu: &Stream) -> Result<Resource<Self>> {
         Api::get()?;
         let context = gpu.context();
-        let spares = context.local(|| Ok(Resource::new(context, Spares::default())))?.clone();
+        let spares = Spares::of(context)?.clone();
         // The sizes that NVIDIA recommends.
         let bytes =
             if gpu.device().compute_capability()?.major() >= 9 { 32 << 20 } else { 4 << 20 };
         // SAFETY: only cuBLAS sees it, as scratch memory.
         let workspace = unsafe { gpu.uninit(bytes) }?.into_span();
-        let spare = lock(&spares.0).pop();
+        let spare = spares.take();
         let raw = match spare {
             Some(raw) => raw,
             None => context.with_current(|| context.allocating(0, create))?,
@@ -228,15 +225,13 @@ fn create() -> Result<Raw<cublasHandle_t>> {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        lock(&self.spares.0).push(self.raw);
+        self.spares.put(self.raw);
     }
 }
 
-impl Drop for Spares {
-    fn drop(&mut self) {
-        for raw in lock(&self.0).drain(..) {
-            // SAFETY: its work has finished, and a resource is dropped with its context bound.
-            let _ = Api::get().map(|api| unsafe { api.cublasDestroy_v2(raw.get()) });
-        }
+impl Reusable for Raw<cublasHandle_t> {
+    unsafe fn destroy(self) {
+        // SAFETY: by this function's contract.
+        let _ = Api::get().map(|api| unsafe { api.cublasDestroy_v2(self.get()) });
     }
 }

@@ -30,7 +30,8 @@ fn one_element<T: Pod>(span: &Span<T>, written: bool) -> Result<Operand<'_>> {
 }
 
 /// `y += alpha x`.
-#[doc(alias = "cublasSaxpy")]
+#[doc(alias = "cublasSaxpy", alias = "cublasDaxpy", alias = "cublasCaxpy")]
+#[doc(alias = "cublasZaxpy")]
 pub fn axpy<'a, T: Scalar>(
     gpu: &Stream,
     alpha: T,
@@ -65,7 +66,8 @@ pub fn axpy_indirect<'a, T: Scalar>(
 }
 
 /// `x *= alpha`.
-#[doc(alias = "cublasSscal")]
+#[doc(alias = "cublasSscal", alias = "cublasDscal", alias = "cublasCscal")]
+#[doc(alias = "cublasZscal")]
 pub fn scal<'a, T: Scalar>(gpu: &Stream, alpha: T, x: impl Into<Vector<'a, T>>) -> Result<()> {
     let (x, alpha) = (x.into().0, Aligned(alpha));
     named("scal", || {
@@ -94,7 +96,8 @@ pub fn scal_indirect<'a, T: Scalar>(
 }
 
 /// `y = x`.
-#[doc(alias = "cublasScopy")]
+#[doc(alias = "cublasScopy", alias = "cublasDcopy", alias = "cublasCcopy")]
+#[doc(alias = "cublasZcopy")]
 pub fn copy<'a, T: Scalar>(
     gpu: &Stream,
     x: impl Into<Vector<'a, T>>,
@@ -111,7 +114,8 @@ pub fn copy<'a, T: Scalar>(
 }
 
 /// Exchanges `x` and `y`.
-#[doc(alias = "cublasSswap")]
+#[doc(alias = "cublasSswap", alias = "cublasDswap", alias = "cublasCswap")]
+#[doc(alias = "cublasZswap")]
 pub fn swap<'a, T: Scalar>(
     gpu: &Stream,
     x: impl Into<Vector<'a, T>>,
@@ -128,7 +132,8 @@ pub fn swap<'a, T: Scalar>(
 }
 
 /// A plane rotation: `(x, y) = (cos x + sin y, cos y - conj(sin) x)`.
-#[doc(alias = "cublasSrot")]
+#[doc(alias = "cublasSrot", alias = "cublasDrot", alias = "cublasCrot")]
+#[doc(alias = "cublasZrot")]
 pub fn rot<'a, T: Scalar>(
     gpu: &Stream,
     x: impl Into<Vector<'a, T>>,
@@ -205,33 +210,38 @@ fn from_zero(position: i64) -> Option<usize> {
 
 reductions! {
     /// The sum of `x[i] y[i]`.
-    #[doc(alias = "cublasSdot", alias = "dotu")]
+    #[doc(alias = "cublasSdot", alias = "dotu", alias = "cublasDdot")]
+    #[doc(alias = "cublasCdotu", alias = "cublasZdotu")]
     dot(x, y) -> T = |sum| sum;
     dot_into -> T: cublasSdot_v2_64 cublasDdot_v2_64 cublasCdotu_v2_64 cublasZdotu_v2_64;
 
     /// The sum of `conj(x[i]) y[i]`.
-    #[doc(alias = "cublasCdotc")]
+    #[doc(alias = "cublasCdotc", alias = "cublasZdotc")]
     dotc(x, y) -> T = |sum| sum;
     dotc_into -> T: cublasSdot_v2_64 cublasDdot_v2_64 cublasCdotc_v2_64 cublasZdotc_v2_64;
 
     /// The Euclidean norm.
-    #[doc(alias = "cublasSnrm2")]
+    #[doc(alias = "cublasSnrm2", alias = "cublasDnrm2", alias = "cublasScnrm2")]
+    #[doc(alias = "cublasDznrm2")]
     nrm2(x) -> T::Real = |norm| norm;
     nrm2_into -> T::Real: cublasSnrm2_v2_64 cublasDnrm2_v2_64 cublasScnrm2_v2_64 cublasDznrm2_v2_64;
 
     /// The sum of `|re| + |im|`.
-    #[doc(alias = "cublasSasum")]
+    #[doc(alias = "cublasSasum", alias = "cublasDasum", alias = "cublasScasum")]
+    #[doc(alias = "cublasDzasum")]
     asum(x) -> T::Real = |sum| sum;
     asum_into -> T::Real: cublasSasum_v2_64 cublasDasum_v2_64 cublasScasum_v2_64 cublasDzasum_v2_64;
 
     /// The index of the first element with the greatest `|re| + |im|`, unless there is no element.
-    #[doc(alias = "cublasIsamax")]
+    #[doc(alias = "cublasIsamax", alias = "cublasIdamax", alias = "cublasIcamax")]
+    #[doc(alias = "cublasIzamax")]
     iamax(x) -> Option<usize> = from_zero;
     /// As in BLAS, this counts from 1, and 0 means that there is no element.
     iamax_into -> i64: cublasIsamax_v2_64 cublasIdamax_v2_64 cublasIcamax_v2_64 cublasIzamax_v2_64;
 
     /// The index of the first element with the least `|re| + |im|`, unless there is no element.
-    #[doc(alias = "cublasIsamin")]
+    #[doc(alias = "cublasIsamin", alias = "cublasIdamin", alias = "cublasIcamin")]
+    #[doc(alias = "cublasIzamin")]
     iamin(x) -> Option<usize> = from_zero;
     /// As in BLAS, this counts from 1, and 0 means that there is no element.
     iamin_into -> i64: cublasIsamin_v2_64 cublasIdamin_v2_64 cublasIcamin_v2_64 cublasIzamin_v2_64;

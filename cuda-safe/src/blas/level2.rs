@@ -13,7 +13,8 @@ use super::{Matrix, Scalar, Triangle, Vector};
 use crate::{Result, Stream};
 
 /// `y = alpha A x + beta y`.
-#[doc(alias = "cublasSgemv")]
+#[doc(alias = "cublasSgemv", alias = "cublasDgemv", alias = "cublasCgemv")]
+#[doc(alias = "cublasZgemv")]
 pub fn gemv<'a, T: Scalar>(
     gpu: &Stream,
     alpha: T,
@@ -70,10 +71,11 @@ macro_rules! mirrored_products {
 
 mirrored_products! {
     /// `y = alpha A x + beta y`, where `A` is symmetric.
-    #[doc(alias = "cublasSsymv")]
+    #[doc(alias = "cublasSsymv", alias = "cublasDsymv", alias = "cublasCsymv")]
+    #[doc(alias = "cublasZsymv")]
     symv, false: cublasSsymv_v2_64 cublasDsymv_v2_64 cublasCsymv_v2_64 cublasZsymv_v2_64;
     /// `y = alpha A x + beta y`, where `A` is Hermitian.
-    #[doc(alias = "cublasChemv")]
+    #[doc(alias = "cublasChemv", alias = "cublasZhemv")]
     hemv, true: cublasSsymv_v2_64 cublasDsymv_v2_64 cublasChemv_v2_64 cublasZhemv_v2_64;
 }
 
@@ -103,10 +105,12 @@ macro_rules! triangular {
 
 triangular! {
     /// `x = A x`, where `A` is triangular.
-    #[doc(alias = "cublasStrmv")]
+    #[doc(alias = "cublasStrmv", alias = "cublasDtrmv", alias = "cublasCtrmv")]
+    #[doc(alias = "cublasZtrmv")]
     trmv, Multiply: cublasStrmv_v2_64 cublasDtrmv_v2_64 cublasCtrmv_v2_64 cublasZtrmv_v2_64;
     /// `x = A⁻¹ x`, where `A` is triangular. A zero on its diagonal gives infinities or NaNs.
-    #[doc(alias = "cublasStrsv")]
+    #[doc(alias = "cublasStrsv", alias = "cublasDtrsv", alias = "cublasCtrsv")]
+    #[doc(alias = "cublasZtrsv")]
     trsv, Solve: cublasStrsv_v2_64 cublasDtrsv_v2_64 cublasCtrsv_v2_64 cublasZtrsv_v2_64;
 }
 
@@ -141,10 +145,11 @@ macro_rules! outer_products {
 
 outer_products! {
     /// `A += alpha x yᵀ`.
-    #[doc(alias = "cublasSger", alias = "geru")]
+    #[doc(alias = "cublasSger", alias = "geru", alias = "cublasDger")]
+    #[doc(alias = "cublasCgeru", alias = "cublasZgeru")]
     ger, t: cublasSger_v2_64 cublasDger_v2_64 cublasCgeru_v2_64 cublasZgeru_v2_64;
     /// `A += alpha x yᴴ`.
-    #[doc(alias = "cublasCgerc")]
+    #[doc(alias = "cublasCgerc", alias = "cublasZgerc")]
     gerc, h: cublasSger_v2_64 cublasDger_v2_64 cublasCgerc_v2_64 cublasZgerc_v2_64;
 }
 
@@ -181,18 +186,20 @@ macro_rules! rank_updates {
 
 rank_updates! {
     /// `A += alpha x xᵀ`, where `A` is symmetric.
-    #[doc(alias = "cublasSsyr")]
+    #[doc(alias = "cublasSsyr", alias = "cublasDsyr", alias = "cublasCsyr")]
+    #[doc(alias = "cublasZsyr")]
     syr(T, x), false, else syrk: cublasSsyr_v2_64 cublasDsyr_v2_64 cublasCsyr_v2_64 cublasZsyr_v2_64;
     /// `A += alpha x xᴴ`, where `A` is Hermitian.
-    #[doc(alias = "cublasCher")]
+    #[doc(alias = "cublasCher", alias = "cublasZher")]
     her(T::Real, x), true, else herk:
         cublasSsyr_v2_64 cublasDsyr_v2_64 cublasCher_v2_64 cublasZher_v2_64;
     /// `A += alpha x yᵀ + alpha y xᵀ`, where `A` is symmetric.
-    #[doc(alias = "cublasSsyr2")]
+    #[doc(alias = "cublasSsyr2", alias = "cublasDsyr2", alias = "cublasCsyr2")]
+    #[doc(alias = "cublasZsyr2")]
     syr2(T, x, y), false, else syr2k:
         cublasSsyr2_v2_64 cublasDsyr2_v2_64 cublasCsyr2_v2_64 cublasZsyr2_v2_64;
     /// `A += alpha x yᴴ + conj(alpha) y xᴴ`, where `A` is Hermitian.
-    #[doc(alias = "cublasCher2")]
+    #[doc(alias = "cublasCher2", alias = "cublasZher2")]
     her2(T, x, y), true, else her2k:
         cublasSsyr2_v2_64 cublasDsyr2_v2_64 cublasCher2_v2_64 cublasZher2_v2_64;
 }

@@ -24,7 +24,10 @@ use crate::{Result, Stream};
 /// `f32` is never rounded to TF32, and the 16-bit types are summed in `f32`. Up to 8192 sums of up
 /// to 64 terms are made by a kernel of this crate's own, which is quicker to launch.
 #[inline]
-#[doc(alias = "cublasSgemm", alias = "cublasGemmEx", alias = "gemm_strided_batched")]
+#[doc(alias = "cublasSgemm", alias = "cublasGemmEx")]
+#[doc(alias = "gemm_strided_batched", alias = "cublasDgemm")]
+#[doc(alias = "cublasCgemm", alias = "cublasZgemm")]
+#[doc(alias = "cublasGemmStridedBatchedEx")]
 pub fn gemm<T: GemmElement>(
     gpu: &Stream,
     alpha: T::Factor,
@@ -98,7 +101,8 @@ fn side<T>(output: Matrix<'_, T>) -> cublasSideMode_t {
 }
 
 /// `C = alpha A B + beta C`, where `A` is symmetric.
-#[doc(alias = "cublasSsymm")]
+#[doc(alias = "cublasSsymm", alias = "cublasDsymm", alias = "cublasCsymm")]
+#[doc(alias = "cublasZsymm")]
 pub fn symm<T: Scalar>(
     gpu: &Stream,
     alpha: T,
@@ -111,7 +115,7 @@ pub fn symm<T: Scalar>(
 }
 
 /// `C = alpha A B + beta C`, where `A` is Hermitian.
-#[doc(alias = "cublasChemm")]
+#[doc(alias = "cublasChemm", alias = "cublasZhemm")]
 pub fn hemm<T: Scalar>(
     gpu: &Stream,
     alpha: T,
@@ -212,30 +216,34 @@ macro_rules! rank_updates {
 
 rank_updates! {
     /// `C = alpha A Aᵀ + beta C`, where `C` is symmetric.
-    #[doc(alias = "cublasSsyrk")]
+    #[doc(alias = "cublasSsyrk", alias = "cublasDsyrk", alias = "cublasCsyrk")]
+    #[doc(alias = "cublasZsyrk")]
     syrk(T, a; T), false: cublasSsyrk_v2_64 cublasDsyrk_v2_64 cublasCsyrk_v2_64 cublasZsyrk_v2_64;
     /// `C = alpha A Aᴴ + beta C`, where `C` is Hermitian.
-    #[doc(alias = "cublasCherk")]
+    #[doc(alias = "cublasCherk", alias = "cublasZherk")]
     herk(T::Real, a; T::Real), true:
         cublasSsyrk_v2_64 cublasDsyrk_v2_64 cublasCherk_v2_64 cublasZherk_v2_64;
     /// `C = alpha A Bᵀ + alpha B Aᵀ + beta C`, where `C` is symmetric.
-    #[doc(alias = "cublasSsyr2k")]
+    #[doc(alias = "cublasSsyr2k", alias = "cublasDsyr2k", alias = "cublasCsyr2k")]
+    #[doc(alias = "cublasZsyr2k")]
     syr2k(T, a, b; T), false:
         cublasSsyr2k_v2_64 cublasDsyr2k_v2_64 cublasCsyr2k_v2_64 cublasZsyr2k_v2_64;
     /// `C = alpha A Bᴴ + conj(alpha) B Aᴴ + beta C`, where `C` is Hermitian.
-    #[doc(alias = "cublasCher2k")]
+    #[doc(alias = "cublasCher2k", alias = "cublasZher2k")]
     her2k(T, a, b; T::Real), true:
         cublasSsyr2k_v2_64 cublasDsyr2k_v2_64 cublasCher2k_v2_64 cublasZher2k_v2_64;
 }
 
 /// `B = alpha A B`, where `A` is triangular.
-#[doc(alias = "cublasStrmm")]
+#[doc(alias = "cublasStrmm", alias = "cublasDtrmm", alias = "cublasCtrmm")]
+#[doc(alias = "cublasZtrmm")]
 pub fn trmm<T: Scalar>(gpu: &Stream, alpha: T, a: Triangle<'_, T>, b: Matrix<'_, T>) -> Result<()> {
     named("trmm", || triangular(gpu, Triangular::Multiply, alpha, a, b))
 }
 
 /// `B = alpha A⁻¹ B`, where `A` is triangular. A zero on its diagonal gives infinities or NaNs.
-#[doc(alias = "cublasStrsm")]
+#[doc(alias = "cublasStrsm", alias = "cublasDtrsm", alias = "cublasCtrsm")]
+#[doc(alias = "cublasZtrsm")]
 pub fn trsm<T: Scalar>(gpu: &Stream, alpha: T, a: Triangle<'_, T>, b: Matrix<'_, T>) -> Result<()> {
     named("trsm", || triangular(gpu, Triangular::Solve, alpha, a, b))
 }
@@ -280,7 +288,8 @@ pub(super) fn triangular<T: Scalar>(
 }
 
 /// `C = alpha A + beta B`, which also transposes and changes order. `C` may be `A` or `B` itself.
-#[doc(alias = "cublasSgeam")]
+#[doc(alias = "cublasSgeam", alias = "cublasDgeam", alias = "cublasCgeam")]
+#[doc(alias = "cublasZgeam")]
 pub fn geam<T: Scalar>(
     gpu: &Stream,
     alpha: T,
@@ -309,7 +318,8 @@ pub fn geam<T: Scalar>(
 }
 
 /// `C = diag(x) A`, which scales each row. `C` may be `A` itself.
-#[doc(alias = "cublasSdgmm")]
+#[doc(alias = "cublasSdgmm", alias = "cublasDdgmm", alias = "cublasCdgmm")]
+#[doc(alias = "cublasZdgmm")]
 pub fn dgmm<'a, T: Scalar>(
     gpu: &Stream,
     x: impl Into<Vector<'a, T>>,

@@ -14,7 +14,9 @@ use crate::{Launch, Result, Span, Stream, vendor};
 ///
 /// As in LAPACK, `pivots` gets `n` row numbers for each matrix, counted from 1. `singular` gets one
 /// number for each: 0, or the position from 1 of the first zero on `U`'s diagonal.
-#[doc(alias = "cublasSgetrfBatched", alias = "rf_batched", alias = "lu_factor")]
+#[doc(alias = "cublasSgetrfBatched", alias = "rf_batched")]
+#[doc(alias = "lu_factor", alias = "cublasDgetrfBatched")]
+#[doc(alias = "cublasCgetrfBatched", alias = "cublasZgetrfBatched")]
 pub fn getrf<T: Scalar>(
     gpu: &Stream,
     a: Matrix<'_, T>,
@@ -45,6 +47,8 @@ pub fn getrf<T: Scalar>(
 ///
 /// Pivots that `getrf` could not have made give a meaningless result, and do no other harm.
 #[doc(alias = "cublasSgetrsBatched", alias = "lu_solve", alias = "solve")]
+#[doc(alias = "cublasDgetrsBatched", alias = "cublasCgetrsBatched")]
+#[doc(alias = "cublasZgetrsBatched")]
 pub fn getrs<T: Scalar>(
     gpu: &Stream,
     factors: Matrix<'_, T>,
@@ -79,6 +83,8 @@ pub fn getrs<T: Scalar>(
 ///
 /// Pivots that `getrf` could not have made give a meaningless result, and do no other harm.
 #[doc(alias = "cublasSgetriBatched", alias = "ri_batched", alias = "inverse")]
+#[doc(alias = "cublasDgetriBatched", alias = "cublasCgetriBatched")]
+#[doc(alias = "cublasZgetriBatched")]
 pub fn getri<T: Scalar>(
     gpu: &Stream,
     factors: Matrix<'_, T>,

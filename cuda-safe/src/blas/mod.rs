@@ -36,6 +36,7 @@ pub(crate) mod lu;
 mod rearrange;
 mod rotation;
 mod small;
+pub(crate) mod spares;
 mod view;
 
 pub use compact::*;

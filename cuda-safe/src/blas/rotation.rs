@@ -12,7 +12,8 @@ use crate::{Result, Stream};
 
 /// The `cos` and `sin` with which [`rot`](super::rot) turns `(a, b)` into `(r, 0)`, and then `r`. It
 /// may wait for the GPU.
-#[doc(alias = "cublasSrotg")]
+#[doc(alias = "cublasSrotg", alias = "cublasDrotg", alias = "cublasCrotg")]
+#[doc(alias = "cublasZrotg")]
 pub fn rotg<T: Scalar>(gpu: &Stream, a: T, b: T) -> Result<(T::Real, T, T)> {
     named("rotg", || {
         scope::check_may_wait("returning a number to the host")?;
@@ -44,7 +45,7 @@ pub struct ModifiedRotation<T> {
 /// `weights[0] x²` and `weights[1] y²`. It may wait for the GPU.
 ///
 /// It is also an `Err` if a number is not finite, or a weight is over 10³⁰ (10²⁹⁰ for `f64`).
-#[doc(alias = "cublasSrotmg")]
+#[doc(alias = "cublasSrotmg", alias = "cublasDrotmg")]
 pub fn rotmg<T: Scalar<Real = T> + From<f32> + Into<f64>>(
     gpu: &Stream,
     mut weights: [T; 2],
@@ -99,7 +100,7 @@ pub fn rotmg<T: Scalar<Real = T> + From<f32> + Into<f64>>(
 }
 
 /// Multiplies each real pair `(x[i], y[i])` by the matrix with these rows.
-#[doc(alias = "cublasSrotm")]
+#[doc(alias = "cublasSrotm", alias = "cublasDrotm")]
 pub fn rotm<'a, T: Scalar<Real = T> + From<f32>>(
     gpu: &Stream,
     x: impl Into<Vector<'a, T>>,

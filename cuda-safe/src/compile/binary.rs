@@ -47,11 +47,14 @@ impl Binary {
     }
 
     /// The cubin, the text of the PTX, or with the option `-dlto` the LTO IR.
+    #[doc(alias = "nvrtcGetPTX", alias = "nvrtcGetCUBIN")]
+    #[doc(alias = "nvrtcGetLTOIR")]
     pub fn as_bytes(&self) -> &[u8] {
         &self.image
     }
 
     /// The compiler's warnings, if it had any.
+    #[doc(alias = "nvrtcGetProgramLog")]
     pub fn log(&self) -> &str {
         &self.symbols.log
     }

@@ -100,6 +100,7 @@ impl Source {
     /// Instantiates a template kernel such as `scale<float, 4>`, or names a variable such as
     /// `&ns::table`, so that the module finds it by that expression.
     #[doc(alias = "nvrtcAddNameExpression", alias = "name_expressions")]
+    #[doc(alias = "nvrtcGetLoweredName")]
     pub fn instance(mut self, expression: impl Into<String>) -> Self {
         self.instances.push(expression.into());
         self

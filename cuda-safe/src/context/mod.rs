@@ -29,7 +29,7 @@ static PRIMARIES: Mutex<Vec<Context>> = Mutex::new(Vec::new());
 /// thread's current one as it found it. Most programs want [`Context::primary`], which
 /// [`Stream::on_device`](crate::Stream::on_device) uses.
 #[derive(Clone)]
-#[doc(alias = "CUcontext")]
+#[doc(alias = "CUcontext", alias = "cuCtxDestroy")]
 pub struct Context(Arc<Shared>);
 
 struct Shared {
@@ -155,6 +155,7 @@ impl Context {
     /// # Errors
     /// If the context cannot be bound, or `f` fails.
     #[doc(alias = "cuCtxPushCurrent", alias = "push", alias = "set_context")]
+    #[doc(alias = "cuCtxPopCurrent")]
     pub fn with_current<R>(&self, f: impl FnOnce() -> Result<R>) -> Result<R> {
         let _bound = self.0.core.bind()?;
         f()

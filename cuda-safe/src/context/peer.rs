@@ -14,7 +14,7 @@ impl Context {
     ///
     /// # Errors
     /// If the two devices cannot reach each other.
-    #[doc(alias = "cuCtxEnablePeerAccess")]
+    #[doc(alias = "cuCtxEnablePeerAccess", alias = "cuMemPoolSetAccess")]
     pub fn enable_peer_access(&self, peer: &Context) -> Result<()> {
         let (device, other) = (self.device(), peer.device());
         ensure!(

@@ -21,7 +21,9 @@ use crate::{Result, Version};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// Every method is an `Err` where the driver is missing or refuses the question.
+/// # Errors
+/// Each method that returns a `Result` is an `Err` if the driver is missing, shows no such GPU, or
+/// does not know what is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(alias = "CUdevice")]
 pub struct Device {

@@ -20,7 +20,7 @@ use crate::{Context, Resource, Result, Span, Stream};
 /// To transform in place, give the same memory as input and output, [cast](Span::cast) if need be.
 /// Data that is not aligned to a complex element goes through a temporary copy.
 #[derive(Debug)]
-#[doc(alias = "cufftHandle", alias = "get_fft_plan")]
+#[doc(alias = "cufftHandle", alias = "get_fft_plan", alias = "cufftDestroy")]
 pub struct Plan<I, O> {
     raw: Resource<RawPlan>,
     elements: PhantomData<fn(I) -> O>,
@@ -47,7 +47,8 @@ impl<I: Signal, O: Signal<Spectrum = I::Spectrum>> Plan<I, O> {
     /// # Errors
     /// If the steps do not fit the lengths, if both types are real, or if cuFFT is missing or
     /// refuses the sizes. Inside a capture, also if a length has a prime factor above 127.
-    #[doc(alias = "cufftMakePlanMany64", alias = "cufftPlanMany", alias = "cufftPlan1d")]
+    #[doc(alias = "cufftMakePlanMany64", alias = "cufftPlanMany")]
+    #[doc(alias = "cufftPlan1d", alias = "cufftCreate")]
     pub fn new(context: &Context, shape: &Shape) -> Result<Self> {
         RawPlan::new(context, Self::key(shape)?, Vec::new()).map(Self::of)
     }
@@ -133,7 +134,8 @@ impl<T: Signal> Plan<T, T::Spectrum> {
     ///
     /// # Errors
     /// If a span is too short, or the two overlap other than as a transform in place.
-    #[doc(alias = "cufftExecC2C", alias = "cufftExecR2C", alias = "c2c", alias = "r2c")]
+    #[doc(alias = "cufftExecC2C", alias = "cufftExecR2C", alias = "c2c")]
+    #[doc(alias = "r2c", alias = "cufftXtExec")]
     pub fn forward(&self, gpu: &Stream, input: &Span<T>, output: &Span<T::Spectrum>) -> Result<()> {
         self.with_bytes(input, output, |input, output| {
             RawPlan::run(&self.raw, gpu, input, output, Direction::Forward)

@@ -30,7 +30,8 @@ use crate::{Access, Context, Resource, Result, Stream};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 #[derive(Clone)]
-#[doc(alias = "CUgraph", alias = "CUgraphExec")]
+#[doc(alias = "CUgraph", alias = "CUgraphExec", alias = "cuGraphDestroy")]
+#[doc(alias = "cuGraphExecDestroy")]
 pub struct Graph {
     executable: Resource<Handle<CUgraphExec>>,
     touched: Arc<[Touched]>,
@@ -59,6 +60,7 @@ impl Stream {
     /// # Errors
     /// Those of `work`, or inside another capture, a submission, a callback or a [`Resource`]'s drop.
     #[doc(alias = "cuStreamBeginCapture", alias = "begin_capture")]
+    #[doc(alias = "cuStreamEndCapture", alias = "cuGraphInstantiateWithFlags")]
     pub fn capture<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<(Graph, R)> {
         scope::check_may_wait("another capture")?;
         let (context, core) = (self.context(), self.context().core());

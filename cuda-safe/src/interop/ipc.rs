@@ -122,7 +122,7 @@ impl<T: Pod> Span<T> {
     ///
     /// # Errors
     /// If the handle is this process's own, or its bytes are not a whole number of aligned `T`.
-    #[doc(alias = "cuIpcOpenMemHandle")]
+    #[doc(alias = "cuIpcOpenMemHandle", alias = "cuIpcCloseMemHandle")]
     pub unsafe fn open_ipc(context: &Context, handle: IpcMemory) -> Result<Self> {
         let IpcMemory { allocation, offset, bytes } = handle;
         let len = (bytes as usize).checked_div(size_of::<T>());

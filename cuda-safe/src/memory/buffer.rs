@@ -34,7 +34,8 @@ use crate::{Result, Span, Stream};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 #[derive(Debug)]
-#[doc(alias = "DeviceAllocation")]
+#[doc(alias = "DeviceAllocation", alias = "cuMemFree")]
+#[doc(alias = "cuMemFreeAsync")]
 pub struct Buffer<T> {
     span: Span<T>,
     stream: Stream,
@@ -48,7 +49,8 @@ impl Stream {
     /// # Safety
     /// Each element is written before it is read.
     #[inline]
-    #[doc(alias = "cuMemAlloc", alias = "cuMemAllocAsync", alias = "mem_alloc", alias = "malloc")]
+    #[doc(alias = "cuMemAlloc", alias = "cuMemAllocAsync", alias = "mem_alloc")]
+    #[doc(alias = "malloc", alias = "cuMemAllocFromPoolAsync")]
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let (tracked, address) = pool::allocate(self, bytes_of::<T>(len)?)?;
         // SAFETY: `bytes_of` has checked the alignment, and `tracked` owns that many bytes.

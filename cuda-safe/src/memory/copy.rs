@@ -55,7 +55,8 @@ impl Stream {
     ///
     /// # Errors
     /// If the span is of another context, or a host guard conflicts.
-    #[doc(alias = "cuMemsetD8Async", alias = "cuMemsetD32Async", alias = "memset", alias = "zero")]
+    #[doc(alias = "cuMemsetD8Async", alias = "cuMemsetD32Async")]
+    #[doc(alias = "memset", alias = "zero", alias = "cuMemsetD16Async")]
     pub fn fill<T: Pod>(&self, span: &Span<T>, value: T) -> Result<()> {
         if span.byte_len() == 0 {
             return Ok(());

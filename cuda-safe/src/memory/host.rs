@@ -65,7 +65,8 @@ use crate::{Context, DeviceAttribute, HostMut, HostRef, Result, Span};
 /// let copy = gpu.context().pinned::<u32>(3)?.clone();
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
-#[doc(alias = "pagelocked", alias = "pinned")]
+#[doc(alias = "pagelocked", alias = "pinned", alias = "cuMemFreeHost")]
+#[doc(alias = "cuMemHostUnregister")]
 pub struct HostBuffer<T> {
     span: Span<T>,
     first: Raw<NonNull<T>>,

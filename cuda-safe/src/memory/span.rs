@@ -118,6 +118,7 @@ impl<T: Pod> Span<T> {
     /// it must name the span when it is submitted.
     #[inline]
     #[doc(alias = "ptr", alias = "get_device_pointer")]
+    #[doc(alias = "cuMemHostGetDevicePointer")]
     pub fn as_raw(&self) -> CUdeviceptr {
         self.address
     }

@@ -29,6 +29,7 @@ impl Stream {
     /// Copies `from` over `to`. Up to 2 MiB it rarely waits for the GPU; a larger copy, or one to
     /// pinned, registered or managed memory, first waits for the stream.
     #[doc(alias = "cuMemcpyHtoD", alias = "memcpy_htod")]
+    #[doc(alias = "cuMemcpyHtoDAsync")]
     pub fn copy_from_host<T: Pod>(&self, from: &[T], to: &Span<T>) -> Result<()> {
         check_same_len(from.len(), to.len())?;
         self.send(bytemuck::cast_slice(from), &to.bytes())
@@ -36,6 +37,7 @@ impl Stream {
 
     /// Waits for the stream, and copies `from` over `to`.
     #[doc(alias = "cuMemcpyDtoH", alias = "memcpy_dtoh")]
+    #[doc(alias = "cuMemcpyDtoHAsync")]
     pub fn copy_to_host<T: Pod>(&self, from: &Span<T>, to: &mut [T]) -> Result<()> {
         check_same_len(from.len(), to.len())?;
         // SAFETY: the bytes are those of `to`, and any that `receive` writes make valid elements.

@@ -85,6 +85,7 @@ impl Module {
     /// # Errors
     /// If no kernel or several have that name. The message lists them.
     #[doc(alias = "cuModuleGetFunction", alias = "get_function")]
+    #[doc(alias = "cuModuleEnumerateFunctions")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let _bound = self.core().bind()?;
         let (symbols, listed) = (&self.0.symbols, self.listed_by_driver()?);
@@ -198,6 +199,7 @@ impl Kernel {
     }
 
     /// Its name in C++, without the parameters.
+    #[doc(alias = "cuFuncGetName")]
     pub fn name(&self) -> &str {
         &self.function.name
     }

@@ -28,6 +28,7 @@ use crate::{Binary, Context, Error, Module, Result, Source, Target};
 #[derive(Clone, Default)]
 #[must_use]
 #[doc(alias = "cuLinkCreate", alias = "DynamicSourceModule")]
+#[doc(alias = "cuLinkDestroy")]
 pub struct Linker {
     inputs: Vec<Input>,
     device_runtime: bool,

@@ -63,6 +63,7 @@ impl Module {
     /// If the bytes are none of the three, are for another architecture, or do not assemble: the
     /// message then holds the driver's log.
     #[doc(alias = "cuModuleLoadData", alias = "module_from_buffer")]
+    #[doc(alias = "cuModuleLoadDataEx")]
     pub unsafe fn load(context: &Context, image: impl AsRef<[u8]>) -> Result<Self> {
         let image = Image::new(image.as_ref())?;
         let symbols = Symbols { entries: image.entries(), ..Symbols::default() };

@@ -31,6 +31,7 @@ use crate::{Access, Context, ErrorKind, Resource, Result, Span};
 /// and its variables are dropped, and their work has finished.
 #[derive(Clone)]
 #[doc(alias = "CUmodule", alias = "SourceModule", alias = "RawModule")]
+#[doc(alias = "cuModuleUnload")]
 pub struct Module(Resource<Loaded>);
 
 struct Loaded {

@@ -35,12 +35,21 @@ numbers! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[doc(alias = "ncclRedOp_t")]
-#[expect(missing_docs, reason = "the names say it")]
 pub enum Reduction {
+    /// Their sum.
+    #[doc(alias = "ncclSum")]
     Sum,
+    /// Their product.
+    #[doc(alias = "ncclProd")]
     Product,
+    /// The greatest.
+    #[doc(alias = "ncclMax")]
     Max,
+    /// The least.
+    #[doc(alias = "ncclMin")]
     Min,
+    /// Their sum, divided by the number of ranks.
+    #[doc(alias = "ncclAvg")]
     Mean,
 }
 

@@ -56,6 +56,10 @@ impl UniqueId {
 /// unfinished calls are meaningless. The limit also counts earlier work on the stream.
 ///
 /// A drop waits for its work, within the limit. Its calls cannot be captured in a graph.
+///
+/// # Errors
+/// Each collective and transfer is an `Err` if the lengths do not fit, if there is no such rank, if
+/// an output overlaps another span, if the ranks disagree, or if the communicator is aborted.
 #[derive(Debug)]
 #[doc(alias = "ncclComm_t", alias = "NcclCommunicator")]
 pub struct Communicator {
@@ -69,9 +73,9 @@ impl Communicator {
     /// Joins as number `rank` of `ranks`, and waits for the others to join.
     ///
     /// # Errors
-    /// If they have not within `time_limit`, if there are over 2²⁰ ranks or two share a GPU, or if the stream is not of a
-    /// primary context, which is all that NCCL works in.
-    #[doc(alias = "ncclCommInitRank")]
+    /// If they have not within `time_limit`, if there are over 2²⁰ ranks or two share a GPU, or if
+    /// the stream is not of a primary context, which is all that NCCL works in.
+    #[doc(alias = "ncclCommInitRank", alias = "ncclCommInitRankConfig")]
     pub fn new(
         gpu: &Stream,
         id: &UniqueId,

@@ -62,7 +62,7 @@ impl Generator {
     }
 
     /// Uniform numbers in `(0, 1]`, as cuRAND makes them.
-    #[doc(alias = "curandGenerateUniform")]
+    #[doc(alias = "curandGenerateUniform", alias = "curandGenerateUniformDouble")]
     pub fn uniform_nonzero<T: Float>(&self, gpu: &Stream, target: &Span<T>) -> Result<()> {
         // SAFETY: as the module says.
         self.fill(gpu, target, Needs::Nothing, |raw, at, count| unsafe {
@@ -75,6 +75,7 @@ impl Generator {
 
     /// Normal numbers, with a finite mean and standard deviation.
     #[doc(alias = "curandGenerateNormal", alias = "fill_normal")]
+    #[doc(alias = "curandGenerateNormalDouble")]
     pub fn normal<T: Float>(
         &self,
         gpu: &Stream,
@@ -94,6 +95,7 @@ impl Generator {
 
     /// Numbers whose logarithms are [`normal`](Self::normal) with this mean and deviation.
     #[doc(alias = "curandGenerateLogNormal", alias = "fill_log_normal")]
+    #[doc(alias = "curandGenerateLogNormalDouble")]
     pub fn log_normal<T: Float>(
         &self,
         gpu: &Stream,

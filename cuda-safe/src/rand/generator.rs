@@ -38,11 +38,14 @@ pub enum Algorithm {
 /// A quasi-random sequence: Sobol' points of 32 or 64 bits, scrambled or not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the names say it")]
 pub enum Sequence {
+    /// Points of 32 bits.
     Sobol32,
+    /// Points of 32 bits, scrambled by fixed constants.
     ScrambledSobol32,
+    /// Points of 64 bits.
     Sobol64,
+    /// Points of 64 bits, scrambled by fixed constants.
     ScrambledSobol64,
 }
 
@@ -54,7 +57,7 @@ pub enum Sequence {
 /// position on the host and each replay would repeat the numbers. The first draw from a seed or an
 /// offset waits for the whole device.
 #[derive(Clone, Debug)]
-#[doc(alias = "curandGenerator_t")]
+#[doc(alias = "curandGenerator_t", alias = "curandDestroyGenerator")]
 pub struct Generator(Resource<State>);
 
 #[derive(Debug)]

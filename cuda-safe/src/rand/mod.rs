@@ -30,7 +30,8 @@ use cuda_sys::{Library, MissingSymbol};
 pub use draw::Float;
 pub use generator::{Algorithm, Generator, Sequence};
 pub use tables::{
-    direction_vectors32, direction_vectors64, scramble_constants32, scramble_constants64,
+    Directions, direction_vectors32, direction_vectors64, scramble_constants32,
+    scramble_constants64,
 };
 
 use crate::{ErrorKind, Result, Version, vendor};

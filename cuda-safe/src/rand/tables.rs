@@ -7,6 +7,17 @@ use crate::Result;
 /// How many dimensions each table has.
 pub(super) const DIMENSIONS: usize = 20_000;
 
+/// Which of the two sets of direction vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[doc(alias = "curandDirectionVectorSet_t")]
+pub enum Directions {
+    /// Those of the plain sequences.
+    Plain,
+    /// Those of the scrambled sequences.
+    Scrambled,
+}
+
 /// # Safety
 /// Where `ask` succeeds, it has written the address of one of cuRAND's tables of `T`.
 unsafe fn table<T>(ask: impl FnOnce(*mut *mut T) -> Result<()>) -> Result<&'static [T]> {
@@ -17,15 +28,20 @@ unsafe fn table<T>(ask: impl FnOnce(*mut *mut T) -> Result<()>) -> Result<&'stat
 }
 
 macro_rules! tables {
-    ($($word:ty, $bits:literal: $vectors:ident $get_vectors:ident $plain:ident $scrambled:ident,
-        $constants:ident $get_constants:ident;)+) => {$(
+    ($($word:ty, $bits:literal:
+        #[$vectors_alias:meta] $vectors:ident $get_vectors:ident $plain:ident $scrambled:ident,
+        #[$constants_alias:meta] $constants:ident $get_constants:ident;)+) => {$(
         #[doc = concat!("Joe and Kuo's ", $bits, "-bit direction vectors, for 20,000 dimensions.")]
         ///
         /// # Errors
         /// If cuRAND is missing.
         #[doc(alias = "generate_direction_vectors")]
-        pub fn $vectors(scrambled: bool) -> Result<&'static [[$word; $bits]]> {
-            let set = if scrambled { Set::$scrambled } else { Set::$plain };
+        #[$vectors_alias]
+        pub fn $vectors(directions: Directions) -> Result<&'static [[$word; $bits]]> {
+            let set = match directions {
+                Directions::Plain => Set::$plain,
+                Directions::Scrambled => Set::$scrambled,
+            };
             // SAFETY: that is what this function writes.
             unsafe { table(|first| curand!($get_vectors(first, set))) }
         }
@@ -34,6 +50,7 @@ macro_rules! tables {
         ///
         /// # Errors
         /// If cuRAND is missing.
+        #[$constants_alias]
         pub fn $constants() -> Result<&'static [$word]> {
             // SAFETY: that is what this function writes.
             unsafe { table(|first| curand!($get_constants(first))) }
@@ -42,10 +59,16 @@ macro_rules! tables {
 }
 
 tables! {
-    u32, 32: direction_vectors32 curandGetDirectionVectors32
+    u32, 32:
+        #[doc(alias = "curandGetDirectionVectors32")]
+        direction_vectors32 curandGetDirectionVectors32
         CURAND_DIRECTION_VECTORS_32_JOEKUO6 CURAND_SCRAMBLED_DIRECTION_VECTORS_32_JOEKUO6,
+        #[doc(alias = "curandGetScrambleConstants32")]
         scramble_constants32 curandGetScrambleConstants32;
-    u64, 64: direction_vectors64 curandGetDirectionVectors64
+    u64, 64:
+        #[doc(alias = "curandGetDirectionVectors64")]
+        direction_vectors64 curandGetDirectionVectors64
         CURAND_DIRECTION_VECTORS_64_JOEKUO6 CURAND_SCRAMBLED_DIRECTION_VECTORS_64_JOEKUO6,
+        #[doc(alias = "curandGetScrambleConstants64")]
         scramble_constants64 curandGetScrambleConstants64;
 }

@@ -14,6 +14,17 @@ use crate::blas::handle::named;
 use crate::blas::{Matrix, Scalar};
 use crate::{Result, Span, Stream};
 
+/// What [`syevd`] and [`syevj`] compute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[doc(alias = "cusolverEigMode_t", alias = "jobz")]
+pub enum Eigen {
+    /// The eigenvalues alone.
+    Values,
+    /// The eigenvalues, and an eigenvector for each.
+    ValuesAndVectors,
+}
+
 pub(super) fn mode(with_vectors: bool) -> Mode {
     if with_vectors { Mode::CUSOLVER_EIG_MODE_VECTOR } else { Mode::CUSOLVER_EIG_MODE_NOVECTOR }
 }
@@ -42,9 +53,9 @@ pub fn syevd<T: Scalar>(
     gpu: &Stream,
     a: Matrix<'_, T>,
     values: &Span<T::Real>,
-    with_vectors: bool,
+    wanted: Eigen,
 ) -> Result<()> {
-    let job = mode(with_vectors);
+    let job = mode(wanted == Eigen::ValuesAndVectors);
     named("syevd", || {
         // SAFETY: as the module says.
         hermitian(gpu, a, values, |runner, a, values| unsafe {
@@ -63,13 +74,15 @@ pub fn syevd<T: Scalar>(
 /// [`syevd`] by Jacobi's method, for a whole batch at once. The matrices are at most
 /// [`MAX_JACOBI_SIDE`](super::MAX_JACOBI_SIDE) square, and have no gaps within or between them.
 #[doc(alias = "cusolverDnDsyevjBatched", alias = "heevj")]
+#[doc(alias = "cusolverDnSsyevjBatched", alias = "cusolverDnCheevjBatched")]
+#[doc(alias = "cusolverDnZheevjBatched")]
 pub fn syevj<T: Scalar>(
     gpu: &Stream,
     a: Matrix<'_, T>,
     values: &Span<T::Real>,
-    with_vectors: bool,
+    wanted: Eigen,
 ) -> Result<()> {
-    let job = mode(with_vectors);
+    let job = mode(wanted == Eigen::ValuesAndVectors);
     named("syevj", || {
         hermitian(gpu, a, values, |runner, a, values| {
             check_small_and_packed(a.layout)?;

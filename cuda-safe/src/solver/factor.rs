@@ -22,6 +22,8 @@ const MAX_BATCHED_SIDE: i64 = 256;
 ///
 /// It is also an `Err` if the matrix is not positive definite.
 #[doc(alias = "cusolverDnXpotrf", alias = "cholesky")]
+#[doc(alias = "cusolverDnSpotrfBatched", alias = "cusolverDnDpotrfBatched")]
+#[doc(alias = "cusolverDnCpotrfBatched", alias = "cusolverDnZpotrfBatched")]
 pub fn potrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>) -> Result<()> {
     named("potrf", || {
         let (a, count) = (output(a, [a.square()?; 2], a.layout.count)?, a.layout.count);
@@ -168,6 +170,8 @@ pub fn geqrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, tau: &Span<T>) -> Result
 /// Replaces a matrix, whose first columns are the reflections from [`geqrf`], with as many columns of
 /// `Q` as it has. It has at least as many rows as columns, and up to 2³¹ − 1 elements.
 #[doc(alias = "cusolverDnDorgqr", alias = "ungqr")]
+#[doc(alias = "cusolverDnSorgqr", alias = "cusolverDnCungqr")]
+#[doc(alias = "cusolverDnZungqr")]
 pub fn orgqr<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, tau: &Span<T>) -> Result<()> {
     named("orgqr", || {
         let (a, count) = (output(a, a.shape(), a.layout.count)?, a.layout.count);

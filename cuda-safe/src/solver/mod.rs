@@ -32,7 +32,7 @@ mod finite;
 pub(crate) mod runner;
 mod svd;
 
-pub use eigen::{geev, syevd, syevj};
+pub use eigen::{Eigen, geev, syevd, syevj};
 pub use factor::{geqrf, getrf, getrs, orgqr, potrf};
 pub use svd::{gesvd, gesvdj};
 

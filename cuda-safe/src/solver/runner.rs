@@ -2,7 +2,6 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::Mutex;
 
 use cuda_sys::v12_9::cusolver::{
     Api, cusolverDnHandle_t, cusolverDnParams_t, cusolverStatus_t, gesvdjInfo_t, syevjInfo_t,
@@ -12,12 +11,13 @@ use cuda_sys::{Library, MissingSymbol};
 use super::checks::name;
 use super::finite::FiniteCheck;
 use crate::blas::handle::{Operand, check_operands};
+use crate::blas::spares::{Reusable, Spares};
 use crate::blas::{Matrix, Scalar};
 use crate::context::Pass;
 use crate::driver::cu;
 use crate::error::{ensure, error};
-use crate::handle::{Raw, lock};
-use crate::{Access, Buffer, ErrorKind, Resource, Result, Stream, vendor};
+use crate::handle::Raw;
+use crate::{Access, Buffer, ErrorKind, Result, Stream, vendor};
 
 /// The most matrices for one batched call, whose grid and workspace size are 32-bit.
 const BATCH: usize = 1 << 14;
@@ -121,24 +121,18 @@ impl Handle {
     }
 }
 
-/// A context's handles whose work has finished.
-#[derive(Default)]
-struct Idle(Mutex<Vec<Handle>>);
-
-impl Drop for Idle {
-    fn drop(&mut self) {
+impl Reusable for Handle {
+    unsafe fn destroy(self) {
         let Ok(api) = Api::get() else { return };
-        for handle in lock(&self.0).drain(..) {
-            // SAFETY: its work has finished, and a resource is dropped with its context bound.
-            let _ = unsafe {
-                [
-                    api.cusolverDnDestroyGesvdjInfo(handle.gesvdj()),
-                    api.cusolverDnDestroySyevjInfo(handle.syevj()),
-                    api.cusolverDnDestroyParams(handle.params()),
-                    api.cusolverDnDestroy(handle.raw()),
-                ]
-            };
-        }
+        // SAFETY: by this function's contract.
+        let _ = unsafe {
+            [
+                api.cusolverDnDestroyGesvdjInfo(self.gesvdj()),
+                api.cusolverDnDestroySyevjInfo(self.syevj()),
+                api.cusolverDnDestroyParams(self.params()),
+                api.cusolverDnDestroy(self.raw()),
+            ]
+        };
     }
 }
 
@@ -208,8 +202,8 @@ impl<'a> Runner<'a> {
         routine: impl Fn(Handle, Call) -> Result<()>,
     ) -> Result<Statuses> {
         let context = self.gpu.context();
-        let idle = context.local(|| Ok(Resource::new(context, Idle::default())))?;
-        let spare = lock(&idle.0).pop();
+        let idle = Spares::<Handle>::of(context)?;
+        let spare = idle.take();
         let create = || {
             // Like every other fault of the input, it is found before cuSOLVER is loaded.
             if let Some(finite) = &self.finite {
@@ -224,7 +218,7 @@ impl<'a> Runner<'a> {
         let statuses = self.enqueue(handle, at_once, sizes, routine);
         // A handle whose work may not have ended is leaked.
         self.gpu.synchronize()?;
-        lock(&idle.0).push(handle);
+        idle.put(handle);
         let statuses = statuses?.to_vec()?;
         match statuses.iter().find(|status| **status < 0) {
             Some(status) => Err(error!(InvalidArgument, "cuSOLVER refused argument {}", -status)),

@@ -73,7 +73,8 @@ pub fn gesvd<T: Scalar>(
 /// [`MAX_JACOBI_SIDE`](super::MAX_JACOBI_SIDE) rows and columns, and no gaps within or between them.
 ///
 /// `u` and `v` are square, and `v` gets `V` itself, not `Vᴴ`.
-#[doc(alias = "cusolverDnDgesvdjBatched")]
+#[doc(alias = "cusolverDnDgesvdjBatched", alias = "cusolverDnSgesvdjBatched")]
+#[doc(alias = "cusolverDnCgesvdjBatched", alias = "cusolverDnZgesvdjBatched")]
 pub fn gesvdj<T: Scalar>(
     gpu: &Stream,
     a: Matrix<'_, T>,

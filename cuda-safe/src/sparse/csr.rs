@@ -28,7 +28,7 @@ impl Index for i64 {}
 
 /// A sparse matrix of compressed rows. It owns its structure, and shares its values.
 #[derive(Clone)]
-#[doc(alias = "cusparseCreateCsr")]
+#[doc(alias = "cusparseCreateCsr", alias = "cusparseDestroySpMat")]
 pub struct Csr<T> {
     shape: [usize; 2],
     /// These two are never written or handed out.

@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 
 use cuda_sys::v12_9::cusparse::{
     Api, cusparseDnMatDescr_t, cusparseHandle_t, cusparseOrder_t, cusparseStatus_t,
@@ -10,9 +9,10 @@ use cuda_sys::v12_9::cusparse::{
 use cuda_sys::{Library, MissingSymbol};
 
 use crate::blas::handle::Operand;
+use crate::blas::spares::{Reusable, Spares};
 use crate::blas::{Matrix, Scalar};
 use crate::error::ensure;
-use crate::handle::{Raw, lock};
+use crate::handle::Raw;
 use crate::{ErrorKind, Graph, Resource, Result, Stream, vendor};
 
 /// As `cublas!`, for cuSPARSE.
@@ -100,24 +100,20 @@ pub(super) fn describe<T: Scalar>(
 /// A stream's handle.
 struct Handle {
     raw: Raw<cusparseHandle_t>,
-    spares: Resource<Spares>,
+    spares: Resource<Spares<Raw<cusparseHandle_t>>>,
 }
-
-/// The handles of streams that are gone. Destroying one may wait for the whole device.
-#[derive(Default)]
-struct Spares(Mutex<Vec<Raw<cusparseHandle_t>>>);
 
 impl Handle {
     #[cold]
     fn new(gpu: &Stream) -> Result<Resource<Self>> {
         let context = gpu.context();
-        let spares = context.local(|| Ok(Resource::new(context, Spares::default())))?.clone();
+        let spares = Spares::of(context)?.clone();
         let create = || {
             let mut raw = null_mut();
             // SAFETY: only a local is written.
             unsafe { cusparse!(cusparseCreate(&mut raw)) }.map(|()| Raw::new(raw))
         };
-        let spare = lock(&spares.0).pop();
+        let spare = spares.take();
         let raw =
             spare.map_or_else(|| context.with_current(|| context.allocating(0, create)), Ok)?;
         Ok(Resource::new(context, Self { raw, spares }))
@@ -126,16 +122,14 @@ impl Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        lock(&self.spares.0).push(self.raw);
+        self.spares.put(self.raw);
     }
 }
 
-impl Drop for Spares {
-    fn drop(&mut self) {
-        for raw in lock(&self.0).drain(..) {
-            // SAFETY: its work has finished, and a resource is dropped with its context bound.
-            let _ = Api::get().map(|api| unsafe { api.cusparseDestroy(raw.get()) });
-        }
+impl Reusable for Raw<cusparseHandle_t> {
+    unsafe fn destroy(self) {
+        // SAFETY: by this function's contract.
+        let _ = Api::get().map(|api| unsafe { api.cusparseDestroy(self.get()) });
     }
 }
 

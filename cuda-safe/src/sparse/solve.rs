@@ -43,6 +43,7 @@ pub enum Diagonal {
 /// # Errors
 /// If a diagonal that counts has a 0; and see [the module](super#errors).
 #[doc(alias = "cusparseSpSM", alias = "cusparseSpSV")]
+#[doc(alias = "cusparseSpSM_solve")]
 pub fn spsm<T: Scalar>(
     gpu: &Stream,
     a: &Csr<T>,
@@ -111,7 +112,9 @@ pub fn spsm<T: Scalar>(
 /// # Errors
 /// If the matrix has 64-bit indices; if it is singular, in that the diagonal of `R` has an element
 /// of at most `tolerance`, and then `x` is meaningless; and see [the module](super#errors).
-#[doc(alias = "csrlsvqr")]
+#[doc(alias = "csrlsvqr", alias = "cusolverSpScsrlsvqr")]
+#[doc(alias = "cusolverSpDcsrlsvqr", alias = "cusolverSpCcsrlsvqr")]
+#[doc(alias = "cusolverSpZcsrlsvqr")]
 pub fn solve_qr<T: Scalar>(
     gpu: &Stream,
     a: &Csr<T>,

@@ -35,7 +35,7 @@ use crate::{Context, Device, Event, EventFlags, Result};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 #[derive(Clone)]
-#[doc(alias = "CUstream")]
+#[doc(alias = "CUstream", alias = "cuStreamDestroy")]
 pub struct Stream(Arc<Shared>);
 
 struct Shared {
@@ -71,7 +71,7 @@ impl Stream {
     ///
     /// # Errors
     /// If there is no driver or no such GPU. The message says what was tried and what to do.
-    #[doc(alias = "autoinit", alias = "make_default_context")]
+    #[doc(alias = "autoinit", alias = "make_default_context", alias = "cuInit")]
     pub fn on_device(ordinal: usize) -> Result<Self> {
         Self::new(&Context::primary(Device::get(ordinal)?)?)
     }

@@ -28,7 +28,7 @@ use crate::{Access, Context, Region, Result, Stream};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 #[derive(Clone)]
-#[doc(alias = "CUarray", alias = "CUDAarray")]
+#[doc(alias = "CUarray", alias = "CUDAarray", alias = "cuArrayDestroy")]
 pub struct CudaArray<T> {
     storage: Storage,
     shape: ArrayShape,
@@ -171,7 +171,7 @@ impl<T: Texel> CudaArray<T> {
     }
 
     /// Its shape.
-    #[doc(alias = "get_descriptor_3d")]
+    #[doc(alias = "get_descriptor_3d", alias = "cuArray3DGetDescriptor")]
     pub fn shape(&self) -> ArrayShape {
         self.shape
     }

@@ -24,6 +24,7 @@ use crate::{
 /// ```
 #[derive(Clone, Debug)]
 #[doc(alias = "CUtexObject", alias = "TextureObject")]
+#[doc(alias = "cuTexObjectDestroy")]
 pub struct Texture(Object);
 
 /// A kernel's view of a [`CudaArray`] for reading and writing. Clones are the same surface.
@@ -32,6 +33,7 @@ pub struct Texture(Object);
 /// `&mut surface` that it may write.
 #[derive(Clone, Debug)]
 #[doc(alias = "CUsurfObject", alias = "SurfaceObject")]
+#[doc(alias = "cuSurfObjectDestroy")]
 pub struct Surface(Object);
 
 #[derive(Clone)]

@@ -1,6 +1,7 @@
 //! Eigenvalues and eigenvectors.
 
-use cuda_safe::{Result, solver};
+use cuda_safe::Result;
+use cuda_safe::solver::{self, Eigen};
 
 use super::stack::{Scalar, Stack, adjoint};
 use crate::error::named;
@@ -12,7 +13,7 @@ use crate::{Array, Complex, Expr, Operand, where_};
 /// Eigenvalues, and a matrix with the eigenvector of each as a column.
 type Pairs<Value, T> = (Array<Value>, Array<T>);
 
-fn hermitian<T: Scalar>(a: impl Operand<T>, with_vectors: bool) -> Result<Pairs<T::Real, T>> {
+fn hermitian<T: Scalar>(a: impl Operand<T>, wanted: Eigen) -> Result<Pairs<T::Real, T>> {
     let a = materialize(a)?;
     let n = square(a.shape())?.1;
     // Made exactly Hermitian, so that what does not count affects neither the scale nor the method.
@@ -21,7 +22,7 @@ fn hermitian<T: Scalar>(a: impl Operand<T>, with_vectors: bool) -> Result<Pairs<
     let values = a.list::<T::Real>(n)?;
     let solve =
         if a.is_many_within(solver::MAX_JACOBI_SIDE) { solver::syevj } else { solver::syevd };
-    solve(a.stream(), a.matrices()?, &values.span()?.cast()?, with_vectors)?;
+    solve(a.stream(), a.matrices()?, &values.span()?.cast()?, wanted)?;
     Ok(((values * scale).eval()?, a.array))
 }
 
@@ -32,7 +33,8 @@ fn hermitian<T: Scalar>(a: impl Operand<T>, with_vectors: bool) -> Result<Pairs<
 /// As [the module](crate::linalg) says.
 pub fn eigh<T: Scalar>(a: impl Operand<T>) -> Result<(Array<T::Real>, Array<T>)> {
     named("eigh", || {
-        hermitian(a, true).and_then(|(values, vectors)| Ok((values, vectors.to_contiguous()?)))
+        hermitian(a, Eigen::ValuesAndVectors)
+            .and_then(|(values, vectors)| Ok((values, vectors.to_contiguous()?)))
     })
 }
 
@@ -41,7 +43,7 @@ pub fn eigh<T: Scalar>(a: impl Operand<T>) -> Result<(Array<T::Real>, Array<T>)>
 /// # Errors
 /// As [the module](crate::linalg) says.
 pub fn eigvalsh<T: Scalar>(a: impl Operand<T>) -> Result<Array<T::Real>> {
-    named("eigvalsh", || Ok(hermitian(a, false)?.0))
+    named("eigvalsh", || Ok(hermitian(a, Eigen::Values)?.0))
 }
 
 /// Eigenvalues that are still to be multiplied by `scale`, and their vectors as cuSOLVER packs them.

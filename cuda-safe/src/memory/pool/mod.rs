@@ -18,7 +18,9 @@ use crate::{Context, Result};
 ///
 /// On a device without stream-ordered pools, each buffer is allocated by itself and nothing is kept.
 #[derive(Clone, Copy, Debug)]
-#[doc(alias = "DeviceMemoryPool", alias = "MemoryPool", alias = "PinnedMemoryPool")]
+#[doc(alias = "DeviceMemoryPool", alias = "MemoryPool")]
+#[doc(alias = "PinnedMemoryPool", alias = "cuMemPoolCreate")]
+#[doc(alias = "cuMemPoolDestroy")]
 pub struct Pool<'a>(&'a Context);
 
 /// A pool's sizes in bytes.
@@ -27,6 +29,7 @@ pub struct Pool<'a>(&'a Context);
 pub struct PoolStats {
     /// What live buffers hold.
     #[doc(alias = "active_bytes", alias = "used_bytes")]
+    #[doc(alias = "cuMemPoolGetAttribute")]
     pub in_use: usize,
     /// The most that `in_use` has been since [`Pool::reset_peak`].
     pub peak: usize,

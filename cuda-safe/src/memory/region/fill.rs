@@ -17,6 +17,7 @@ impl Stream {
     /// # Errors
     /// As for `fill` and [`copy_region`](Self::copy_region).
     #[doc(alias = "cuMemsetD2D32Async", alias = "memset_d2d32")]
+    #[doc(alias = "cuMemsetD2D8Async", alias = "cuMemsetD2D16Async")]
     pub fn fill_region<T: Pod>(
         &self,
         mut to: Region<impl RegionTarget<T>>,
