@@ -295,3 +295,13 @@ fn a_copy_that_the_host_has_no_room_for_is_an_error() {
         Ok(())
     });
 }
+
+#[test]
+fn one_unusable_stream_is_refused_before_any_rank_waits_for_it() {
+    on(Config::default(), |gpu| {
+        let gpus = [Stream::on_device(1)?, in_new_context(&gpu)?];
+        let joined = cuda_safe::nccl::Communicator::all(&gpus, std::time::Duration::MAX);
+        refused(joined, InvalidArgument, &["primary context"]);
+        Ok(())
+    });
+}

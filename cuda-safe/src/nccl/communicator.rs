@@ -100,6 +100,8 @@ impl Communicator {
     #[doc(alias = "ncclCommInitAll", alias = "initAll")]
     pub fn all(gpus: &[Stream], time_limit: Duration) -> Result<Vec<Self>> {
         scope::check_may_wait("making a communicator")?;
+        // Or the other ranks would wait out the limit, and report that in place of the cause.
+        gpus.iter().try_for_each(|gpu| vendor::check_primary(gpu.context(), Library::Nccl))?;
         let id = &UniqueId::new()?;
         std::thread::scope(|scope| {
             let start = |(rank, gpu)| {
