@@ -214,6 +214,8 @@ fn what_does_not_fit_is_refused_and_what_is_empty_is_not() -> Result<()> {
     let nothing = gpu.pitched::<f32>([0, usize::MAX, usize::MAX])?;
     gpu.fill_region(nothing.region(), 1.0)?;
     assert_eq!(gpu.download_region(nothing.region())?, []);
+    let units = gpu.zeros::<()>(usize::MAX)?;
+    assert_eq!(gpu.download_region(Region::of_span(&units, usize::MAX)?)?.len(), usize::MAX);
 
     // SAFETY: nothing is read.
     let huge = unsafe { gpu.uninit::<u8>(1 << 32) }?;

@@ -74,8 +74,13 @@ impl Stream {
     /// As for [`copy_region`](Self::copy_region).
     pub fn download_region<T: Pod>(&self, from: Region<impl RegionSource<T>>) -> Result<Vec<T>> {
         let (extent, len) = (from.extent(), from.layout.len());
-        let mut host = room_for(len)?;
-        host.resize(len, T::zeroed());
+        let mut host = room_for::<T>(len)?;
+        // SAFETY: that many were reserved, and zeros are a `Pod`. `resize` would count through
+        // elements of no size too, of which there can be 2⁶⁴.
+        unsafe {
+            host.as_mut_ptr().write_bytes(0, len);
+            host.set_len(len);
+        }
         self.copy_region(from, Region::of_slice_mut(&mut host, extent)?)?;
         Ok(host)
     }
