@@ -25,6 +25,27 @@ pub(crate) fn value(source: Source) -> Result<i32> {
 pub(crate) const STORE: &str = "__global__ void store(int* out) { *out = V; }\n";
 
 #[test]
+#[cfg(target_os = "linux")]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn headers_are_found_in_a_folder_of_any_name() -> Result<()> {
+    use std::os::unix::ffi::OsStrExt;
+    let root = tempfile::tempdir().unwrap();
+    let text = format!("#include \"v.h\"\n{STORE}");
+    let folders = [&b"caf\xe9"[..], b"a \"b\"\n"]
+        .map(|name| root.path().join(std::ffi::OsStr::from_bytes(name)));
+    for folder in &folders {
+        fs::create_dir(folder).unwrap();
+        fs::write(folder.join("v.h"), "#define V 7").unwrap();
+        fs::write(folder.join("main.cu"), &text).unwrap();
+        assert_eq!(value(Source::from_file(folder.join("main.cu"))?)?, 7);
+        assert_eq!(value(Source::new(&text).include_dir(folder))?, 7);
+    }
+    let computed = Source::new("#include H").define("H", "<v.h>").include_dir(&folders[0]);
+    refused(value(computed), Compile, &[r"caf\xE9", "not UTF-8"]);
+    Ok(())
+}
+
+#[test]
 #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
 fn a_kernel_is_found_by_the_name_in_its_source() -> Result<()> {
     let gpu = gpu();
@@ -103,6 +124,9 @@ fn defines_stay_text() -> Result<()> {
     );
     refused(value(Source::new(STORE).option("-arch=sm_75")), InvalidArgument, &["architecture"]);
     refused(value(Source::new("\n\0")), InvalidArgument, &["NUL in line 2"]);
+    refused(value(Source::new(STORE).define("V", "1\0")), InvalidArgument, &[r#""1\0" holds"#]);
+    let for_linker = Source::new("").option("-dlto").compile(Target::Ptx(Version::new(9, 0)))?;
+    refused(Module::from_binary(gpu().context(), &for_linker), InvalidArgument, &["`-dlto`"]);
     Ok(())
 }
 
@@ -278,6 +302,7 @@ fn variables_are_ordered_with_launches_on_other_streams() -> Result<()> {
         module.global::<i32>("ns::total")?,
     );
     refused(module.global::<u8>("absent"), NotFound, &["`absent`"]);
+    refused(module.global::<u8>("ns::unnamed"), NotFound, &["Source::instance"]);
     refused(module.global::<[u8; 3]>("step"), InvalidArgument, &["8 bytes"]);
     drop(module);
     for factor in 1..=4 {

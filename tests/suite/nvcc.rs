@@ -23,6 +23,19 @@ fn a_missing_nvcc_is_an_error_that_says_what_was_tried() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_program_that_is_no_nvcc_is_named() {
+    if role().is_some() {
+        let words = ["./other", "no working nvcc"];
+        refused(Source::new("").nvcc().compile(PTX), Unavailable, &words);
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink("/bin/sh", folder.path().join("other")).unwrap();
+    passed(child("user").env("CUDA_SAFE_NVCC", "other").current_dir(&folder).output());
+}
+
+#[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc")]
 fn host_code_headers_instances_and_linking_work() -> Result<()> {
     let gpu = gpu();

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::Source;
-use crate::Version;
-use crate::module::{Entry, Symbols};
+use crate::error::error;
+use crate::module::{Entry, Image, Symbols};
+use crate::{Result, Version};
 
 /// What to compile to. Each holds a compute capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +58,17 @@ impl Binary {
     #[doc(alias = "nvrtcGetProgramLog")]
     pub fn log(&self) -> &str {
         &self.symbols.log
+    }
+
+    /// What the driver is given.
+    pub(crate) fn image(&self) -> Result<Image> {
+        Image::new(&self.image).map_err(|_| {
+            error!(
+                InvalidArgument,
+                "the compiler made neither PTX nor a cubin: leave out the option, such as `-dlto`, \
+                 that asks for something else"
+            )
+        })
     }
 
     pub(crate) fn symbols(&self) -> &Symbols {

@@ -26,7 +26,8 @@ static CURRENT: LazyLock<Mutex<Option<KernelCache>>> =
 ///
 /// By default it is `cuda-safe` in the user's cache folder, and holds 1 GiB; past that, the entries
 /// unused for longest are removed. `CUDA_SAFE_CACHE_DIR` names another folder, and
-/// `CUDA_SAFE_CACHE_MIB` another size, where 0 turns the cache off.
+/// `CUDA_SAFE_CACHE_MIB` another size, where 0 turns the cache off, and anything but a whole
+/// number is ignored.
 ///
 /// Entries are code that will run, so the folder should be writable only by those you trust.
 #[derive(Clone, Debug, PartialEq, Eq)]

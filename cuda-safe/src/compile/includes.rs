@@ -66,7 +66,7 @@ impl Unit {
             needs_toolkit: false,
             is_computed: false,
         };
-        let beside_source = Path::new(&source.name).parent();
+        let beside_source = source.path.parent();
         let mut text = search.follow(&source.text, beside_source);
         let mut headers: Vec<_> = source
             .headers
@@ -107,8 +107,15 @@ impl Unit {
     }
 }
 
+/// A name for the file that can stand between quotes. The compiler never opens it.
 fn include_name(path: &Path) -> String {
-    path.to_string_lossy().trim_start_matches(r"\\?\").replace(std::path::MAIN_SEPARATOR, "/")
+    match path.to_str().filter(|name| !name.contains(['"', '\n', '\r'])) {
+        Some(name) => name.trim_start_matches(r"\\?\").replace(std::path::MAIN_SEPARATOR, "/"),
+        None => {
+            let escaped = path.as_os_str().as_encoded_bytes().escape_ascii().to_string();
+            escaped.replace('"', "x22").replace('\\', "%")
+        }
+    }
 }
 
 impl Search<'_> {
@@ -157,8 +164,6 @@ impl Search<'_> {
             return None;
         };
         let included_as = include_name(&path);
-        // Such a path cannot stand between quotes.
-        self.is_computed |= path.to_str().is_none() || included_as.contains(['"', '\n']);
         if !self.files.contains(&path) {
             self.files.push(path);
         }

@@ -45,7 +45,8 @@ impl Nvcc {
             }
         };
         let advice = "nvcc was not found: install the CUDA toolkit, or set CUDA_SAFE_NVCC";
-        let path = toolkit::first_of(files, advice)?;
+        // A bare name would be looked for again, on `PATH`.
+        let path = Path::new(".").join(toolkit::first_of(files, advice)?);
         let ask = |question| run(Command::new(&path).arg(question)).map(|output| output.stdout);
         let (version, listed) = (ask("--version")?, ask("--list-gpu-arch")?);
         let mut architectures: Vec<_> = decode(&listed)
@@ -53,6 +54,12 @@ impl Nvcc {
             .filter_map(|line| line.trim().strip_prefix("compute_")?.parse::<u32>().ok())
             .map(|number| Version::new(number / 10, number % 10))
             .collect();
+        ensure!(
+            !architectures.is_empty(),
+            Unavailable,
+            "{} is no working nvcc of CUDA 11.1 or later: `--list-gpu-arch` lists nothing",
+            path.display()
+        );
         architectures.sort_unstable();
         let environment =
             ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"].map(std::env::var_os);
@@ -71,7 +78,7 @@ impl Nvcc {
             options.push(plain("the option", option, ",")?.into());
         }
         // Where includes could not be followed, nvcc must find those beside the source too.
-        let beside = Path::new(&source.name).parent().filter(|_| !unit.is_complete);
+        let beside = source.path.parent().filter(|_| !unit.is_complete);
         let folders = unit.folders.iter().map(|headers| &*headers.folder);
         for folder in beside.into_iter().chain(folders) {
             options.push(format!("-I{}", plain_path(&Path::new(".").join(folder))?));

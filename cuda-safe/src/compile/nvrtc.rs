@@ -155,7 +155,7 @@ impl Compiler {
                     "{} does not compile ({error}):\n{}{}",
                     unit.name,
                     log.trim_end(),
-                    self.advice(&log)
+                    self.advice(source, unit, &log)
                 );
                 error.reworded(ErrorKind::Compile, message)
             })?;
@@ -186,8 +186,16 @@ impl Compiler {
         }
     }
 
-    fn advice(&self, log: &str) -> String {
-        if !self.headers.is_empty() || !log.contains("open source file") {
+    fn advice(&self, source: &Source, unit: &Unit, log: &str) -> String {
+        if !log.contains("open source file") {
+            return String::new();
+        }
+        let searched = unit.folders.iter().map(|headers| &*headers.folder);
+        let beside = source.path.parent().filter(|_| !unit.is_complete);
+        if let Some(folder) = searched.chain(beside).find(|folder| folder.to_str().is_none()) {
+            return format!("\nNVRTC cannot search {folder:?}, whose name is not UTF-8");
+        }
+        if !self.headers.is_empty() {
             return String::new();
         }
         format!(

@@ -29,6 +29,8 @@ use crate::{Error, Result};
 pub struct Source {
     pub(super) text: String,
     pub(super) name: String,
+    /// The name as a path, which need not be UTF-8.
+    pub(super) path: PathBuf,
     pub(super) defines: Vec<(String, String)>,
     pub(super) include_dirs: Vec<PathBuf>,
     pub(super) headers: Vec<(String, String)>,
@@ -47,6 +49,7 @@ impl Source {
         Self {
             text: cleaned(text.into()),
             name: "kernel.cu".into(),
+            path: "kernel.cu".into(),
             defines: Vec::new(),
             include_dirs: Vec::new(),
             headers: Vec::new(),
@@ -68,12 +71,17 @@ impl Source {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let bytes = std::fs::read(path).map_err(|error| Error::io(path.display(), error))?;
-        Ok(Self::new(decode(&bytes)).name(path.to_string_lossy()))
+        Ok(Self {
+            name: path.to_string_lossy().into(),
+            path: path.into(),
+            ..Self::new(decode(&bytes))
+        })
     }
 
     /// Sets the file name that messages show. `#include "…"` looks beside that file first.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
+        self.path = self.name.clone().into();
         self
     }
 
@@ -172,6 +180,11 @@ impl Source {
                 InvalidArgument,
                 "the value of the macro {name} must be one line, but is {value:?}"
             );
+        }
+        let defined = self.defines.iter().map(|(_, value)| value);
+        let named = self.headers.iter().map(|(name, _)| name).chain([&self.name]);
+        for text in defined.chain(named).chain(&self.instances).chain(&self.options) {
+            ensure!(!text.contains('\0'), InvalidArgument, "{text:?} holds a NUL");
         }
         for option in &self.options {
             ensure!(

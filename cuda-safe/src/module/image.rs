@@ -120,10 +120,27 @@ fn fatbin_len(bytes: &[u8]) -> Option<u64> {
     header.checked_add(contents)
 }
 
+/// PTX with a space for each comment and string.
+fn code_of(mut ptx: &str) -> String {
+    let mut code = String::with_capacity(ptx.len());
+    while let Some(start) = ptx.find(['/', '"']) {
+        code.push_str(&ptx[..start]);
+        let after = match &ptx.as_bytes()[start..] {
+            [b'/', b'/', ..] => ptx[start..].split_once('\n'),
+            [b'/', b'*', ..] => ptx[start + 2..].split_once("*/"),
+            // A string ends with its line, so an escaped quote hides nothing beyond that.
+            [b'"', ..] => ptx[start + 1..].split_once(['"', '\n']),
+            _ => ptx[start..].split_once('/'),
+        };
+        code.push(' ');
+        ptx = after.map_or("", |(_, after)| after);
+    }
+    code + ptx
+}
+
 /// The kernels that PTX defines.
 pub(crate) fn entries_of_ptx(ptx: &str) -> Vec<Entry> {
-    let code: Vec<_> = ptx.lines().filter_map(|line| line.split("//").next()).collect();
-    let code = code.join("\n");
+    let code = code_of(ptx);
     let entries = code.split(".entry").skip(1).filter_map(|rest| {
         let (head, _) = rest.strip_prefix(char::is_whitespace)?.split_once('{')?;
         let (symbol, list) = head.split_once('(').unwrap_or((head, ")"));
@@ -141,7 +158,7 @@ pub(crate) fn entries_of_ptx(ptx: &str) -> Vec<Entry> {
 /// The size that `.param .u64 p` or `.param .align 8 .b8 p[24]` declares.
 fn parameter_size(declaration: &str) -> Option<usize> {
     let bits = declaration
-        .split(['.', ' ', '\t'])
+        .split(['.', ' ', '\t', '\n'])
         .find_map(|word| word.strip_prefix(['b', 'u', 's', 'f'])?.parse::<usize>().ok())?;
     let count = match declaration.split_once('[') {
         Some((_, rest)) => rest.split_once(']')?.0.trim().parse().ok()?,
@@ -164,5 +181,13 @@ mod tests {
             sizes: Some(sizes.into()),
         };
         assert_eq!(entries_of_ptx(ptx), [entry("f", &[8, 4, 24]), entry("bare", &[])]);
+    }
+
+    #[test]
+    fn comments_and_strings_declare_nothing() {
+        let ptx = ".file 1 \"a/*.entry b{\"\n/* .entry old(.param .u8 a) { }\n// */ .entry f(\n\
+                   /* .param .u32 n, */ .param .u64\np /* (in, out) */) { } // /*\n.entry g { } /*";
+        let found = entries_of_ptx(ptx).into_iter().map(|entry| (entry.symbol, entry.sizes));
+        assert!(found.eq([("f".into(), Some(vec![8])), ("g".into(), Some(vec![]))]));
     }
 }

@@ -50,7 +50,7 @@ struct Piece {
 
 impl Piece {
     fn compiled(name: &str, binary: &Binary) -> Result<Self> {
-        let image = Image::new(binary.as_bytes())?;
+        let image = binary.image().map_err(|error| error.during(name))?;
         Ok(Self { name: name.into(), image, symbols: binary.symbols().clone() })
     }
 

@@ -48,7 +48,7 @@ impl Module {
     /// # Errors
     /// If it is for another architecture, or too new for the driver.
     pub fn from_binary(context: &Context, binary: &Binary) -> Result<Self> {
-        let image = Image::new(binary.as_bytes())?;
+        let image = binary.image()?;
         // SAFETY: the image is the compiler's own output.
         unsafe { Self::load_image(context, &image, binary.symbols().clone()) }
     }

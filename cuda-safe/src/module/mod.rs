@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
-pub(crate) use image::{Entry, entries_of_ptx};
+pub(crate) use image::{Entry, Image, entries_of_ptx};
 pub use kernel::{Kernel, KernelAttribute};
 pub use link::Linker;
 pub use occupancy::Occupancy;
@@ -165,7 +165,11 @@ impl Module {
         }
         .map_err(|error| match error.is(CUresult::CUDA_ERROR_NOT_FOUND) {
             true => {
-                error.reworded(ErrorKind::NotFound, format!("the module has no variable `{name}`"))
+                let mut message = format!("the module has no variable `{name}`");
+                if name.contains([':', '<']) {
+                    message += "; one in a namespace or a template needs `Source::instance`";
+                }
+                error.reworded(ErrorKind::NotFound, message)
             }
             false => error,
         })?;
