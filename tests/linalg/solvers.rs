@@ -111,6 +111,42 @@ fn large_systems_are_solved<T: Scalar>() {
 
 on_gpu_for_each_type!(large_systems_are_solved, "cuSOLVER needs a GPU");
 
+/// The factors are SciPy's, and exact.
+fn a_batch_is_factorised_past_a_zero_pivot<T: Scalar>() {
+    let run = || {
+        let a = Array::from_slice(&gpu(), [3, 3], &[0.0, 1.0, 2.0, 0.0, 2.0, 8.0, 0.0, 4.0, 4.0])?;
+        let (lu, pivots) = linalg::lu_factor(a.broadcast_to([2, 3, 3])?.cast::<T>())?;
+        assert_eq!(pivots.to_vec()?, [0, 2, 2].repeat(2));
+        let wanted = [0.0, 1.0, 2.0, 0.0, 4.0, 4.0, 0.0, 0.5, 6.0].map(Z::from).repeat(2);
+        near("lu", &host(&lu)?, &wanted, 0.0)
+    };
+    run().unwrap();
+}
+
+on_gpu_for_each_type!(a_batch_is_factorised_past_a_zero_pivot, "cuBLAS needs a GPU");
+
+/// The elements' squares are outside the type's range.
+fn a_batch_is_solved_at_any_scale<T: Scalar>() {
+    let (gpu, mut wrong) = (gpu(), Mismatches::default());
+    let far = if size_of::<T::Real>() == 4 { 90 } else { 700 };
+    for (n, exponent) in [(4, -far), (4, far), (40, -far)] {
+        wrong.note(format_args!("side {n} times 2^{exponent}"), || {
+            let heavy = (Array::<f64>::eye(&gpu, [n, n], 0)?.flip(0)? * (4.0 * n as f64)).cast();
+            let a = (sample::<T>(&gpu, 1, &[2, n, n]) + heavy).eval()?;
+            let scale = Array::full(&gpu, [], 2f64.powi(exponent))?.cast::<T>();
+            let (signs, _) = linalg::slogdet(&a * &scale)?;
+            let fraction = 10.0 * tolerance::<T>();
+            near("sign", &host(&signs)?, &host(&linalg::slogdet(&a)?.0)?, fraction)?;
+            let b = sample::<T>(&gpu, 2, &[2, n, 2]);
+            let x = linalg::solve(&a * &scale, &b * &scale)?;
+            near("a x", &product(&a, &x)?, &host(&b)?, fraction)
+        });
+    }
+    wrong.finish();
+}
+
+on_gpu_for_each_type!(a_batch_is_solved_at_any_scale, "cuBLAS needs a GPU");
+
 type Function = fn(&Array<f64>) -> Result<Vec<usize>>;
 
 /// Each gives the shape of one result.

@@ -1,17 +1,20 @@
 //! Square systems, inverses and determinants, by LU factors.
 
 use cuda_safe::blas::{self, Matrix};
-use cuda_safe::{Result, solver};
+use cuda_safe::{Launch, Result, solver};
 
 use super::stack::{Scalar, Stack, check_finite};
+use crate::compile::cuda_file;
 use crate::error::{ensure, named, numerical};
 use crate::expr::materialize;
 use crate::layout::broadcast_shapes;
 use crate::linalg::matmul::{column, joined, split};
 use crate::linalg::norms::number;
 use crate::linalg::products::square;
-use crate::{Array, Complex, Expr, Operand, eval_all, where_};
+use crate::routine::Routines;
+use crate::{Array, Complex, DType, Element, Expr, Operand, eval_all, where_};
 
+const KERNELS: Routines = Routines(&[cuda_file!("lu.cu")]);
 /// Up to this side, a batch goes to cuBLAS all at once, and not to cuSOLVER matrix by matrix.
 const MAX_BATCHED_SIDE: usize = 256;
 
@@ -31,6 +34,10 @@ impl<T: Scalar> Lu<T> {
         let pivots = if lu.is_many_within(MAX_BATCHED_SIDE) {
             let (pivots, singular) = (lu.list::<i32>(n)?, gpu.zeros(lu.count)?);
             blas::getrf(gpu, matrices, &pivots.span()?, &singular)?;
+            if !are_pivots_ordinary(&lu)? {
+                lu.array.assign(&a)?;
+                factor_without_cublas(&lu, &pivots)?;
+            }
             pivots.cast().eval()?
         } else {
             let pivots = lu.list::<i64>(n)?;
@@ -69,6 +76,26 @@ impl<T: Scalar> Lu<T> {
         let signs = where_(is_swapped, -diagonal.sign(), diagonal.sign());
         Ok((signs.prod(-1).cast(), diagonal.cast::<Complex<f64>>().abs().log().sum(-1)))
     }
+}
+
+/// Whether cuBLAS's factors can be trusted. It stops, silently, at a pivot that it takes for 0. It
+/// squares complex pivots to compare them, and multiplies by a pivot's reciprocal.
+fn are_pivots_ordinary<T: Scalar>(lu: &Stack<T>) -> Result<bool> {
+    let is_single = T::Real::DTYPE == DType::F32;
+    let least = if is_single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+    let least = if T::DTYPE.is_complex() { least.sqrt() } else { least };
+    let sizes = lu.array.diagonal(0)?.abs().cast::<f64>();
+    (sizes.clone().greater_equal(least) & sizes.less_equal(1.0 / least)).all(..).item()
+}
+
+/// As `blas::getrf`, more slowly, for pivots of any size. The side is at most [`MAX_BATCHED_SIDE`].
+fn factor_without_cublas<T: Scalar>(lu: &Stack<T>, pivots: &Array<i32>) -> Result<()> {
+    let (gpu, n) = (lu.stream(), lu.shape[0]);
+    let kernel = KERNELS.kernel(gpu, "factor_lu", &[&T::DTYPE.cpp()])?;
+    let launch = Launch::new(lu.count.min(1 << 30), n.next_multiple_of(32));
+    let arguments = (lu.array.pointer_mut()?, pivots.pointer_mut()?, lu.count, n as i32);
+    // SAFETY: each block keeps to its own matrices and their `n` pivots, which are rows below `n`.
+    unsafe { gpu.launch(&kernel, launch, arguments) }
 }
 
 /// Checks a triangular matrix and a right-hand side, and has `solve` work on a copy of that.
