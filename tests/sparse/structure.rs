@@ -85,6 +85,19 @@ fn bad_input_is_refused_with_its_cause() -> Result<()> {
 }
 
 #[test]
+fn assigned_values_may_have_extra_leading_axes_of_size_one() -> Result<()> {
+    let gpu = gpu();
+    let mut a = csr(&gpu, [2, 3], &[0, 1], &[0, 1, 2])?;
+    let (places, values) = (vector(&gpu, &[0, 2]), vector(&gpu, &[3.0, 4.0]));
+    a.set(1, &places, values.reshape([1, 1, 2])?)?;
+    a.assign(0, 1.., values.reshape([1, 1, 1, 2])?)?;
+    refused(a.set(1, &places, values.reshape([2, 1, 1])?), InvalidArgument, &["broadcast"]);
+    refused(a.assign(.., 1.., values.reshape([2, 1, 1])?), InvalidArgument, &["broadcast"]);
+    assert_eq!(a.toarray()?.to_vec()?, [-1.0, 3.0, 4.0, 3.0, -2.0, 4.0]);
+    Ok(())
+}
+
+#[test]
 fn nothing_outside_can_spoil_a_structure() -> Result<()> {
     let gpu = gpu();
     for width in [3, 1 << 40] {
