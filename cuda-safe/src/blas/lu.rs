@@ -13,7 +13,9 @@ use crate::{Launch, Result, Span, Stream, vendor};
 /// `L`, whose own diagonal is ones. It suits many small matrices.
 ///
 /// As in LAPACK, `pivots` gets `n` row numbers for each matrix, counted from 1. `singular` gets one
-/// number for each: 0, or the position from 1 of the first zero on `U`'s diagonal.
+/// number for each: 0, or the position from 1 of the first zero on `U`'s diagonal. Unlike LAPACK,
+/// cuBLAS leaves the factors after that zero unfinished, and takes a complex pivot for zero if its square
+/// underflows.
 #[doc(alias = "cublasSgetrfBatched", alias = "rf_batched")]
 #[doc(alias = "lu_factor", alias = "cublasDgetrfBatched")]
 #[doc(alias = "cublasCgetrfBatched", alias = "cublasZgetrfBatched")]
