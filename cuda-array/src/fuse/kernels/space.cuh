@@ -32,10 +32,13 @@ struct Space {
     // Writes the coordinates of the point that is number `flat` in axes FIRST to LAST.
     template <int FIRST, int LAST>
     DEVICE void locate(typename S::Index flat, typename S::Index* at) const {
-        UNROLLED(int axis = LAST; axis > FIRST; axis--) {
-            auto slower = axes[axis].divide(flat);
-            at[axis] = flat - slower * decltype(flat)(axes[axis].size);
-            flat = slower;
+        // Even a loop that never runs takes time to compile.
+        if constexpr (LAST > FIRST) {
+            UNROLLED(int axis = LAST; axis > FIRST; axis--) {
+                auto slower = axes[axis].divide(flat);
+                at[axis] = flat - slower * decltype(flat)(axes[axis].size);
+                flat = slower;
+            }
         }
         if constexpr (FIRST <= LAST) at[FIRST] = flat;
     }
