@@ -88,11 +88,15 @@ pub(crate) struct Mismatches(Vec<String>);
 impl Mismatches {
     /// Runs a check, whose error is a mismatch.
     pub(crate) fn note(&mut self, name: impl Display, check: impl FnOnce() -> Result<()>) {
-        self.0.extend(check().err().map(|error| format!("{name}: {error}")));
+        if let Err(error) = check() {
+            // At once, since after a sticky error the test may not get as far as `finish`.
+            eprintln!("{name}: {error}");
+            self.0.push(name.to_string());
+        }
     }
 
     pub(crate) fn finish(self) {
-        assert!(self.0.is_empty(), "{}", self.0.join("\n"));
+        assert!(self.0.is_empty(), "{}", self.0.join(", "));
     }
 }
 
