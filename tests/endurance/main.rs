@@ -58,6 +58,14 @@ fn work_until(
     }
 }
 
+/// Left alone, glibc keeps up to 64 MiB that has been freed at the top of each thread's arena, where
+/// `malloc_trim` does not reach. New threads get other arenas, so that would look like a leak.
+fn return_freed_memory_at_once() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only fixes the threshold at its initial value.
+    assert_eq!(unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) }, 1);
+}
+
 /// The bytes in use on the host and on the device, once the caches have been emptied.
 fn in_use(gpu: &Stream) -> Result<[usize; 2]> {
     gpu.context().pool().trim()?;
@@ -76,6 +84,7 @@ fn in_use(gpu: &Stream) -> Result<[usize; 2]> {
 #[test]
 #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
 fn huge_mixed_work_stays_right_and_memory_does_not_grow() -> Result<()> {
+    return_freed_memory_at_once();
     let seconds = std::env::var("CUDA_TEST_SECONDS").map_or(2, |text| text.parse().unwrap());
     let (gpu, counts) = (gpu(), Counts::default());
     let shared = Shared::new(&gpu)?;
