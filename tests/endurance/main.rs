@@ -6,6 +6,7 @@ mod support;
 mod work;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use cuda_array::{ErrorKind, Result, Stream};
@@ -14,7 +15,6 @@ use crate::support::{gpu, sibling};
 use crate::work::{KINDS, Shared};
 
 const THREADS: u64 = 16;
-const PHASES: u32 = 4;
 const ON_GPU: bool = cfg!(feature = "gpu");
 const MAX_LEN: usize = if ON_GPU { 1 << 27 } else { 1 << 10 };
 /// Enough rounds for the libraries to have loaded their kernels, and the caches to have filled.
@@ -30,21 +30,25 @@ struct Counts {
     out_of_memory: AtomicU64,
 }
 
-/// Each kind at least `rounds` times, however short the time.
-fn work_until(
-    (end, rounds): (Instant, usize),
-    gpu: &Stream,
-    shared: &Shared,
-    seed: u64,
-    counts: &Counts,
-) {
+#[derive(Clone, Copy)]
+struct Phase<'a> {
+    time: Duration,
+    /// Each thread does each kind at least this often, however short the time.
+    rounds: usize,
+    /// If there is one, a thread holds it for each piece of work.
+    turn: Option<&'a Mutex<()>>,
+}
+
+fn work_through(phase: Phase<'_>, gpu: &Stream, shared: &Shared, seed: u64, counts: &Counts) {
+    let end = Instant::now() + phase.time;
     let (gpu, mut rng) = (sibling(gpu), fastrand::Rng::with_seed(seed));
     for (done, (name, work)) in KINDS.iter().cycle().skip(seed as usize).enumerate() {
-        if done >= rounds * KINDS.len() && Instant::now() >= end {
+        if done >= phase.rounds * KINDS.len() && Instant::now() >= end {
             return;
         }
         let most = MAX_LEN >> rng.u32(..MAX_LEN.ilog2() / 3);
         let len = rng.usize(most / 2..most);
+        let _turn = phase.turn.map(|turn| turn.lock().unwrap());
         match work(&gpu, shared, len) {
             Ok(is_right) => {
                 assert!(is_right, "{name} of {len} is wrong");
@@ -81,36 +85,53 @@ fn in_use(gpu: &Stream) -> Result<[usize; 2]> {
     ])
 }
 
-#[test]
-#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
-fn huge_mixed_work_stays_right_and_memory_does_not_grow() -> Result<()> {
+/// Returns the memory in use after each phase.
+fn endure(phases: &[Phase<'_>]) -> Result<Vec<[usize; 2]>> {
+    // Each test fills the device, and measures the whole process.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
     return_freed_memory_at_once();
-    let seconds = std::env::var("CUDA_TEST_SECONDS").map_or(2, |text| text.parse().unwrap());
     let (gpu, counts) = (gpu(), Counts::default());
     let shared = Shared::new(&gpu)?;
+    gpu.context().pool().trim()?;
     let ballast = if ON_GPU { gpu.context().memory_info()?.free.saturating_sub(ROOM) } else { 0 };
     // SAFETY: it is never read.
-    let _ballast = unsafe { gpu.uninit::<u8>(ballast) }?;
+    let ballast = unsafe { gpu.uninit::<u8>(ballast) }?;
     let mut used = Vec::new();
-    for phase in 0..u64::from(PHASES) {
-        let end = Instant::now() + Duration::from_secs(seconds) / PHASES;
-        let rounds = if phase == 0 { WARM_UP } else { 1 };
+    for (number, &phase) in (0..).zip(phases) {
         std::thread::scope(|scope| {
             for thread in 0..THREADS {
                 let (gpu, shared, counts) = (&gpu, &shared, &counts);
                 scope.spawn(move || {
-                    work_until((end, rounds), gpu, shared, phase * THREADS + thread, counts)
+                    work_through(phase, gpu, shared, number * THREADS + thread, counts)
                 });
             }
         });
         assert!(shared.settle()?, "an update of the shared tally was lost");
-        used.push(in_use(&gpu)?);
-        println!(
-            "{counts:?}; MiB on the host and the device: {:?}",
-            used[used.len() - 1].map(|bytes| bytes >> 20)
-        );
+        let bytes = in_use(&gpu)?;
+        println!("{counts:?}; MiB on the host and the device: {:?}", bytes.map(|n| n >> 20));
+        used.push(bytes);
     }
     assert!(counts.finished.into_inner() > counts.out_of_memory.into_inner());
+    drop(ballast);
+    gpu.context().pool().trim()?;
+    Ok(used)
+}
+
+/// For compute-sanitizer, which can deadlock when one thread loads a module as another polls a stream.
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn huge_mixed_work_stays_right_when_threads_take_turns() -> Result<()> {
+    endure(&[Phase { time: Duration::ZERO, rounds: 2, turn: Some(&Mutex::new(())) }]).map(drop)
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
+fn huge_mixed_work_stays_right_and_memory_does_not_grow() -> Result<()> {
+    let seconds = std::env::var("CUDA_TEST_SECONDS").map_or(2, |text| text.parse().unwrap());
+    let time = Duration::from_secs(seconds) / 4;
+    let phases = [WARM_UP, 1, 1, 1].map(|rounds| Phase { time, rounds, turn: None });
+    let used = endure(&phases)?;
     let [first, last] = [used[0], used[used.len() - 1]];
     assert!(last[0] <= first[0] + SLACK && last[1] <= first[1] + SLACK, "{used:?}");
     Ok(())
