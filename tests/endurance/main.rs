@@ -118,7 +118,7 @@ fn endure(phases: &[Phase<'_>]) -> Result<Vec<[usize; 2]>> {
     Ok(used)
 }
 
-/// For compute-sanitizer, which can deadlock when one thread loads a module as another polls a stream.
+/// For compute-sanitizer, under which these threads deadlock in the driver if they run at once.
 #[test]
 #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC")]
 fn huge_mixed_work_stays_right_when_threads_take_turns() -> Result<()> {

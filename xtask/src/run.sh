@@ -61,7 +61,7 @@ groups() {
     local binary
     for binary in "$dist"/tests/*; do
         # The sanitizer serialises streams, so under it one stream does hold up another.
-        # Its own memory would count as the test's.
+        # The endurance test's threads deadlock under it, unless they take turns.
         "$binary" --list --skip faults_on_purpose --skip hold_one_stream_up --skip memory_does_not_grow "${@:3}" |
             sed -n 's/: test$//p' | grep "$2" huge_ | xargs -r -n "$1" echo "${binary##*/}"
     done
