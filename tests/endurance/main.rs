@@ -5,13 +5,13 @@
 mod support;
 mod work;
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use cuda_array::{ErrorKind, Result, Stream};
 
-use crate::support::{gpu, sibling};
+use crate::support::{gpu, much_memory, sibling};
 use crate::work::{KINDS, Shared};
 
 const THREADS: u64 = 16;
@@ -87,9 +87,7 @@ fn in_use(gpu: &Stream) -> Result<[usize; 2]> {
 
 /// Returns the memory in use after each phase.
 fn endure(phases: &[Phase<'_>]) -> Result<Vec<[usize; 2]>> {
-    // Each test fills the device, and measures the whole process.
-    static ALONE: Mutex<()> = Mutex::new(());
-    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
+    let _alone = much_memory();
     return_freed_memory_at_once();
     let (gpu, counts) = (gpu(), Counts::default());
     let shared = Shared::new(&gpu)?;
