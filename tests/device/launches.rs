@@ -238,6 +238,13 @@ fn an_accumulator_is_exact_in_any_order() -> Result<()> {
     let z = Complex::new(1.5f32, -2.0);
     assert_eq!(sums(&[2, 2], &[z, z])?[1..3], [Complex::ZERO, z + z]);
     assert_eq!(sums::<f32>(&[], &[])?, [0.0; 4]);
+    // Each element keeps its last digit, whether or not one scale suits them all.
+    for apart in 70..120 {
+        let small = (1.0 + f64::EPSILON) * 0.5f64.powi(apart);
+        assert_eq!(sums(&[0, 1, 2], &[1.5, small, 0.0])?, [1.5, small, 0.0, 0.0]);
+        let small = (1.0 + f32::EPSILON) * 0.5f32.powi(apart);
+        assert_eq!(sums(&[0, 1, 2], &[1.5, -small, 0.0])?, [1.5, -small, 0.0, 0.0]);
+    }
     // Every point adds, also where all have the same arguments.
     assert_eq!(
         add_to::accumulate([2], (1, Array::full(&gpu(), [1], 2i8)?.broadcast_to([50])?))

@@ -306,7 +306,8 @@ pub(super) enum Form {
     /// A table for each column, the place of the first value if it `has_start`, and the shape. For a window,
     /// then its position, and the numbers of a constant border.
     View { element: Type, rank: usize, border: Option<Border<()>>, has_start: bool },
-    /// The shape. For the limbs, then the table of the ranks, and the number of points.
+    /// The shape. After the first pass over floats, the range and the number of points follow, and in the
+    /// last pass the ranks.
     Accumulator(Sums, usize),
 }
 

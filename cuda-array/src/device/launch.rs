@@ -20,6 +20,8 @@ use crate::{Axes, DType, Expr, Int, Number};
 const MAX_STATE_BYTES: usize = 128;
 /// As `COLLECTED_ON_CHIP` in `collect.cuh`.
 const ON_CHIP_BYTES: usize = 32 << 10;
+/// The members of `RangeWord` in `accumulator.cuh`.
+const RANGE_WORDS: usize = 3;
 
 /// What is translated: a function by the address of its definition, its parameters, and whether each number
 /// of its result is a column of its own. With no function, the result is the one parameter.
@@ -105,22 +107,23 @@ fn sums(
             [places, Term::scalar(DType::I64.nearest(0.0))],
         ));
     }
-    // It has one word more than it needs, and so is never empty: an index into no bins must still fail.
-    let collected = |pass: Pass, words_each: usize, more: Vec<Term>| -> Result<Term> {
-        let words = checked_len(&[len, parts, words_each])?.saturating_add(1);
+    // A spare word keeps a target from being empty, since an index into no bins must still fail.
+    let words_for = |each| checked_len(&[len, parts, each]).map(|words| words.saturating_add(1));
+    let collected = |pass: Pass, words: usize, more: &[Term]| -> Result<Term> {
         let word = Sums { dtype, pass, few_bins: false }.word();
         let few_bins = words <= ON_CHIP_BYTES / word.size();
         let mut arguments = others.clone();
         arguments
             .forms
             .insert(place, Form::Accumulator(Sums { dtype, pass, few_bins }, shape.len()));
-        arguments.terms.insert(place, shape.iter().copied().map(size_term).chain(more).collect());
+        let sizes = shape.iter().copied().map(size_term);
+        arguments.terms.insert(place, sizes.chain(more.iter().cloned()).collect());
         let (call, terms) = arguments.into_call(function, &Type::UNIT)?;
         let args = terms
             .into_iter()
             .map(|term| term.node.map(Node::into_argument))
             .collect::<Result<_>>()?;
-        let sink = Sink::Collect { few_bins, takes_maximum: pass == Pass::Ranks };
+        let sink = Sink::Collect { few_bins, takes_maximum: pass.takes_maximum() };
         checked_len(&[words])?;
         let node = Node::new(
             Op::Collect { call, sink, points: points.clone() },
@@ -134,15 +137,17 @@ fn sums(
         return Ok(Term::call(
             "op::take",
             dtype,
-            [places, collected(Pass::Integers, 1, Vec::new())?],
+            [places, collected(Pass::Integers, words_for(1)?, &[])?],
         ));
     }
-    let (ranks, points) =
-        (collected(Pass::Ranks, 1, Vec::new())?, size_term(checked_len(&points)?));
+    // Each pass is given what the earlier ones have found.
+    let range = collected(Pass::Range, RANGE_WORDS, &[])?;
+    let mut found = vec![range, size_term(checked_len(&points)?)];
+    found.push(collected(Pass::Ranks, words_for(1)?, &found)?);
     let limbs_each = dtype.widened().size() / parts / 4 + 1;
-    let limbs = collected(Pass::Limbs, limbs_each, vec![ranks.clone(), points.clone()])?;
+    found.push(collected(Pass::Limbs, words_for(limbs_each)?, &found)?);
     let kind = Term::scalar(dtype.nearest(0.0));
-    Ok(Term::call(RUST.callee("rust::total"), dtype, [kind, places, ranks, limbs, points]))
+    Ok(Term::call(RUST.callee("rust::total"), dtype, [kind, places].into_iter().chain(found)))
 }
 
 /// A reduction or a scan by `F`. `make` is given the shape of the values, and gives the operation with the

@@ -33,12 +33,24 @@ pub struct Sums {
     pub(super) few_bins: bool,
 }
 
-/// Floats take the two passes of `limbs.cuh`.
+/// Floats take the last three, as `accumulator.cuh` describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Pass {
     Integers,
+    Range,
     Ranks,
     Limbs,
+}
+
+impl Pass {
+    pub(super) fn takes_maximum(self) -> bool {
+        matches!(self, Self::Range | Self::Ranks)
+    }
+
+    /// Whether an earlier pass has called the function at every point, and so has found any failure.
+    pub(super) fn is_repeat(self) -> bool {
+        matches!(self, Self::Ranks | Self::Limbs)
+    }
 }
 
 impl Sums {

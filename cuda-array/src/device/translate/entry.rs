@@ -84,15 +84,14 @@ fn translated(
             .enumerate()
             .map(|(place, column)| format!("decltype(widen({}()))* r{place}", column.dtype.cpp())),
     );
-    // The first pass over floats has found any failure.
-    let is_second_pass = forms
+    let is_later_pass = forms
         .iter()
-        .any(|form| matches!(form, Form::Accumulator(sums, _) if sums.pass == Pass::Limbs));
-    if is_second_pass {
+        .any(|form| matches!(form, Form::Accumulator(sums, _) if sums.pass.is_repeat()));
+    if is_later_pass {
         program.failures.clear();
     }
     let (list, is_exact, is_repeated) =
-        (list.join(", "), deferred == 0, deferred > 0 && !is_second_pass);
+        (list.join(", "), deferred == 0, deferred > 0 && !is_later_pass);
     let again =
         if is_repeated { "if (run.has_failed) attempt<true>(run = {}, x...);\n" } else { "" };
     let _ = writeln!(
@@ -143,9 +142,9 @@ impl Parameters<'_> {
             None => arguments[0].clone(),
         };
         for argument in &arguments {
-            if matches!(&argument.kind, Type::Pointer(to) if matches!(**to, Type::Accumulator(sums, _) if sums.pass == Pass::Ranks))
+            if matches!(&argument.kind, Type::Pointer(to) if matches!(**to, Type::Accumulator(sums, _) if sums.pass == Pass::Range))
             {
-                self.body.line(format_args!("{}.to->report_count();", argument.text));
+                self.body.line(format_args!("{}.to->report_range();", argument.text));
                 return Ok(());
             }
         }
@@ -256,10 +255,16 @@ impl Parameters<'_> {
                     self.body.program.cpp(&kind)?
                 ));
                 let accumulator = self.body.define(kind, format_args!("{{collector, {shape}}}"))?;
-                if sums.pass == Pass::Limbs {
-                    let (ranks, points) = (self.take("Table<u32>"), self.take("u64"));
-                    self.body
-                        .line(format_args!("{}.use_ranks({ranks}, {points});", accumulator.text));
+                let name = &accumulator.text;
+                if sums.pass.is_repeat() {
+                    let (range, points) = (self.take("Table<u32>"), self.take("u64"));
+                    self.body.line(format_args!("{name}.scale = {{{range}, {points}}};"));
+                }
+                if sums.pass == Pass::Ranks {
+                    self.body.line(format_args!("if ({name}.scale.suits_all_cells) return true;"));
+                } else if sums.pass == Pass::Limbs {
+                    let ranks = self.take("Table<u32>");
+                    self.body.line(format_args!("{name}.ranks = {ranks}.first;"));
                 }
                 self.body.pointer_to(Operand { is_fixed: false, ..accumulator })
             }

@@ -33,7 +33,8 @@ use crate::error::{ensure, invalid};
 use crate::graph::Failure;
 use crate::kernel::{Header, header};
 
-pub(super) static RUST: Header = header!("rust.cuh"; crate::expr::MATH, crate::index::LIMBS);
+static ACCUMULATOR: Header = header!("accumulator.cuh"; crate::index::LIMBS);
+pub(super) static RUST: Header = header!("rust.cuh"; crate::expr::MATH, ACCUMULATOR);
 static RUST_COMPLEX: Header = header!("rust_complex.cuh"; RUST);
 
 /// A thread has 512 KiB for all its variables.
@@ -171,8 +172,9 @@ impl Program {
                 format!("rust::View<{}, {rank}, {}>", element.columns().len(), self.cpp(outside)?)
             }
             Type::Accumulator(sums, rank) => {
-                let (word, is_maximum) = (sums.word().cpp(), sums.pass == Pass::Ranks);
-                format!("rust::Sums<Collector<{word}, {}, {is_maximum}>, {rank}>", sums.few_bins)
+                let (word, is_maximum) = (sums.word().cpp(), sums.pass.takes_maximum());
+                let collector = format!("Collector<{word}, {}, {is_maximum}>", sums.few_bins);
+                format!("rust::Sums<{}, {collector}, rust::Array<u64, {rank}>>", sums.dtype.cpp())
             }
             Type::Record(_) if self.types.contains_key(kind) => self.types[kind].clone(),
             Type::Record(fields) => {

@@ -432,6 +432,7 @@ impl Body<'_> {
                 let offset = self.offset(&whole, index, false, site)?.0;
                 let method = match sums.pass {
                     Pass::Integers => "add_integer",
+                    Pass::Range => "add_to_range",
                     Pass::Ranks => "add_rank",
                     Pass::Limbs => "add_limbs",
                 };

@@ -1,8 +1,7 @@
 // Rust's types and operations, with the results that they have in a release build. The operations
 // take widened values. The caller has refused those for which Rust panics.
 #pragma once
-#include "cuda_array/collect.cuh"
-#include "cuda_array/limbs.cuh"
+#include "cuda_array/accumulator.cuh"
 #include "cuda_array/math.cuh"
 
 // Labels and variables that are never used, and statements that are never reached.
@@ -107,69 +106,6 @@ DEVICE Index fold(u64 position, i64 offset, u64 axis) {
             : is_after ? period - index
                        : index) -
            (BORDER == REFLECT && (is_before || is_after));
-}
-
-// So many digits fit a limb, with room for the carries of all terms.
-DEVICE i32 limb_bits(Table<u32> ranks, u64 points) {
-    return ::max(::min(__clzll(points) + __clzll(ranks[ranks.length - 1]) - 66, 52), 1);
-}
-
-// An accumulator. Its *cells* are its elements, or the parts of those. After their ranks comes the
-// most terms that any one point has added.
-template <class Collector, int RANK>
-struct Sums {
-    Collector collector;
-    Array<u64, RANK> shape;
-    u32 count;
-    const u32* ranks;
-    i32 bits;
-
-    template <class T, class Add>
-    DEVICE static void for_each_cell(u64 place, T x, Add add) {
-        add(is_complex<T> ? 2 * place : place, f64(op::real(x)));
-        if constexpr (is_complex<T>) add(2 * place + 1, f64(x.imag()));
-    }
-
-    template <class T>
-    DEVICE void add_integer(u64 place, T x) const {
-        collector.update(place, x);
-    }
-
-    template <class T>
-    DEVICE void add_rank(u64 place, T x) {
-        count += count < ~0u;
-        for_each_cell(place, x, [&](u64 cell, f64 part) { collector.update(cell, rank_of(part)); });
-    }
-
-    DEVICE void report_count() const { collector.update(collector.target.length - 1, count); }
-
-    DEVICE void use_ranks(Table<u32> table, u64 points) {
-        ranks = table.first, bits = limb_bits(table, points);
-    }
-
-    template <class T>
-    DEVICE void add_limbs(u64 place, T x) const {
-        const u64 cells = (collector.target.length - 1) / LIMBS<T>;
-        for_each_cell(place, x, [&](u64 cell, f64 part) {
-            Limbs<LIMBS<T>>{ranks[cell], bits}.split(
-                part, [&](int limb, u64 amount) { collector.update(limb * cells + cell, amount); });
-        });
-    }
-};
-
-// An element of an accumulator of floats. The first argument only gives their type.
-template <class T>
-DEVICE auto total(T, i64 place, Table<u32> ranks, Table<u64> limbs, u64 points) {
-    auto of_cell = [&](i64 cell) {
-        i64 own[LIMBS<T>];
-        UNROLLED(int limb = 0; limb < LIMBS<T>; limb++)
-        own[limb] = limbs[limb * (ranks.length - 1) + cell];
-        return Limbs<LIMBS<T>>{ranks[cell], limb_bits(ranks, points)}.join(own) + 0.0;
-    };
-    if constexpr (is_complex<T>)
-        return T(of_cell(2 * place), of_cell(2 * place + 1));
-    else
-        return of_cell(place);
 }
 
 template <class T>
