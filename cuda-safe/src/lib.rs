@@ -104,7 +104,7 @@ pub use self::memory::{
     ManagedBuffer, Pitched, Pool, PoolStats, Region, RegionSource, RegionTarget, Span,
 };
 pub use self::module::{Kernel, KernelAttribute, Linker, Module, Occupancy};
-pub use self::order::{Access, Lock, LockGuard, Resource, Watch};
+pub use self::order::{Access, Lending, Lock, LockGuard, Resource, Watch};
 pub use self::prebuilt::{Build, Prebuilt};
 pub use self::stream::{Finished, Stream};
 

@@ -14,7 +14,7 @@ use crate::driver::sys::CUdeviceptr;
 use crate::error::{ensure, error};
 use crate::handle::Handle;
 use crate::launch::Pointer;
-use crate::order::{Owner, Reach, Tracked};
+use crate::order::{Owner, Tracked};
 use crate::{Access, Context, Result, Stream};
 
 /// A range of elements in memory that the GPU can reach. It has no lifetime: each clone or slice
@@ -86,13 +86,13 @@ impl<T: Pod> Span<T> {
     }
 
     /// Uses device memory that other code owns. `keep_alive` is dropped after the last use has
-    /// finished.
+    /// finished. Borrowed spans that overlap are ordered against each other, as slices of one
+    /// buffer are, and against a span that was [lent](Self::lend).
     ///
     /// # Safety
     /// `address` holds `len` initialised elements that `context` can read and write for as long as
-    /// `keep_alive` lives. Other code's work on them, that of other spans made this way included,
-    /// is ordered against this span's: for example by being enqueued in
-    /// [`Stream::submit`](crate::Stream::submit).
+    /// `keep_alive` lives. Any other work on them is ordered against this span's: for example by
+    /// being enqueued in [`Stream::submit`](crate::Stream::submit).
     ///
     /// # Errors
     /// If the size overflows or the address is misaligned.
@@ -137,7 +137,7 @@ impl<T: Pod> Span<T> {
         owner: Owner,
     ) -> Result<Self> {
         check_foreign::<T>(address, len)?;
-        let tracked = Tracked::new(context.core(), Reach::Peers, owner, len * size_of::<T>());
+        let tracked = Tracked::borrowed(context.core(), owner, address, len * size_of::<T>());
         // SAFETY: by this function's contract.
         Ok(unsafe { Self::whole(tracked, address, len) })
     }

@@ -14,6 +14,7 @@ mod standing;
 mod submit;
 mod timeline;
 mod watch;
+mod zones;
 
 pub(crate) use locked::INLINE_ACCESSES;
 pub use locks::{Lock, LockGuard};
@@ -25,3 +26,4 @@ pub(crate) use routine::Routine;
 pub(crate) use submit::submit;
 pub(crate) use timeline::{Fence, Timeline};
 pub use watch::Watch;
+pub use zones::Lending;

@@ -11,6 +11,7 @@ use super::locks::{Rank, Ranked};
 use super::record::Record;
 use super::settled::Settled;
 use super::watch::{Watch, Watches};
+use super::zones::Place;
 use super::{Fence, Timeline, Use, release, scope};
 use crate::context::Core;
 use crate::error::ensure;
@@ -35,6 +36,8 @@ pub(crate) struct Tracked {
     host_writers: AtomicUsize,
     pub(crate) reach: Reach,
     pub(crate) owner: Owner,
+    /// Set for borrowed memory, which other spans may cover too.
+    pub(super) place: Option<Box<Place>>,
     pub(crate) core: Arc<Core>,
 }
 
@@ -66,6 +69,18 @@ impl Tracked {
     /// A resource of `extent` bytes, or `usize::MAX` where it has no size.
     pub(crate) fn new(core: &Arc<Core>, reach: Reach, owner: Owner, extent: usize) -> Arc<Self> {
         Arc::new(Self::with_record(core, reach, owner, extent, Record::default()))
+    }
+
+    /// Device memory of other code's, which ends inside the address space.
+    pub(crate) fn borrowed(
+        core: &Arc<Core>,
+        owner: Owner,
+        address: u64,
+        bytes: usize,
+    ) -> Arc<Self> {
+        let mut tracked = Self::with_record(core, Reach::Peers, owner, bytes, Record::default());
+        tracked.place = Some(Box::new(Place::new(core, address, bytes)));
+        Arc::new(tracked)
     }
 
     /// A block whose allocation, its first write, is being enqueued on `timeline`.
@@ -101,6 +116,7 @@ impl Tracked {
             host_writers,
             reach,
             owner,
+            place: None,
             core,
         }
     }
@@ -210,11 +226,14 @@ impl Drop for Tracked {
             Owner::Nothing => {}
             Owner::Pool(block) => block.free(&self.core, uses),
             Owner::Value(value) => {
-                release::after(&self.core, uses.iter().map(Use::fence).collect(), || drop(value));
+                // The zones stay until the release, for a span that borrows the memory meanwhile.
+                let held = (self.place.take(), value);
+                release::after(&self.core, uses.iter().map(Use::fence).collect(), || drop(held));
                 release::collect_in_turn();
             }
             Owner::InOrder(stream, value) => {
-                release::behind(stream, uses.iter().map(Use::fence).collect(), || drop(value));
+                let held = (self.place.take(), value);
+                release::behind(stream, uses.iter().map(Use::fence).collect(), || drop(held));
             }
             Owner::Captured(memory) => {
                 if let Some(memory) = memory.into_inner() {

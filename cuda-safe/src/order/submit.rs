@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::locked::{Locked, Sorted, sort};
 use super::scope::{self, Scope};
+use super::zones::with_zones;
 use super::{Access, Timeline, Watch, release};
 use crate::driver::sys::CUstream;
 use crate::error::ensure;
@@ -130,9 +131,18 @@ pub(super) fn admit(accesses: &[Access<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// Locks the records of the accesses that are not settled, or of all if the epoch ends meanwhile.
+/// The short cut can leave out the zones, whose records show whatever a settled span's record does.
 #[inline(never)]
 fn submit_with_records(
+    timeline: &Arc<Timeline>,
+    accesses: &[Access<'_>],
+    enqueue: Enqueue<'_>,
+) -> Result<()> {
+    with_zones(accesses, |accesses| lock_and_enqueue(timeline, accesses, enqueue))
+}
+
+/// Locks the records of the accesses that are not settled, or of all if the epoch ends meanwhile.
+fn lock_and_enqueue(
     timeline: &Arc<Timeline>,
     accesses: &[Access<'_>],
     enqueue: Enqueue<'_>,
@@ -161,14 +171,16 @@ fn submit_to_capture(
     enqueue: Enqueue<'_>,
 ) -> Result<()> {
     capture::check_not_abandoned()?;
-    inside_submission(timeline, || {
-        let mut sorted = Sorted::new();
-        sort(&mut sorted, accesses.iter(), timeline)?;
-        let mut locked = Locked::new(timeline);
-        locked.lock_exclusively(&sorted);
-        locked.unsettle();
-        capture::check_may_take(timeline, &sorted)?;
-        admit(accesses)?;
-        capture::take(timeline, &sorted, enqueue)
+    with_zones(accesses, |accesses| {
+        inside_submission(timeline, || {
+            let mut sorted = Sorted::new();
+            sort(&mut sorted, accesses.iter(), timeline)?;
+            let mut locked = Locked::new(timeline);
+            locked.lock_exclusively(&sorted);
+            locked.unsettle();
+            capture::check_may_take(timeline, &sorted)?;
+            admit(accesses)?;
+            capture::take(timeline, &sorted, enqueue)
+        })
     })
 }
