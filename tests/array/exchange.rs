@@ -188,6 +188,63 @@ fn other_streams_wait_for_the_producer() -> Result<()> {
     Ok(())
 }
 
+/// Fills `len` elements from the one numbered `first`, on a new stream that is busy for a while.
+fn fill_elsewhere(x: &Array<i32>, first: usize, len: usize, value: i32) -> Result<()> {
+    let other = sibling(x.stream());
+    slow(&other).and_then(|()| other.fill(&x.span()?.slice(first..first + len)?, value))
+}
+
+#[support::test_with_nvrtc]
+fn imports_that_overlap_are_ordered_across_streams() -> Result<()> {
+    let gpu = private_gpu();
+    let producer = Producer::new(&gpu)?;
+    let part = |first: u64, shape| {
+        producer.lend::<i32>(|it| (it.byte_offset, it.ndim, it.shape) = (4 * first, 1, list(shape)))
+    };
+    let (front, back, whole) = (part(1, &[4])?, part(7, &[4])?, part(0, &[12])?);
+    fill_elsewhere(&front, 0, 4, -1)?;
+    fill_elsewhere(&whole, 4, 4, -2)?;
+    fill_elsewhere(&back, 0, 2, -3)?;
+    assert_eq!(front.to_vec()?, [-1, -1, -1, -2]);
+    drop((front, back));
+    assert_eq!(whole.to_vec()?, [0, -1, -1, -1, -2, -2, -2, -3, -3, 9, 10, 11]);
+
+    // The work of an import that is gone counts too.
+    fill_elsewhere(&whole, 0, 12, -4)?;
+    drop(whole);
+    assert_eq!(part(5, &[2])?.to_vec()?, [-4; 2]);
+    gpu.context().synchronize()
+}
+
+#[support::test_with_nvrtc]
+fn a_replay_is_ordered_against_an_import_that_came_after_its_capture() -> Result<()> {
+    let gpu = private_gpu();
+    let (producer, other) = (Producer::new(&gpu)?, sibling(&gpu));
+    let span = producer.lend::<i32>(|_| ())?.span()?;
+    let (graph, ()) = other.capture(|| other.fill(&span, 7))?;
+    let later = producer.lend::<i32>(|_| ())?;
+    for _ in 0..2 {
+        fill_elsewhere(&later, 0, 12, 1)?;
+        other.replay(&graph)?;
+        assert_eq!(later.to_vec()?, [7; 12]);
+    }
+    gpu.context().synchronize()
+}
+
+#[support::test_with_nvrtc]
+fn an_array_is_ordered_against_an_import_of_its_export() -> Result<()> {
+    let gpu = private_gpu();
+    let x = Array::from_slice(&gpu, [4], &[0, 1, 2, 3])?;
+    let tensor = x.slice(idx![1..])?.to_dlpack(Abi::Versioned, &gpu)?;
+    // SAFETY: the tensor is our own, and was made for this stream.
+    let back = unsafe { Array::<i32>::from_dlpack(&gpu, tensor) }?;
+    fill_elsewhere(&x, 0, 2, 7)?;
+    assert_eq!(back.to_vec()?, [7, 2, 3]);
+    fill_elsewhere(&back, 2, 1, 8)?;
+    assert_eq!(x.to_vec()?, [7, 7, 2, 8]);
+    gpu.context().synchronize()
+}
+
 #[test]
 fn every_type_has_its_code_and_comes_back() -> Result<()> {
     fn check<T: Element>(code_and_bits: [u8; 2]) -> Result<()> {

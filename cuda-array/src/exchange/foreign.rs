@@ -25,6 +25,7 @@ impl Foreign {
         borrow: impl FnOnce(u64, usize) -> Result<Span<T::Stored>>,
     ) -> Result<Array<T>> {
         debug_assert_eq!(self.dtype, T::DTYPE);
+        super::overdue::retry();
         let (first, Layout { shape, strides, .. }) = (self.first, &self.layout);
         let (address, offset, len) = self.extent().ok_or_else(|| {
             invalid!(

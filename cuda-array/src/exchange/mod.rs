@@ -4,5 +4,6 @@ pub mod dlpack;
 mod foreign;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod overdue;
 #[cfg(feature = "pyo3")]
 pub mod python;

@@ -54,6 +54,14 @@ pub(crate) mod probes {
         Ok([Array::zeros(x.stream(), [0])?, sum, x])
     }
 
+    /// Doubles `target` on one new stream, and then copies `x` on another.
+    #[pyfunction]
+    fn double_and_copy_apart(target: Array<f32>, x: Array<f32>) -> Result<Array<f32>> {
+        let new_stream = || Stream::new(x.stream().context());
+        target.on(&new_stream()?)?.mul_assign(2.0)?;
+        x.on(&new_stream()?)?.copy()
+    }
+
     /// Drops `x` on another thread, and waits for that with the interpreter's lock held.
     #[pyfunction]
     fn drop_on_a_thread(x: Array<f32>) {

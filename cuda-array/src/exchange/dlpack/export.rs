@@ -5,11 +5,12 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use cuda_safe::{Error, ErrorKind, Graph, Resource, Result, Stream};
+use cuda_safe::{Error, ErrorKind, Graph, Lending, Resource, Result, Stream};
 
 use super::abi::{self, DataType, Description, Legacy, Versioned};
 use super::{Abi, LEGACY_STREAM, NO_STREAM, PER_THREAD_STREAM, Tensor};
 use crate::error::{ensure, invalid};
+use crate::exchange::overdue;
 use crate::graph::View;
 use crate::layout::Layout;
 use crate::{Array, Element};
@@ -79,6 +80,7 @@ impl<T: Element> Array<T> {
         afterwards: Afterwards,
     ) -> Result<Tensor> {
         self.hand_over(abi, waiting).map_err(|error| error.during("to_dlpack"))?;
+        overdue::retry();
         let (stream, view) = self.parts();
         view.mark_as_shared();
         // The strides of an empty array mean nothing here, but consumers check them.
@@ -87,11 +89,12 @@ impl<T: Element> Array<T> {
         let loan = Loan {
             shape: layout.shape.iter().map(|&size| size as i64).collect(),
             strides: layout.strides.iter().map(|&stride| stride as i64).collect(),
+            lending: view.storage.span.lend(),
             memory: Lent {
                 view: Some(view.clone()),
                 stream: stream.clone(),
                 afterwards,
-                may_retry: true,
+                is_first_attempt: true,
             },
         };
         Ok(loan.into_tensor(abi, view, stream))
@@ -115,6 +118,9 @@ impl<T: Element> Array<T> {
 struct Loan {
     shape: Vec<i64>,
     strides: Vec<i64>,
+    /// Dropped first, so that `memory` is the allocation's last holder.
+    #[expect(dead_code, reason = "held for its drop")]
+    lending: Lending,
     #[expect(dead_code, reason = "held for its drop")]
     memory: Lent,
 }
@@ -125,7 +131,7 @@ struct Lent {
     view: Option<View>,
     stream: Stream,
     afterwards: Afterwards,
-    may_retry: bool,
+    is_first_attempt: bool,
 }
 
 /// A tensor's structure and its loan, in one allocation that begins with the structure.
@@ -201,16 +207,14 @@ impl Lent {
 impl Drop for Lent {
     fn drop(&mut self) {
         let Some(view) = self.view.take() else { return };
-        if Graph::outside_capture(|| self.follow_consumer(&view)).is_ok() {
-            return;
-        }
-        if !self.may_retry {
-            // It may still be in use.
-            return std::mem::forget(view);
-        }
-        // In a callback or a submission no work can be submitted. A resource's drop waits until it can.
+        let Err(error) = Graph::outside_capture(|| self.follow_consumer(&view)) else { return };
         let (stream, afterwards) = (self.stream.clone(), self.afterwards.clone());
-        let later = Self { view: Some(view), stream, afterwards, may_retry: false };
-        drop(Resource::new(self.stream.context(), later));
+        let later = Self { view: Some(view), stream, afterwards, is_first_attempt: false };
+        if self.is_first_attempt {
+            // In a callback or a submission no work can be submitted. A resource's drop waits until it can.
+            drop(Resource::new(self.stream.context(), later));
+        } else {
+            overdue::keep(later, &error);
+        }
     }
 }

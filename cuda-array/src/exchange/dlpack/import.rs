@@ -21,8 +21,9 @@ impl<T: Element> Array<T> {
     /// # Safety
     /// The tensor describes live, initialised memory that the context of `stream` can reach. The
     /// producer has ordered its work so far before `stream`, as `__dlpack__` does when it is given
-    /// [`stream_number`](super::stream_number). Later work on the memory, other than through this
-    /// array, is ordered against this array's. Of a read-only tensor, no span is written.
+    /// [`stream_number`](super::stream_number). Later work on the memory, other than through an
+    /// array that imported or exported it, is ordered against this array's. Of a read-only tensor, no
+    /// span is written.
     ///
     /// # Errors
     /// If the elements are of another type or misaligned, the tensor is on another device, or its

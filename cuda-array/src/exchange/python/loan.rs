@@ -14,6 +14,7 @@ use pyo3::Python;
 use super::release::{self, Held};
 use super::streams::{SideStream, Streams, order};
 use crate::eval::write::announce;
+use crate::exchange::overdue;
 use crate::graph::View;
 
 /// With this many bytes waiting to go back, the next call waits for the GPU. A loop over temporaries
@@ -55,6 +56,7 @@ pub(super) struct Loan {
     memory: Option<Memory>,
 }
 
+#[derive(Clone)]
 pub(super) struct Caller {
     work: Stream,
     /// `None` for a default stream, which follows `work` by itself.
@@ -84,9 +86,9 @@ impl Loan {
         Self { streams: streams.clone(), caller: Arc::clone(caller), reuse, memory: Some(memory) }
     }
 
-    /// If this fails the memory may still be in use, and is leaked.
+    /// The caller has been ordered after our work. If this fails the memory may still be in use, and is
+    /// leaked.
     fn give_back(&self, memory: ManuallyDrop<Memory>) -> Result<()> {
-        self.caller.follow_our_work()?;
         if self.reuse == Reuse::InOrder {
             drop(ManuallyDrop::into_inner(memory));
             return Ok(());
@@ -101,8 +103,14 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        if let Some(memory) = self.memory.take() {
-            let _ = self.give_back(ManuallyDrop::new(memory));
+        let Some(memory) = self.memory.take() else { return };
+        match self.caller.follow_our_work() {
+            Ok(()) => drop(self.give_back(ManuallyDrop::new(memory))),
+            Err(error) => {
+                // A copy, so that `RECENT` forgets the caller and does not fail a later result for it.
+                let caller = Arc::new(Caller::clone(&self.caller));
+                overdue::keep(Self::new(&self.streams, &caller, memory, self.reuse), &error);
+            }
         }
     }
 }

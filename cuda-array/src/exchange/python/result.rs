@@ -5,7 +5,7 @@
 use std::sync::OnceLock;
 
 use cuda_safe::Stream;
-use pyo3::exceptions::{PyBufferError, PyValueError};
+use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyTuple};
 
@@ -13,6 +13,7 @@ use super::streams::Streams;
 use super::{AnyArray, capsule, interface, libraries, loan, release};
 use crate::exchange::dlpack::export::Afterwards;
 use crate::exchange::dlpack::{Abi, LEGACY_STREAM, NO_STREAM, PER_THREAD_STREAM, Tensor, abi};
+use crate::exchange::overdue;
 use crate::graph::View;
 use crate::{__with_array as with_array, Array, Element};
 
@@ -35,6 +36,7 @@ impl<'py> IntoPyObject<'py> for AnyArray {
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         loan::order_recent_callers()?;
+        overdue::retry();
         release::drain(py);
         Ok(Bound::new(py, PyArray { described: OnceLock::new(), array: self })?.into_any())
     }
@@ -112,6 +114,16 @@ impl PyArray {
 
     fn __repr__(&self) -> String {
         with_array!(&self.array, array => format!("{array:?}"))
+    }
+
+    /// Without this, NumPy would wrap the object in an array of objects.
+    #[pyo3(signature = (dtype = None, copy = None))]
+    #[expect(unused_variables, reason = "NumPy passes them by these names")]
+    fn __array__(&self, dtype: Option<&Bound<'_, PyAny>>, copy: Option<bool>) -> PyResult<()> {
+        Err(PyTypeError::new_err(
+            "the array is on a GPU, and NumPy cannot read it there: copy it to the host with \
+             `cupy.from_dlpack(y).get()` or `torch.from_dlpack(y).cpu().numpy()`",
+        ))
     }
 
     fn __dlpack_device__(&self) -> (i32, usize) {

@@ -86,3 +86,16 @@ def blocked(stream: int) -> Iterator[None]:
         LIBC.sem_post(semaphore)
         synchronize()
         del memory
+
+
+@contextmanager
+def captured(stream: int, must_succeed: bool = True) -> Iterator[None]:
+    """Captures the stream into a graph, which is then destroyed."""
+    call("cuStreamBeginCapture_v2", c_void_p(stream), 0)
+    try:
+        yield
+    finally:
+        status = LIBRARY.cuStreamEndCapture(c_void_p(stream), byref(graph := c_void_p()))
+        if graph:
+            call("cuGraphDestroy", graph)
+        assert status == 0 or not must_succeed, f"cuStreamEndCapture returned {status}"

@@ -95,6 +95,33 @@ def test_a_dropped_results_memory_is_free_at_once(library: Any) -> None:
             assert probes.pool_bytes()[0] == before
 
 
+@pytest.mark.parametrize("library", ALL)
+def test_a_result_that_is_released_in_a_capture_is_freed_after_it(library: Any) -> None:
+    before, _ = probes.pool_bytes()
+    with library.on_a_side_stream() as stream:
+        result = library.take(gpu_example.full([MIB // 4], 0))
+        result.overwrite()
+        # Any other consumer is followed by an event of the whole context, which CUDA allows in no capture.
+        with driver.captured(stream, must_succeed=library in (CuPy, Torch)):
+            del result
+            gpu_example.full([0], 0)
+        gpu_example.full([0], 0)
+        assert probes.pool_bytes()[0] == before
+        assert gpu_example.total(gpu_example.full([MIB // 4], 1)) == MIB // 4
+
+
+@pytest.mark.parametrize("library", [CuPy, Numba])
+def test_an_argument_that_is_dropped_in_a_capture_goes_back_after_it(library: Any) -> None:
+    with library.on_a_side_stream() as stream:
+        kept = probes.Kept(library.upload([1, 2, 3]))
+        with driver.captured(stream):
+            del kept
+            gpu_example.full([0], 0)
+            assert Block.live == 1
+        gpu_example.full([0], 0)
+        assert is_all_freed_soon()
+
+
 @pytest.mark.parametrize("library", [CuPy, Jax, Numba])
 @pytest.mark.parametrize("drop", [probes.drop_on_a_thread, probes.drop_in_a_callback])
 def test_a_drop_does_not_wait_for_the_interpreters_lock(library: Any, drop: Any) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import gpu_example
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from stand_ins import CuPy, Jax
@@ -73,3 +74,12 @@ def test_the_interface_has_every_entry_of_version_3() -> None:
     }
     empty = gpu_example.full([0, 2], 1).__cuda_array_interface__
     assert (empty["data"], empty["strides"]) == ((0, False), None)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [np.asarray, np.array, np.sin, lambda y: np.array([y]), lambda y: np.asarray(y, float, copy=False)],
+)
+def test_numpy_is_told_how_to_get_a_copy(convert: Any) -> None:
+    with pytest.raises(TypeError, match=r"on a GPU.*cupy\.from_dlpack\(y\)\.get\(\)"):
+        convert(gpu_example.full([2], 1))

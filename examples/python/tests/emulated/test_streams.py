@@ -78,6 +78,22 @@ def test_the_caller_follows_that_stream_too_where_the_result_holds_an_argument(
         del returned, total, x
 
 
+@pytest.mark.parametrize("library", [CuPy, Numba, DLPack])
+def test_arguments_that_overlap_are_ordered_across_the_functions_streams(library: Any) -> None:
+    x = library.upload([1, 2, 3, 4])
+    front, back = x.view(lambda it: it[:3]), x.view(lambda it: it[1:])
+    result = gpu_example.probes.double_and_copy_apart(front, back)
+    assert_array_equal(library.take(result).get(), [4, 6, 4])
+
+
+@pytest.mark.parametrize("library", [CuPy, Numba])
+def test_a_result_and_a_librarys_view_of_it_are_ordered_across_streams(library: Any) -> None:
+    ours = gpu_example.full([3], 1)
+    theirs = library.take(ours)
+    assert gpu_example.total(gpu_example.probes.double_and_copy_apart(ours, theirs)) == 6
+    assert gpu_example.total(gpu_example.probes.double_and_copy_apart(theirs, ours)) == 12
+
+
 @pytest.mark.parametrize("library", ALL)
 def test_a_results_memory_is_reused_only_after_its_consumers_work(library: Any) -> None:
     with library.on_a_side_stream() as stream, driver.blocked(stream):
@@ -120,12 +136,9 @@ def test_the_interfaces_default_streams_need_no_event(stream: int | None) -> Non
 
 def test_a_stream_that_is_being_captured_is_refused() -> None:
     with Torch.on_a_side_stream() as stream:
-        x, handle = Torch.upload([1]), driver.c_void_p(stream)
-        driver.call("cuStreamBeginCapture_v2", handle, 0)
-        with pytest.raises(RuntimeError, match="being captured"):
+        x = Torch.upload([1])
+        with driver.captured(stream), pytest.raises(RuntimeError, match="being captured"):
             gpu_example.scale(x, 2)
-        driver.call("cuStreamEndCapture", handle, driver.byref(graph := driver.c_void_p()))
-        driver.call("cuGraphDestroy", graph)
         assert_array_equal(x.get(), [1])
         del x
 
