@@ -1,6 +1,8 @@
 //! Reductions. Each rank reduces its part, and then every rank combines all the results in the order of
 //! the ranks. NCCL's own reductions promise no order, and so not the same bits on every run.
 
+use std::fmt::Display;
+
 use cuda_safe::Result;
 
 use super::split::Split;
@@ -96,12 +98,34 @@ impl<T: Element> Sharded<T> {
 
     /// [`Array::var`] of the whole.
     pub fn var(&self, axes: impl Into<Axes>) -> Result<Array<<T::Mean as Element>::Real>> {
-        self.reduction("var", axes.into(), Array::var, |over| Ok(over.std()?.square().cast()))
+        self.reduction("var", axes.into(), Array::var, |over| Ok(over.std(0)?.square().cast()))
+    }
+
+    /// [`Array::var_ddof`] of the whole.
+    pub fn var_ddof(
+        &self,
+        axes: impl Into<Axes>,
+        ddof: usize,
+    ) -> Result<Array<<T::Mean as Element>::Real>> {
+        let name = format_args!("var with ddof {ddof}");
+        let plain = |x: &Array<T>, axes| x.var_ddof(axes, ddof);
+        self.reduction(name, axes.into(), plain, |over| Ok(over.std(ddof)?.square().cast()))
     }
 
     /// [`Array::std`] of the whole.
     pub fn std(&self, axes: impl Into<Axes>) -> Result<Array<<T::Mean as Element>::Real>> {
-        self.reduction("std", axes.into(), Array::std, |over| Ok(over.std()?.cast()))
+        self.reduction("std", axes.into(), Array::std, |over| Ok(over.std(0)?.cast()))
+    }
+
+    /// [`Array::std_ddof`] of the whole.
+    pub fn std_ddof(
+        &self,
+        axes: impl Into<Axes>,
+        ddof: usize,
+    ) -> Result<Array<<T::Mean as Element>::Real>> {
+        let name = format_args!("std with ddof {ddof}");
+        let plain = |x: &Array<T>, axes| x.std_ddof(axes, ddof);
+        self.reduction(name, axes.into(), plain, |over| Ok(over.std(ddof)?.cast()))
     }
 
     /// [`Array::argmax`] of the whole.
@@ -123,7 +147,7 @@ impl<T: Element> Sharded<T> {
     /// Reduces by `across` where the ranks' results must be combined, and else by `plain`.
     fn reduction<R: Element>(
         &self,
-        name: &str,
+        name: impl Display,
         axes: Axes,
         plain: impl FnOnce(&Array<T>, Axes) -> Expr<R>,
         across: impl FnOnce(&Across<'_, T>) -> Result<Expr<R>>,
@@ -132,6 +156,7 @@ impl<T: Element> Sharded<T> {
         if world.ranks() == 1 {
             return plain(local, axes).eval();
         }
+        let name = &name.to_string();
         world.counted(name, || {
             let mut list = world.checked(name, || axes.list(local.ndim()))?;
             list.sort_unstable();
@@ -205,8 +230,8 @@ impl<T: Element> Across<'_, T> {
         })
     }
 
-    /// The norm of the distances from the mean, over the root of their count.
-    fn std(&self) -> Result<Expr<f64>> {
+    /// The norm of the distances from the mean, over the root of their count less `ddof`.
+    fn std(&self, ddof: usize) -> Result<Expr<f64>> {
         let part = self.array.local.expr();
         let count: f64 = self.axes.iter().map(|&axis| self.array.shape()[axis] as f64).product();
         // A power of two scales exactly, and keeps the distances and their norm in range.
@@ -218,7 +243,7 @@ impl<T: Element> Across<'_, T> {
         } else {
             self.norm(part.gap(self.mean(part.clone())?, &Expr::of(exponent)))
         };
-        Ok(norm? / (scale * count.sqrt()))
+        Ok(norm? / (scale * (count - ddof as f64).max(0.0).sqrt()))
     }
 
     /// The norm of the distances from the exact mean, given those from the rounded one.

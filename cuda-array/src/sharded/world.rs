@@ -2,18 +2,25 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::Duration;
 
 use cuda_safe::nccl::{Communicator, Job};
-use cuda_safe::{Lock, Result, Stream};
+use cuda_safe::{Graph, Lock, Result, Stream};
 
 use super::agreement::{Board, Note};
 use crate::error::named;
 
+/// How long a rank that leaves after a failure waits to tell the others, which may make no further call.
+const FAREWELL: Duration = Duration::from_secs(5);
+
 /// The ranks that share [`Sharded`](super::Sharded) arrays, as one of them sees them. A clone is
 /// another handle to the same world.
+///
+/// If the last handle is dropped in a panic, or after a call has failed, the drop waits up to 5 seconds
+/// for the others' next collective call. That call is then an `Err` at once.
 #[derive(Clone, Debug)]
 #[doc(alias = "MPI_COMM_WORLD")]
 pub struct World(Arc<Shared>);
@@ -26,6 +33,31 @@ struct Shared {
     /// How many calls have failed since the last note. A rank that has failed by itself may have skipped
     /// a collective call, and its next one must not be taken for that.
     failures: AtomicU64,
+}
+
+/// A rank that fails mostly returns its error and ends. The others would take it for late, and wait out the
+/// time limit.
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let Some((communicator, board)) = &self.link else { return };
+        let failures = self.failures.load(Relaxed);
+        if communicator.ranks() == 1 || (failures == 0 && !thread::panicking()) {
+            return;
+        }
+        let call = if thread::panicking() { "a panic" } else { "the drop of its `World`" };
+        let note = Note::new(call.into(), failures, None);
+        thread::scope(|scope| {
+            let (_until_told, told) = mpsc::channel::<()>();
+            let give_up = move || {
+                if told.recv_timeout(FAREWELL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    let _ = communicator.abort();
+                }
+            };
+            // Without the thread, the time limit still ends the wait.
+            let _ = thread::Builder::new().spawn_scoped(scope, give_up);
+            let _ = Graph::outside_capture(|| board.lock()?.agree(communicator, &note));
+        });
+    }
 }
 
 impl World {

@@ -1,5 +1,6 @@
 //! Bad arguments, and ranks that disagree, fail or die.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
@@ -138,6 +139,63 @@ fn a_rank_that_panics_alone_and_skips_a_round_is_not_taken_to_be_in_step() {
             assert!(catch_unwind(AssertUnwindSafe(|| round(true))).is_err());
         }
         refused(round(false), InvalidState, &["an earlier call failed on rank 1"]);
+        Ok(())
+    });
+}
+
+#[support::test_with_nvrtc]
+fn a_rank_that_leaves_after_failing_in_a_reductions_last_step_tells_the_others() {
+    as_ranks(&[3], |world, _| {
+        let (x, steps) = (matrix(&world, [3, 4])?, Cell::new(0));
+        let outcome = x.reduce(0, |x, axes| match (world.rank(), steps.replace(steps.get() + 1)) {
+            (1, 1) => x.sum(5),
+            _ => x.sum(axes),
+        });
+        if world.rank() == 1 {
+            refused(outcome, InvalidArgument, &["reduce", "axis 5"]);
+            return Ok(());
+        }
+        outcome?;
+        refused(x.gather(), InvalidState, &["an earlier call failed on rank 1"]);
+        Ok(())
+    });
+}
+
+#[test]
+#[cfg_attr(not(feature = "gpu"), ignore = "it waits for 5 seconds")]
+fn a_rank_that_leaves_after_a_failure_gives_up_on_others_that_make_no_further_call() {
+    as_ranks(&[2], |world, _| {
+        if world.rank() == 1 {
+            refused(Sharded::from_whole(&world, numbers(&world, &[2])?, 1), InvalidArgument, &[]);
+            let start = Instant::now();
+            drop(world);
+            assert!(start.elapsed() < Duration::from_secs(20));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rank_that_leaves_in_a_panic_tells_the_others() {
+    as_ranks(&[2], |world, _| {
+        if world.rank() == 0 {
+            refused(world.together("more", || Ok(())), InvalidArgument, &["rank 1 is in a panic"]);
+            return Ok(());
+        }
+        let leave = move || {
+            let _last_handle = world;
+            panic!()
+        };
+        assert!(catch_unwind(AssertUnwindSafe(leave)).is_err());
+        Ok(())
+    });
+}
+
+#[support::test_with_nvrtc]
+fn ranks_that_disagree_on_ddof_all_get_an_error() {
+    as_ranks(&[2], |world, _| {
+        let x = Sharded::from_parts(&world, numbers(&world, &[0])?, 0)?;
+        refused(x.var_ddof(.., world.rank()), InvalidArgument, &["ddof 0", "ddof 1"]);
         Ok(())
     });
 }

@@ -124,6 +124,8 @@ fn reductions_of_each_kind_keep_their_range_and_precision() {
             agree(x.mean(0)?, whole.mean(0))?;
             agree(x.std(0)?, whole.std(0))?;
             agree(x.var(..)?, whole.var(..))?;
+            agree(x.std_ddof(0, 1)?, whole.std_ddof(0, 1))?;
+            agree(x.var_ddof(1, 2)?, whole.var_ddof(1, 2))?;
             agree(x.max(0)?, whole.max(0))?;
             agree(x.argmax(0)?, whole.argmax(0))?;
         }
@@ -154,9 +156,16 @@ fn a_variance_loses_nothing_to_a_large_mean() {
         let floats =
             Array::from_slice(world.stream(), [4], &[0.0, 2.0, 2.0, 2.0].map(|x| x + 1e16))?;
         let of_integers = Sharded::from_whole(&world, integers, 0)?.var(..)?.item()?;
-        let of_floats: f64 = Sharded::from_whole(&world, floats, 0)?.var(..)?.item()?;
+        let of_floats: f64 = Sharded::from_whole(&world, &floats, 0)?.var(..)?.item()?;
         assert!((of_integers - 1.25).abs() < 1e-15, "{of_integers}");
         assert!((of_floats - 0.75).abs() < 1e-15, "{of_floats}");
+
+        // The squared distances from the mean add up to 3.
+        let x = Sharded::<f64>::from_whole(&world, floats, 0)?;
+        let (sample, root) = (x.var_ddof(.., 1)?.item()?, x.std_ddof(.., 2)?.item()?);
+        assert!((sample - 1.0).abs() < 1e-15, "{sample}");
+        assert!((root - 1.5f64.sqrt()).abs() < 1e-15, "{root}");
+        assert_eq!([x.var_ddof(.., 4)?.item()?, x.var_ddof(.., 5)?.item()?], [f64::INFINITY; 2]);
         Ok(())
     });
 }
