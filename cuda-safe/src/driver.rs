@@ -1,4 +1,4 @@
-//! The way to the driver: loading, initialising, calling, and reading its status codes.
+//! Access to the driver: loading and initialising it, calling it, and reading its status codes.
 
 use std::ffi::{CStr, c_char};
 use std::fmt;
@@ -16,11 +16,20 @@ use crate::{Error, ErrorKind, Result};
 
 const OLDEST_DRIVER: Version = Version::new(12, 0);
 
-/// The table once `cuInit` has succeeded; null before, and in a forked child.
+/// The driver's function table, once `cuInit` has succeeded. It is null before then, and in a
+/// forked child.
 static READY: AtomicPtr<Api> = AtomicPtr::new(ptr::null_mut());
 static FORKED: AtomicBool = AtomicBool::new(false);
 
-/// The version of the driver or of a library.
+/// The version of the driver or of a library, or a compute capability.
+///
+/// ```
+/// use cuda_safe::Version;
+///
+/// assert!(cuda_safe::driver_version()? >= Version::new(12, 0));
+/// assert_eq!(Version::new(12, 4).to_string(), "12.4");
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
     major: u32,
@@ -91,7 +100,7 @@ macro_rules! cu_get {
 
 pub(crate) use {cu, cu_get};
 
-/// The initialised driver, where this thread may call it.
+/// The initialised driver, or an error if this thread may not call it now.
 #[inline]
 pub(crate) fn api() -> Result<&'static Api> {
     // SAFETY: `READY` is null or was made from a `&'static Api`.
@@ -191,7 +200,8 @@ impl Error {
     }
 }
 
-/// Lets `?` follow the `result()` of your own raw call. [`Error::during`] adds the call's name.
+/// Lets you apply `?` to the `result()` of your own raw call. [`Error::during`] can add the call's
+/// name.
 impl From<StatusError> for Error {
     #[cold]
     fn from(error: StatusError) -> Self {
@@ -205,7 +215,7 @@ impl From<StatusError> for Error {
 }
 
 /// # Safety
-/// Where `ask` succeeds, it has written a pointer to a C string.
+/// If `ask` succeeds, it has written a pointer to a C string.
 unsafe fn describe(
     ask: impl FnOnce(&Api, *mut *const c_char) -> Result<CUresult, MissingSymbol>,
 ) -> Option<String> {

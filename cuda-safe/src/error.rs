@@ -12,9 +12,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong: the call, the cause, the numbers and the library's own status code.
 ///
-/// Where another error caused it, such as an [`io::Error`], that is its
-/// [`source`](std::error::Error::source). `Display` does not repeat the source's text, and `Debug`
-/// adds it.
+/// If another error caused this one, such as an [`io::Error`], the cause is available as
+/// [`source`](std::error::Error::source). `Display` leaves out the source's text, and `Debug`
+/// includes it.
+///
+/// ```
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let error = gpu.zeros::<f32>(4)?.slice(2..9).unwrap_err();
+/// assert_eq!(error.kind(), cuda_safe::ErrorKind::InvalidArgument);
+/// assert_eq!(error.to_string(), "the range 2..9 does not fit in 4 elements");
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "cuGetErrorName", alias = "cuGetErrorString")]
 pub struct Error(Box<Details>);
@@ -28,7 +36,7 @@ struct Details {
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
-/// The broad cause of an [`Error`], for callers that handle some and not others.
+/// The broad cause of an [`Error`], for callers that handle some causes and not others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -100,8 +108,8 @@ impl Error {
         self
     }
 
-    /// Names the line of the user's that caused it, for an error that shows only later. An error keeps
-    /// the first line that it is given.
+    /// Adds the line of user code that caused the error, for an error that is reported by a later
+    /// call. If the error already has a location, it keeps that one.
     #[must_use]
     #[cold]
     pub fn at(mut self, location: &'static Location<'static>) -> Self {
@@ -136,7 +144,7 @@ impl Error {
         self.0.kind
     }
 
-    /// The library's own status, where a call to one failed.
+    /// The status that one of NVIDIA's libraries returned, if the error came from such a call.
     pub fn status(&self) -> Option<Status> {
         self.0.status
     }
@@ -151,7 +159,7 @@ impl Error {
         self.0.kind == ErrorKind::Sticky
     }
 
-    /// Says it better, and keeps the status.
+    /// Replaces the kind and the message, and keeps the status.
     pub(crate) fn reworded(mut self, kind: ErrorKind, message: String) -> Self {
         (self.0.kind, self.0.message) = (kind, message);
         self
@@ -179,7 +187,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        // The error itself and not its `Arc`, which could not be downcast.
+        // Returns the error itself, since callers could not downcast the `Arc` around it.
         self.0.source.as_deref().map(|source| source as _)
     }
 }
@@ -188,7 +196,7 @@ impl std::error::Error for Error {
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::*;
-        // The system's own words are left to the source.
+        // The operating system's own message stays in the source.
         let message = match error.kind() {
             NotFound => "it does not exist",
             PermissionDenied => "access is not allowed",
@@ -210,7 +218,8 @@ impl From<io::Error> for Error {
     }
 }
 
-// These two are no causes but the whole error, so they give their message and are no source.
+// A `LoadError` or a `MissingSymbol` is the whole error and not its cause, so its text becomes the
+// message and there is no source.
 impl From<LoadError> for Error {
     fn from(error: LoadError) -> Self {
         Self::new(ErrorKind::Unavailable, error.to_string())

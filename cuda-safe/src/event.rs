@@ -17,17 +17,17 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     #[doc(alias = "event_flags")]
     pub struct EventFlags: u32 {
-        /// A thread that waits for it sleeps, where it would spin.
+        /// A thread that waits for the event sleeps instead of spinning.
         const BLOCKING = CUevent_flags::CU_EVENT_BLOCKING_SYNC.0;
-        /// It keeps no time, and is cheaper to record.
+        /// The event stores no timestamp, which makes it cheaper to record.
         const NO_TIMING = CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
-        /// Another process can open it. It then keeps no time.
+        /// Another process can open the event. This implies `NO_TIMING`.
         const INTERPROCESS = CUevent_flags::CU_EVENT_INTERPROCESS.0 | Self::NO_TIMING.bits();
     }
 }
 
-/// A point in a stream's work. Clones are the same event. One that was never recorded counts as
-/// finished.
+/// A point in a stream's work. Clones refer to the same event. An event that was never recorded
+/// counts as finished.
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -62,7 +62,7 @@ impl Event {
         Ok(Self(Arc::new(handle)))
     }
 
-    /// Takes an event that other code made.
+    /// Takes ownership of an event that other code made.
     ///
     /// # Safety
     /// `raw` is a live event of `context`, which nothing else will destroy.
@@ -87,10 +87,11 @@ impl Event {
         self.0.raw()
     }
 
-    /// Gives the event to other code, which destroys it.
+    /// Gives up ownership of the event. The caller must destroy it.
     ///
     /// # Errors
-    /// If it is borrowed, or a clone or a graph still holds it. The error gives the event back.
+    /// If the event is borrowed, or a clone or a graph still holds it. The error gives the event
+    /// back.
     pub fn into_raw(self) -> Result<CUevent, IntoRawError<Self>> {
         if let Err(error) =
             check_sole_holder("event", self.0.is_owned(), Arc::strong_count(&self.0))
@@ -101,12 +102,12 @@ impl Event {
         Ok(self.as_raw())
     }
 
-    /// The context that it belongs to.
+    /// The context that the event belongs to.
     pub fn context(&self) -> Context {
         Context::of(self.0.core())
     }
 
-    /// Blocks until the work that it stands for has finished.
+    /// Blocks until the work before the event's latest recording has finished.
     ///
     /// # Errors
     /// If that work failed, or inside a capture, a submission or a callback.
@@ -119,7 +120,7 @@ impl Event {
         self.0.core().alarms.check(None)
     }
 
-    /// Whether the work that it stands for has finished.
+    /// Whether the work before the event's latest recording has finished.
     ///
     /// # Errors
     /// If that work failed.
@@ -134,7 +135,8 @@ impl Event {
     /// half a microsecond.
     ///
     /// # Errors
-    /// If either keeps no time or was never recorded, or if `earlier` is the later one.
+    /// If either event has no timing or was never recorded, or if `earlier` is the later of the
+    /// two.
     #[doc(alias = "cuEventElapsedTime", alias = "time_since", alias = "get_elapsed_time")]
     pub fn duration_since(&self, earlier: &Event) -> Result<Duration> {
         earlier.synchronize()?;

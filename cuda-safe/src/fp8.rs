@@ -48,7 +48,8 @@ impl Format {
         sign | (((binade as u8) << self.fraction_bits) + steps)
     }
 
-    /// The distance between neighbours, in the binade that is this far above the least normal one.
+    /// The distance between neighbouring values, `binade` powers of two above the least normal
+    /// number.
     fn step(&self, binade: i32) -> f32 {
         power_of_two(self.least_exponent + binade - self.fraction_bits as i32)
     }
@@ -58,8 +59,8 @@ macro_rules! floats {
     ($($(#[$doc:meta])* $name:ident = $format:expr;)+) => {$(
         $(#[$doc])*
         ///
-        /// It is only for storage. Another crate's type of the same format converts with
-        /// [`Span::cast`](crate::Span::cast).
+        /// This type is only for storage, and has no arithmetic. To use another crate's type of the
+        /// same format, convert with [`Span::cast`](crate::Span::cast).
         #[derive(Clone, Copy, Default)]
         #[repr(transparent)]
         pub struct $name(u8);
@@ -70,13 +71,13 @@ macro_rules! floats {
             /// The greatest finite value.
             pub const MAX: Self = Self(Self::FORMAT.greatest);
 
-            /// The nearest value, with ties to even. What is too large becomes [`MAX`](Self::MAX)
-            /// with its sign, as in CUDA's `__NV_SATFINITE`.
+            /// The nearest value, with ties to even. A value that is too large saturates to
+            /// [`MAX`](Self::MAX) with its sign, as with CUDA's `__NV_SATFINITE`.
             pub fn from_f32(value: f32) -> Self {
                 Self(Self::FORMAT.encode(value))
             }
 
-            /// Its exact value.
+            /// The value as an `f32`, which is exact.
             pub fn to_f32(self) -> f32 {
                 Self::FORMAT.decode(self.0)
             }
@@ -86,7 +87,7 @@ macro_rules! floats {
                 Self(bits)
             }
 
-            /// Its bits.
+            /// The bits of the value.
             pub const fn to_bits(self) -> u8 {
                 self.0
             }
@@ -119,9 +120,17 @@ macro_rules! floats {
 
 floats! {
     /// An 8-bit float with 4 bits of exponent and 3 of fraction. It reaches 448, and has no infinity.
+    ///
+    /// ```
+    /// assert_eq!(cuda_safe::F8E4M3::from_f32(1000.0).to_f32(), 448.0);
+    /// ```
     #[doc(alias = "__nv_fp8_e4m3", alias = "float8_e4m3fn", alias = "fp8")]
     F8E4M3 = Format { fraction_bits: 3, least_exponent: -6, greatest: 0x7E, has_infinity: false };
     /// An 8-bit float with 5 bits of exponent and 2 of fraction. It reaches 57,344.
+    ///
+    /// ```
+    /// assert_eq!(cuda_safe::F8E5M2::from_f32(1000.0).to_f32(), 1024.0);
+    /// ```
     #[doc(alias = "__nv_fp8_e5m2", alias = "float8_e5m2", alias = "fp8")]
     F8E5M2 = Format { fraction_bits: 2, least_exponent: -14, greatest: 0x7B, has_infinity: true };
 }

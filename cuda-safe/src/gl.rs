@@ -1,7 +1,7 @@
 //! OpenGL's buffers and images as CUDA memory, with no copy.
 //!
-//! Register an object once, and map it for each frame. It takes OpenGL's plain numbers, so it works
-//! with any binding.
+//! Register an object once, and map it for each frame. Objects are identified by their OpenGL
+//! names, which are plain numbers, so this module works with any OpenGL binding.
 //!
 //! ```no_run
 //! # let (gpu, vertex_buffer) = (cuda_safe::Stream::on_device(0)?, 1);
@@ -34,12 +34,13 @@ use crate::order::{Tracked, lock, scope};
 use crate::texture::{CudaArray, Texel};
 use crate::{Access, Context, Resource, Result, Span, Stream};
 
-/// An OpenGL buffer object that CUDA can map. A drop waits for CUDA's last work on it.
+/// An OpenGL buffer object that CUDA can map. Dropping it waits for CUDA's last work on the buffer.
 #[derive(Debug)]
 #[doc(alias = "RegisteredBuffer", alias = "cuGraphicsUnregisterResource")]
 pub struct GlBuffer(Registration);
 
-/// An OpenGL texture or renderbuffer that CUDA can map. A drop waits for CUDA's last work on it.
+/// An OpenGL texture or renderbuffer that CUDA can map. Dropping it waits for CUDA's last work on
+/// the image.
 #[derive(Debug)]
 #[doc(alias = "RegisteredImage", alias = "cuGraphicsUnregisterResource")]
 pub struct GlImage(Registration);
@@ -48,11 +49,12 @@ pub struct GlImage(Registration);
 struct Registration {
     /// Shared only with a mapping that has not ended.
     handle: Arc<Handle<CUgraphicsResource>>,
-    /// Orders each mapping after the last, which may have been on another stream.
+    /// Orders each mapping after the previous one, which may have been on another stream.
     turn: Resource<()>,
 }
 
-/// What keeps mapped memory valid. If nothing ends it sooner, the memory's last use does.
+/// Keeps mapped memory valid. Unless [`end`](Self::end) unmaps it sooner, it is unmapped after its
+/// last use.
 struct Mapping(Mutex<Option<Arc<Handle<CUgraphicsResource>>>>);
 
 impl Mapping {
@@ -117,7 +119,7 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // Unregistering cannot be left for later: OpenGL's context may be gone by then.
+        // Unregistering cannot be deferred, since OpenGL's context may be gone by then.
         let _ = self.turn.tracked().claim_for_host(true);
     }
 }
@@ -147,14 +149,14 @@ impl GlBuffer {
     ///
     /// # Safety
     /// Until the result is dropped, OpenGL neither deletes the object nor gives it new storage, and
-    /// does not use it while it is mapped. OpenGL's context is current on each thread that maps or
-    /// drops the result. What CUDA reads of it has been written.
+    /// does not use the object while it is mapped. OpenGL's context is current on each thread that
+    /// maps or drops the result. Every part of the object that CUDA reads has been initialised.
     ///
-    /// If a mapping's closure panics or keeps a handle to the memory, all that holds until those
-    /// handles are dropped too, and their work has finished.
+    /// If a mapping's closure panics or keeps a handle to the memory, these conditions must hold
+    /// until those handles are dropped too, and their work has finished.
     ///
     /// # Errors
-    /// If no OpenGL context of this GPU is current, or it has no such object.
+    /// If no OpenGL context of this GPU is current, or that context has no such object.
     #[doc(alias = "cuGraphicsGLRegisterBuffer")]
     pub unsafe fn register(context: &Context, name: u32) -> Result<Self> {
         // SAFETY: by this function's contract, and only a local is written.
@@ -162,12 +164,13 @@ impl GlBuffer {
             .map(Self)
     }
 
-    /// Lends `work` the buffer's memory, for any stream. What it submits runs after OpenGL's earlier
-    /// commands and before its later ones.
+    /// Maps the buffer, and lends its memory to `work` for use on any stream. The work that the
+    /// closure submits runs after OpenGL's earlier commands and before its later ones.
     ///
     /// # Errors
-    /// Those of `work`; if the size is no whole number of `T`; inside a capture; or if `work` keeps a
-    /// clone of the span, in which case the buffer stays mapped until that is dropped.
+    /// If `work` fails; if the size is not a whole number of `T`; inside a capture; or if `work`
+    /// keeps a clone of the span. In the last case the buffer stays mapped until the clone is
+    /// dropped.
     #[doc(alias = "cuGraphicsMapResources", alias = "RegisteredMapping")]
     #[doc(alias = "cuGraphicsUnmapResources")]
     #[doc(alias = "cuGraphicsResourceGetMappedPointer")]
@@ -195,7 +198,8 @@ impl GlImage {
     /// As for [`GlBuffer::register`].
     ///
     /// # Errors
-    /// As there, or if its format has three channels, depth or several samples.
+    /// As for `GlBuffer::register`, or if the image's format has three channels, is a depth format
+    /// or is multisampled.
     #[doc(alias = "cuGraphicsGLRegisterImage")]
     pub unsafe fn register(context: &Context, name: u32, target: u32) -> Result<Self> {
         let flags = CUgraphicsRegisterFlags::CU_GRAPHICS_REGISTER_FLAGS_SURFACE_LDST.0;
@@ -208,7 +212,7 @@ impl GlImage {
     /// `GL_R32F`, and so on.
     ///
     /// # Errors
-    /// As there, or if `T` is not the image's format.
+    /// As for `GlBuffer::map`, or if `T` is not the image's format.
     pub fn map<T: Texel, R>(
         &mut self,
         stream: &Stream,
@@ -220,7 +224,7 @@ impl GlImage {
     /// Like [`map`](Self::map), for one layer or face, and one mipmap level.
     ///
     /// # Errors
-    /// As there, or if the image has no such part.
+    /// As for `map`, or if the image has no such layer or level.
     #[doc(alias = "cuGraphicsSubResourceGetMappedArray")]
     pub fn map_part<T: Texel, R>(
         &mut self,
@@ -242,7 +246,7 @@ impl GlImage {
 macro_rules! raw_handles {
     ($($object:ident),+) => {$(
         impl $object {
-            /// Takes a resource that other code registered.
+            /// Takes ownership of a resource that other code registered.
             ///
             /// # Safety
             /// `raw` is an unmapped resource of this kind in `context`, registered for reading and

@@ -1,4 +1,4 @@
-//! The shape that every owned or borrowed raw handle has.
+//! The common wrapper of raw handles, whether owned or borrowed.
 
 use std::any::Any;
 use std::fmt;
@@ -17,8 +17,8 @@ pub(crate) type KeepAlive = Box<dyn Any + Send + Sync>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Raw<H>(H);
 
-// SAFETY: this is only a name for an object of the driver's, whose calls are thread-safe. Every
-// use of the name is an unsafe block of its own.
+// SAFETY: the value only names an object of the driver, whose calls are thread-safe. Each use of
+// the value is in an unsafe block of its own.
 unsafe impl<H: Copy> Send for Raw<H> {}
 // SAFETY: as for `Send`.
 unsafe impl<H: Copy> Sync for Raw<H> {}
@@ -40,12 +40,12 @@ impl<H: fmt::Debug> fmt::Debug for Raw<H> {
     }
 }
 
-/// A raw handle, the context it belongs to, and what ends it.
+/// A raw handle, the context that it belongs to, and what to do when it is dropped.
 pub(crate) struct Handle<H: Copy + 'static> {
     raw: Raw<H>,
     core: Arc<Core>,
     end: Option<End<H>>,
-    /// Whether other code has taken over the duty to destroy it.
+    /// Whether other code has taken over the duty to destroy the handle.
     is_disowned: AtomicBool,
 }
 
@@ -55,7 +55,7 @@ enum End<H> {
 }
 
 impl<H: Copy> Handle<H> {
-    /// Takes `raw`. On drop, `destroy` is called once, with the context bound.
+    /// Takes ownership of `raw`. On drop, `destroy` is called once, with the context bound.
     pub(crate) fn owned(core: &Arc<Core>, raw: H, destroy: fn(H) -> Result<()>) -> Self {
         Self::new(core, raw, End::Destroy(destroy))
     }
@@ -105,14 +105,16 @@ impl<H: Copy + fmt::Debug> fmt::Debug for Handle<H> {
     }
 }
 
-/// Refuses an `into_raw` where it could not wait, or where a part of the drop would be put off.
+/// Refuses an `into_raw` if this thread may not wait for the GPU, or if it would have to defer a
+/// part of the drop.
 pub(crate) fn check_may_give_up() -> Result<()> {
     scope::check_may_wait("giving up a handle")?;
     ensure!(scope::may_run_user_code(), InvalidState, "a handle cannot be given up under a `Lock`");
     Ok(())
 }
 
-/// Checks that `what`, which has this many `holders`, can be given to other code.
+/// Checks that a handle can be given to other code: it must be owned, and have only one holder.
+/// `what` names the handle in the error.
 pub(crate) fn check_sole_holder(what: &str, is_owned: bool, holders: usize) -> Result<()> {
     check_may_give_up()?;
     ensure!(is_owned, InvalidArgument, "the {what} is borrowed, so it cannot be given up");
@@ -145,7 +147,7 @@ impl<T> IntoRawError<T> {
         &self.error
     }
 
-    /// The handle, as it was.
+    /// The handle, unchanged.
     pub fn into_inner(self) -> T {
         self.handle
     }

@@ -8,7 +8,15 @@ use cuda_sys::{Library, Loaded};
 use crate::compile::Compiler;
 use crate::{Result, Version, driver_version};
 
-/// A library that was found: where, and in which version.
+/// One of NVIDIA's libraries as it was found on this machine: its file and its version.
+///
+/// ```
+/// use cuda_safe::{Installation, sys::Library};
+///
+/// let driver = Installation::find(Library::Driver)?;
+/// println!("{:?} at {}", driver.version(), driver.path().display());
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Installation {
     loaded: &'static Loaded,
@@ -19,7 +27,8 @@ impl Installation {
     /// Loads `library`. This works whether or not its Cargo feature is on.
     ///
     /// # Errors
-    /// If it is missing or cannot be used. The message lists each place tried, and what to do.
+    /// If the library is missing or cannot be used. The message lists each place that was tried,
+    /// and says what to do.
     #[doc(alias = "get_version", alias = "load_lib", alias = "nvrtcVersion")]
     #[doc(alias = "ncclGetVersion", alias = "cufftGetVersion")]
     pub fn find(library: Library) -> Result<Self> {
@@ -43,12 +52,13 @@ impl Installation {
         Ok(Self { loaded, version })
     }
 
-    /// Its file.
+    /// The library's file.
     pub fn path(&self) -> &Path {
         self.loaded.path()
     }
 
-    /// Its own version, if it tells. That of a math library is not the toolkit's.
+    /// The library's version, if it reports one. A math library's version differs from the
+    /// toolkit's.
     pub fn version(&self) -> Option<Version> {
         self.version
     }
@@ -70,7 +80,7 @@ fn property(loaded: &Loaded, name: &CStr) -> Option<Version> {
     }
 }
 
-/// nvJitLink's version. Before 12.3, only the names of its symbols tell it.
+/// nvJitLink's version. Before 12.3, the version shows only in the names of its symbols.
 pub(crate) fn linker_version(loaded: &Loaded) -> Option<Version> {
     let exports = |minor: &u32| {
         let name = CString::new(format!("__nvJitLinkCreate_12_{minor}")).unwrap_or_default();

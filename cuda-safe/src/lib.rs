@@ -22,12 +22,29 @@
 //!
 //! Start at [`Stream`]: it allocates, copies, launches and captures.
 //!
-//! - Building needs no CUDA toolkit. The driver and the libraries are found at run time, and one
-//!   that is missing is an [`Error`] that says where it was looked for.
+//! - Building needs no CUDA toolkit. The driver and the libraries are found at run time. If one is
+//!   missing, the [`Error`] says where it was looked for.
 //! - Safe code cannot free what the GPU still uses, race two streams or overrun a buffer. Only
 //!   running or loading your own code, raw handles and uninitialised memory are `unsafe`.
 //! - Every handle is `Send + Sync`, and leaves the thread's current context as it found it.
 //! - Other crates enqueue their own raw calls through [`Stream::submit`], with the same guarantees.
+//!
+//! The reference uses these terms throughout:
+//!
+//! - A *submission* is work that is put on a stream, together with the [`Access`]es that *name*
+//!   what it reads and writes. Every launch, copy and library call is one. "Inside a submission"
+//!   means inside the closure given to [`Stream::submit`].
+//!
+//! - A *capture* records submissions into a [`Graph`] instead of running them, and a *replay* runs
+//!   the graph.
+//!
+//! - A *callback* is host code that runs in a stream's order; see [`Stream::then`].
+//!
+//! - A *host guard* is a [`HostRef`] or a [`HostMut`], through which the host uses pinned or
+//!   managed memory.
+//!
+//! - A context is *bound* while it is the thread's current context. It is *lost* after a
+//!   [sticky](ErrorKind::Sticky) error, such as a fault in a kernel.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

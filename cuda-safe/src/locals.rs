@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use crate::Result;
 
-/// A list that only grows, so that reading takes no lock and references last.
+/// An append-only list, so that reading takes no lock and references to its values stay valid.
 #[derive(Default)]
 pub(crate) struct Locals(OnceLock<Box<(Box<dyn Any + Send + Sync>, Locals)>>);
 
@@ -21,8 +21,8 @@ impl Locals {
         None
     }
 
-    /// No lock is held while `make` runs, so it may ask for other values. Of two threads that
-    /// race, one's value is dropped.
+    /// No lock is held while `make` runs, so `make` may ask for other values. If two threads race,
+    /// the loser's value is dropped.
     pub(crate) fn get_or_make<T: Any + Send + Sync>(
         &self,
         make: impl FnOnce() -> Result<T>,

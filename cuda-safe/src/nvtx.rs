@@ -34,12 +34,12 @@ fn text(name: &str) -> CString {
     CString::new(name.replace('\0', "\u{fffd}")).unwrap_or_default()
 }
 
-/// Whether the library was found. It is looked for once, at the first call in this module.
+/// Whether the NVTX library was found. It is searched for once, at the first call in this module.
 pub fn is_available() -> bool {
     API.is_some()
 }
 
-/// Marks this moment.
+/// Puts a named mark on the profiler's timeline at the current time.
 #[doc(alias = "nvtxMarkA")]
 pub fn mark(name: &str) {
     if let Some(api) = &*API {
@@ -56,7 +56,7 @@ pub fn range(name: &str) -> Range {
     Range(API.as_ref().map_or(0, |api| unsafe { (api.start)(text(name).as_ptr()) }))
 }
 
-/// A range that is under way. Ranges may end in any order, and on any thread.
+/// An open range, which ends when it is dropped. Ranges may end in any order, and on any thread.
 #[derive(Debug)]
 #[must_use = "the range ends when this is dropped"]
 pub struct Range(u64);

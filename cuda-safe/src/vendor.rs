@@ -45,10 +45,11 @@ pub(crate) fn check_primary(context: &Context, library: Library) -> Result<()> {
     Ok(())
 }
 
-/// Waits for other threads' captures to end, and keeps new ones from starting, for a call in which
-/// the library waits for the whole device. That wait would fail, and end those captures too.
+/// Waits for other threads' captures to end, and keeps new ones from starting. This is for a call
+/// in which the library waits for the whole device. During a capture that wait would fail, and
+/// would invalidate the capture too.
 pub(crate) fn exclude_captures<'a>(context: &'a Context, what: &str) -> Result<Pass<'a>> {
-    // A capture may be waiting for this very thread.
+    // The wait has a limit, since a capture may be waiting for this thread.
     const LIMIT: Duration = Duration::from_secs(10);
     scope::check_may_wait(what)?;
     let start = Instant::now();
@@ -65,10 +66,10 @@ pub(crate) fn exclude_captures<'a>(context: &'a Context, what: &str) -> Result<P
     }
 }
 
-/// A length, and the number of elements from each index to the next.
+/// An axis's length, and its stride in elements.
 pub(crate) type Axis = (usize, usize);
 
-/// The number of elements from the first that `axes` address to the last, unless that overflows.
+/// The number of elements from the first that `axes` address to the last, or `None` on overflow.
 #[inline]
 pub(crate) fn extent(axes: &[Axis]) -> Option<usize> {
     if axes.iter().any(|&(len, _)| len == 0) {
@@ -77,7 +78,8 @@ pub(crate) fn extent(axes: &[Axis]) -> Option<usize> {
     axes.iter().try_fold(1usize, |sum, &(len, step)| sum.checked_add((len - 1).checked_mul(step)?))
 }
 
-/// Whether each axis steps over all the finer ones, so that no element is addressed twice.
+/// Whether each axis's stride spans all the axes with smaller strides, so that no element is
+/// addressed twice.
 pub(crate) fn is_nested<const N: usize>(mut axes: [Axis; N]) -> bool {
     axes.sort_unstable_by_key(|&(_, step)| step);
     let steps_over = |axis: usize| {

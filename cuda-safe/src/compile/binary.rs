@@ -1,4 +1,4 @@
-//! What compiling makes, and its form in the cache.
+//! A compiler's output, and its encoding in the cache.
 
 use std::fmt;
 
@@ -7,11 +7,12 @@ use crate::error::error;
 use crate::module::{Entry, Image, Symbols};
 use crate::{Result, Version};
 
-/// What to compile to. Each holds a compute capability.
+/// What to compile to. Each variant holds a compute capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {
-    /// A cubin for this architecture. Where the compiler is older than that, PTX.
+    /// A cubin for this architecture. If the compiler is too old to know the architecture, the
+    /// result is PTX.
     Native(Version),
     /// PTX for the newest architecture up to this one that the compiler knows.
     Ptx(Version),
@@ -23,7 +24,8 @@ impl Target {
         architecture
     }
 
-    /// What both compilers are told first. `known` is the compiler's architectures, ascending.
+    /// The first options for either compiler. `known` lists the compiler's architectures in
+    /// ascending order.
     pub(super) fn options(self, source: &Source, known: &[Version]) -> Vec<String> {
         let known = newest_up_to(self.architecture(), known);
         let kind = if self == Self::Native(known) { "sm" } else { "compute" };
@@ -39,7 +41,8 @@ pub(super) fn newest_up_to(wanted: Version, known: &[Version]) -> Version {
     *known.iter().rfind(|&&known| known <= wanted).unwrap_or(&wanted)
 }
 
-/// Compiled code, for [`Module::from_binary`](crate::Module::from_binary) or to be saved.
+/// Compiled code from [`Source::compile`], to load with
+/// [`Module::from_binary`](crate::Module::from_binary) or to save.
 #[derive(Clone)]
 pub struct Binary {
     image: Vec<u8>,
@@ -64,7 +67,7 @@ impl Binary {
         &self.symbols.log
     }
 
-    /// What the driver is given.
+    /// The code in the form that the driver takes.
     pub(crate) fn image(&self) -> Result<Image> {
         Image::new(&self.image).map_err(|_| {
             error!(
@@ -83,8 +86,9 @@ impl Binary {
         &mut self.symbols
     }
 
-    /// Fields, each after its length: the image, the log, the kernels as lines of a symbol and its
-    /// parameters' sizes, and then each instance's expression and symbol.
+    /// Encodes the binary as length-prefixed fields: the image, the log, the kernels, and then each
+    /// instance's expression and symbol. Each kernel is a line with its symbol and the sizes of its
+    /// parameters.
     pub(crate) fn encode(&self) -> Vec<u8> {
         let line = |Entry { symbol, sizes }: &Entry| match sizes {
             Some(sizes) => {
@@ -121,7 +125,7 @@ impl Binary {
     }
 }
 
-/// Each field after its length.
+/// Concatenates the fields, with its length before each.
 pub(crate) fn join_fields<'a>(fields: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
     let mut bytes = Vec::new();
     for field in fields {
@@ -131,7 +135,7 @@ pub(crate) fn join_fields<'a>(fields: impl Iterator<Item = &'a [u8]>) -> Vec<u8>
     bytes
 }
 
-/// The fields that [`join_fields`] joined, as far as they are whole.
+/// The fields that [`join_fields`] joined, up to the first one that is truncated.
 pub(crate) fn split_fields(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let (len, rest) = bytes.split_first_chunk()?;

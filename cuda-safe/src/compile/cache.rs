@@ -22,12 +22,21 @@ const UNFINISHED: &str = "kernel-part";
 static CURRENT: LazyLock<Mutex<Option<KernelCache>>> =
     LazyLock::new(|| Mutex::new(KernelCache::from_environment()));
 
-/// The folder in which compiled kernels are kept, and its size. Processes can share one.
+/// The disk cache of compiled kernels: a folder, and a limit on its size. Several processes can
+/// share one cache.
 ///
-/// By default it is `cuda-safe` in the user's cache folder, and holds 1 GiB; past that, the entries
-/// unused for longest are removed. `CUDA_SAFE_CACHE_DIR` names another folder, and
-/// `CUDA_SAFE_CACHE_MIB` another size, where 0 turns the cache off, and anything but a whole
-/// number is ignored.
+/// ```
+/// use cuda_safe::KernelCache;
+///
+/// let folder = std::env::temp_dir().join("my-kernels");
+/// KernelCache::set_current(Some(KernelCache::new(&folder, 64 << 20)));
+/// assert_eq!(KernelCache::current().unwrap().folder(), folder);
+/// ```
+///
+/// By default the folder is `cuda-safe` in the user's cache folder, and the limit is 1 GiB. Past
+/// the limit, the least recently used entries are removed. `CUDA_SAFE_CACHE_DIR` sets another
+/// folder, and `CUDA_SAFE_CACHE_MIB` another limit. A limit of 0 turns the cache off, and a value
+/// that is not a whole number is ignored.
 ///
 /// Entries are code that will run, so the folder should be writable only by those you trust.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,7 +76,7 @@ impl KernelCache {
         &self.folder
     }
 
-    /// The size that it is kept under.
+    /// The limit on the total size of the entries.
     pub fn max_bytes(&self) -> u64 {
         self.max_bytes
     }
@@ -126,7 +135,8 @@ impl KernelCache {
         }
     }
 
-    /// Removes the entries unused for longest, and what dead processes left unfinished.
+    /// Removes the least recently used entries until the rest fit in `max_bytes`. Also removes the
+    /// partial files that dead processes left behind.
     fn shrink_to(&self, max_bytes: u64) -> io::Result<()> {
         let mut entries = Vec::new();
         for file in fs::read_dir(&self.folder)?.flatten() {

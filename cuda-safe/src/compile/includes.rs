@@ -1,8 +1,9 @@
 //! Following `#include` through the user's files.
 //!
 //! Each file is read here, once, and handed to the compiler from memory under its full path. So the
-//! cache key covers exactly what is compiled, and a header may be saved in any way that the main
-//! file may. Conditions are not evaluated: a header that is merely mentioned is read too.
+//! cache key covers exactly what is compiled, and a header may use any encoding and line ends that
+//! the main file may. Preprocessor conditions are not evaluated, so a header under `#if 0` is read
+//! too.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
@@ -16,23 +17,24 @@ use crate::error::ensure;
 
 /// More headers than the largest template libraries have.
 const MAX_FILES: usize = 20_000;
-/// A text needs reading only as far as the last of these.
+/// A text needs to be scanned only up to the last occurrence of one of these words.
 const FILE_WORDS: [&str; 3] = ["include", "import", "embed"];
 
-/// Macros, each with those of its values that could be a header's name, or lead to one.
+/// Each macro, with those of its values that could be a header's name or could expand to one.
 pub(super) type Macros = BTreeMap<String, BTreeSet<String>>;
 
 /// Where to look for files.
 #[derive(Clone, Default)]
 pub(super) struct Reach<'a> {
-    /// If not, all files are left to the compiler.
+    /// Whether to read files at all. If not, the compiler finds and reads them itself.
     pub(super) reads_files: bool,
     pub(super) folders: Vec<&'a Path>,
-    /// Those of `-I` options, which come after the prelude.
+    /// The folders of `-I` options, which are searched after the prelude.
     pub(super) late_folders: Vec<&'a Path>,
     /// The headers of `--pre-include` options.
     pub(super) first_headers: Vec<&'a str>,
-    /// If given, each header that an `#include` of a macro could mean is supplied under that name.
+    /// The known macros. If given, each header that `#include MACRO` could mean is supplied under
+    /// the name that the macro would expand to.
     pub(super) macros: Option<Macros>,
 }
 
@@ -51,7 +53,7 @@ pub(super) struct Followed {
     pub(super) macros: Macros,
 }
 
-/// Where a text stands.
+/// The location of a text, which decides how its includes are resolved.
 #[derive(Clone, Default)]
 struct Place {
     /// The folders that `#include "…"` tries first.
@@ -67,7 +69,8 @@ struct Search<'a> {
     namespaces: Vec<Namespace<'a>>,
     /// The names of the headers that were supplied, found or made.
     named: HashSet<String>,
-    /// The names that macros may come to, and the file of each, unless that depends on the place.
+    /// The header names that macros may expand to, each with its file. The file is `None` if it
+    /// depends on where the `#include` is.
     guesses: BTreeMap<String, Option<String>>,
     unread: VecDeque<(String, PathBuf, Option<usize>)>,
     followed: Followed,
@@ -122,7 +125,7 @@ pub(super) fn follow(source: &Source, reach: &Reach<'_>) -> Result<Followed> {
     Ok(Followed { text, headers, ..search.followed })
 }
 
-/// The name in `"name"` or `<name>`, and whether it is the first.
+/// The name in `"name"` or `<name>`, and whether it was in quotes.
 fn header_name(token: &str) -> Option<(&str, bool)> {
     let quoted = token.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     let bracketed = || token.strip_prefix('<')?.strip_suffix('>');
@@ -130,7 +133,8 @@ fn header_name(token: &str) -> Option<(&str, bool)> {
 }
 
 impl Search<'_> {
-    /// `text` with each of the user's files included by its full path, on the same line.
+    /// `text` with each `#include` of a user's file rewritten to the file's full path. Line numbers
+    /// do not change.
     fn follow(&mut self, text: &str, place: &Place) -> String {
         let text = Text::new(text);
         let joined = &*text.joined;
@@ -169,7 +173,8 @@ impl Search<'_> {
         }
         let edited = text.edited(edits);
         match place.file.as_ref().filter(|_| is_included_once) {
-            // Links give one file several names here, which the compiler cannot tell from memory.
+            // Links can give one file several names. The compiler cannot tell that two headers in
+            // memory are the same file, so `#pragma once` needs an include guard.
             Some(file) => {
                 let key = cache::key((file.canonicalize().ok(), place.namespace));
                 let guard = format!("CUDA_SAFE_ONCE_{key:x}");
@@ -185,7 +190,7 @@ impl Search<'_> {
         }
     }
 
-    /// Has the file read, and gives the operand that includes it.
+    /// Queues the file to be read, and returns the `#include` operand that refers to it.
     fn enqueue(&mut self, path: PathBuf, namespace: Option<usize>) -> String {
         let mut name = include_name(&path);
         if let Some(index) = namespace {
@@ -207,7 +212,8 @@ impl Search<'_> {
         }
     }
 
-    /// Guesses at the values of the macros in `operands`, and at arguments that become a string.
+    /// Guesses which headers the macros in `operands` expand to, including macro arguments that
+    /// become a string.
     fn guess_expansions(&mut self, operands: &[Token<'_>], place: &Place) {
         let Some(macros) = &self.reach.macros else { return };
         let written: String = operands.iter().map(|token| token.text).collect();
@@ -230,14 +236,15 @@ impl Search<'_> {
     ) -> Option<String> {
         let written = operands.iter().map(|token| token.text).collect::<Vec<_>>().join(" ");
         let literal = operands.first().and_then(|operand| header_name(operand.text));
-        // Only a file has a place in the search order, after which `#include_next` goes on.
+        // Only a file has a position in the search order, from which `#include_next` continues.
         self.followed.has_unknown_files |= literal.is_none() || (is_next && place.file.is_none());
         match literal.map(|header| self.find(header, is_next, place)) {
             Some(Some(path)) => return Some(self.enqueue(path, place.namespace)),
             Some(None) => {}
             None => self.guess_expansions(operands, place),
         }
-        // The user's folders have been searched, so what comes next is the compiler's first choice.
+        // The user's folders have been searched, so the next header is the first that the compiler
+        // finds.
         let next = literal.filter(|_| is_next && place.file.is_some());
         let next = next.map(|(name, _)| format!("<{name}>"));
         let Some(index) = place.namespace.filter(|_| !is_nested) else { return next };
@@ -317,14 +324,16 @@ impl Search<'_> {
     }
 }
 
-/// The full path of a file. A link stays a link, since what it includes is looked for beside it.
+/// The full path of a file. A symbolic link is not resolved, since the file's own includes are
+/// looked for beside the link.
 fn identity(path: &Path) -> Option<PathBuf> {
     let folder = Path::new(".").join(path.parent()?).canonicalize().ok()?;
     Some(folder.join(path.file_name()?))
 }
 
-/// Whether some compiler could see an `#include` in `line` that is none here: one in a raw string,
-/// which old standards lack, or after a comment that began on an earlier line.
+/// Whether some compiler could see an `#include` in `line` where this scanner sees none. That can
+/// happen in a raw string, which old C++ standards lack, or after a comment that began on an
+/// earlier line.
 fn may_hide_include(text: &Text<'_>, line: &[Token<'_>]) -> bool {
     let is_doubtful = |&token: &Token<'_>| {
         let is_raw_string = token.text.ends_with('"') && !token.text.starts_with('"');

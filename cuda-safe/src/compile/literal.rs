@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::fmt::Display;
 
-/// What `value` displays, or for a number the C++ constant with its value.
+/// A C++ constant with the same value if `value` is a number, and otherwise its `Display` text.
 pub(super) fn literal<T: Display>(value: T) -> String {
     let text = value.to_string();
     // The innermost name, so that references and wrappers such as `NonZero<u64>` count too.
@@ -20,7 +20,7 @@ pub(super) fn literal<T: Display>(value: T) -> String {
     number.unwrap_or(text)
 }
 
-/// `digits` has a point or an exponent.
+/// A C++ float constant. `digits` must have a point or an exponent.
 fn float(value: f64, digits: String, suffix: &str) -> String {
     if value.is_nan() {
         // Without the reference, the compiler takes two copies of the quotient to be equal.
@@ -33,7 +33,8 @@ fn float(value: f64, digits: String, suffix: &str) -> String {
     }
 }
 
-/// Those that bare digits cannot be. All others stay bare, so that `##` can paste them.
+/// A C++ constant for an integer that bare digits cannot express. Other integers give `None` and
+/// stay bare, so that `##` can paste them.
 fn integer(text: &str) -> Option<String> {
     let wide = |bits: u128, cpp| {
         format!("(({cpp})((unsigned __int128){}ULL << 64 | {}ULL))", bits >> 64, bits as u64)

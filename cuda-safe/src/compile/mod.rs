@@ -32,7 +32,7 @@ use crate::memory::room_for;
 use crate::order::{Rank, lock_as};
 use crate::{Error, Result, Version};
 
-/// The bytes of a file of text, if the host also has room for the copies that are made of it.
+/// Reads a text file, and checks that the host also has room for the copies that compiling makes.
 fn read(path: &Path) -> Result<Vec<u8>> {
     const COPIES: usize = 4;
     let bytes = std::fs::read(path).map_err(|error| Error::io(path.display(), error))?;
@@ -41,14 +41,14 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     std::hint::black_box(room).map(|_| bytes)
 }
 
-/// Text as editors save it: UTF-8, or what its byte-order mark says. Bytes that are neither, as in
-/// a Latin-1 comment, become U+FFFD.
+/// Decodes text as UTF-8, or in the encoding that its byte-order mark names. Invalid bytes, as in a
+/// Latin-1 comment, become U+FFFD.
 pub(crate) fn decode(bytes: &[u8]) -> String {
     cleaned(encoding_rs::UTF_8.decode(bytes).0.into_owned())
 }
 
-/// The text with no byte-order mark, and with LF at each line's end. `include_str!` keeps both the
-/// mark, which NVRTC refuses, and a lone CR, which does not end a comment there.
+/// The text with no byte-order mark, and with LF at each line's end. `include_str!` keeps a
+/// byte-order mark, which NVRTC refuses, and a lone CR, which does not end a comment in NVRTC.
 fn cleaned(mut text: String) -> String {
     if text.starts_with('\u{feff}') {
         text.remove(0);
@@ -57,7 +57,7 @@ fn cleaned(mut text: String) -> String {
 }
 
 impl Source {
-    /// Compiles for an architecture, or finds the result in the [`KernelCache`]. It needs no GPU.
+    /// Compiles for an architecture, or finds the result in the [`KernelCache`]. This needs no GPU.
     ///
     /// # Errors
     /// If there is no compiler that knows the architecture, or the source does not compile: the
@@ -88,8 +88,8 @@ impl Source {
         Ok(binary::newest_up_to(wanted, known))
     }
 
-    /// The user's files that compiling it reads. Where macros or options hide some, it adds the
-    /// folders in which they would be.
+    /// The user's files that compiling this source reads. If macros or options hide some of the
+    /// files, the list also has the folders that they could be in.
     pub(crate) fn inputs(&self) -> Result<Vec<PathBuf>> {
         let unit = Unit::gather(self, &[])?;
         let found = unit.headers[self.headers.len()..].iter().map(|(name, _)| PathBuf::from(name));
@@ -104,7 +104,8 @@ impl Source {
         Ok(inputs)
     }
 
-    /// `how` is all else that the result of `compile` depends on.
+    /// Finds the binary in the cache, or compiles and stores it. `how` holds everything besides
+    /// `unit` that the result of `compile` depends on.
     fn cached(
         &self,
         unit: &Unit,
@@ -117,8 +118,8 @@ impl Source {
         if let Some(binary) = find() {
             return Ok(binary);
         }
-        // Of the threads that want one kernel at once, the first compiles it for the others. A
-        // fork's child must not wait for a thread that it lacks.
+        // If several threads want the same kernel at once, the first compiles it for the others. A
+        // forked child skips the lock, whose holder may be a thread that the child does not have.
         static TURNS: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
         let _turn = (cache.is_some() && !crate::driver::forked())
             .then(|| lock_as(Rank::Compiling, &TURNS[usize::from(key as u8)]));

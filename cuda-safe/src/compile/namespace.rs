@@ -1,4 +1,4 @@
-//! Putting a header that was written for the global namespace into one of its own.
+//! Wrapping a header that was written for the global namespace in a namespace of its own.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign co
     remainder remquo rhypot rint rnorm round rsqrt scalbn sin sincos sincospi sinh sinpi sqrt tan \
     tanh tgamma trunc y0 y1 yn";
 const OTHER_BUILTINS: &str = "abs labs llabs min max isnan isinf isfinite signbit";
-/// What comes between `make_` and the number of elements.
+/// The element types of CUDA's vector constructors, such as the `float` of `make_float4`.
 const VECTORS: &str = "char uchar short ushort int uint long ulong longlong ulonglong float double";
 /// Words after which `::` begins a name.
 const KEYWORDS: &str = "case const constexpr do else inline namespace new return sizeof static \
@@ -44,7 +44,7 @@ pub(super) struct Namespace<'a> {
     words: BTreeSet<String>,
     /// The names that seem to be declared outside all braces.
     declared: BTreeSet<String>,
-    /// Those that are defined or undefined.
+    /// The macros that the header defines or undefines.
     macros: BTreeSet<String>,
 }
 
@@ -53,7 +53,8 @@ impl<'a> Namespace<'a> {
         Self { name, words: BTreeSet::new(), declared: BTreeSet::new(), macros: BTreeSet::new() }
     }
 
-    /// Takes note of one file, and gives the edits after which it means here what it would outside.
+    /// Records what one file declares, and returns the edits that keep its meaning unchanged inside
+    /// the namespace.
     pub(super) fn admit(
         &mut self,
         lines: &[Vec<Token<'_>>],
@@ -73,14 +74,15 @@ impl<'a> Namespace<'a> {
             match token.text {
                 "(" => parentheses += 1,
                 ")" => parentheses -= 1,
-                // `::helper` means the header's own.
+                // `::helper` must find the header's own `helper`, which is no longer global.
                 "::" if self.declared.contains(next) && !is_builtin(next) => {
                     let is_scope = |t: Token<'_>| t.is_word() && !is_among(KEYWORDS, t.text);
                     if !before.is_some_and(is_scope) && !follows(">") {
                         edits.push((token.start..token.end(), format!("::{}::", self.name)));
                     }
                 }
-                // C's linkage ignores namespaces. A mere declaration names what is defined elsewhere.
+                // C linkage ignores namespaces, so definitions get C++ linkage. A mere declaration
+                // is left alone, since it refers to something that is defined elsewhere.
                 "\"C\"" if follows("extern") => {
                     let rest = (index + 1 + usize::from(next == "{")..code.len()).map(text_at);
                     let mut rest =
@@ -103,12 +105,13 @@ impl<'a> Namespace<'a> {
         edits
     }
 
-    /// A header that steps out of the namespace to include one that is not the user's own.
+    /// The text of a header that closes the namespace, includes a header that is not the user's
+    /// own, and opens the namespace again.
     pub(super) fn include_outside(&self, operand: &str) -> String {
         format!("}}\n#include {operand}\nnamespace {} {{\n", self.name)
     }
 
-    /// The header's text inside the namespace, after which its macros end.
+    /// The header's text wrapped in the namespace, followed by `#undef`s of its macros.
     pub(super) fn enclose(&self, text: &str, has_prelude: bool) -> String {
         let (mut before, mut after) = (String::new(), String::new());
         // NVRTC has no `push_macro`. A macro that exists already, such as `__device__`, must stay.

@@ -1,7 +1,7 @@
 //! Finding nvcc, and running it.
 //!
 //! nvcc hands its arguments to a shell without quoting them all. So the user's names, macros and
-//! code reach it only in files, and whatever must be an argument is checked first.
+//! code reach nvcc only in files, and whatever must be an argument is checked first.
 
 use std::ffi::OsString;
 use std::fs;
@@ -45,7 +45,7 @@ impl Nvcc {
             }
         };
         let advice = "nvcc was not found: install the CUDA toolkit, or set CUDA_SAFE_NVCC";
-        // A bare name would be looked for again, on `PATH`.
+        // A bare file name would be searched for again on `PATH`.
         let path = Path::new(".").join(toolkit::first_of(files, advice)?);
         let ask = |question| run(Command::new(&path).arg(question)).map(|output| output.stdout);
         let (version, listed) = (ask("--version")?, ask("--list-gpu-arch")?);
@@ -111,7 +111,7 @@ impl Nvcc {
             log.trim_end()
         );
         let image = fs::read(&output).map_err(|error| Error::io("nvcc's output", error))?;
-        // On the way to a cubin it has kept the PTX.
+        // When it makes a cubin, nvcc has kept the intermediate PTX.
         let kept = fs::read(main.with_extension("ptx"));
         let ptx = decode(kept.as_ref().unwrap_or(&image));
         let instances = source.instances.iter().enumerate();
@@ -132,7 +132,8 @@ fn run(command: &mut Command) -> Result<Output> {
     })
 }
 
-/// `text`, if a shell would read it as it is. `also` is what else it may hold.
+/// Returns `text` if no character in it is special to a shell. `also` lists further characters to
+/// allow.
 fn plain<'a>(what: &str, text: &'a str, also: &str) -> Result<&'a str> {
     let is_plain = |c: char| {
         c.is_alphanumeric()
@@ -150,7 +151,7 @@ fn plain<'a>(what: &str, text: &'a str, also: &str) -> Result<&'a str> {
     }
 }
 
-/// nvcc puts paths in double quotes, and splits them at commas.
+/// Checks a path for nvcc, which puts paths in double quotes and splits them at commas.
 fn plain_path(path: &Path) -> Result<String> {
     plain("the folder", &paths::ordinary(&path.to_string_lossy()), " ()@~").map(Into::into)
 }
@@ -165,7 +166,7 @@ fn write_files(source: &Source, unit: &Unit, main: &Path, include: &Path) -> Res
     };
     let (supplied, found) = unit.headers.split_at(source.headers.len());
     let copy_of = |index: usize| format!("cuda_safe/found/{index}.h");
-    // Messages name the original, and the files that were found are included by their copies.
+    // `#line` makes messages name the original file, and includes are redirected to the copies.
     let relocated = |name: &str, text: &str| {
         let text = found.iter().enumerate().fold(text.to_owned(), |text, (index, (path, _))| {
             text.replace(&format!("#include \"{path}\""), &format!("#include <{}>", copy_of(index)))
@@ -190,7 +191,7 @@ fn write_files(source: &Source, unit: &Unit, main: &Path, include: &Path) -> Res
     let mut text: String =
         source.defines.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
     text += &relocated(&unit.name, &unit.text);
-    // Unlike those of any other source that this may be linked with.
+    // The names must differ from those in any other source that this one may be linked with.
     let unique = super::cache::key((unit, &source.defines, &source.instances));
     for (index, expression) in source.instances.iter().enumerate() {
         text += &format!("__device__ auto {INSTANCE}{index}_{unique:x} = {expression};\n");

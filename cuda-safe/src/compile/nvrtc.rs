@@ -42,7 +42,7 @@ pub(crate) struct Compiler {
     version: Version,
     /// Ascending.
     pub(super) architectures: Vec<Version>,
-    /// Tells patch releases apart, which the version does not.
+    /// The library's file size, which tells patch releases apart where the version does not.
     file_size: u64,
     headers: Vec<Headers>,
 }
@@ -117,7 +117,7 @@ impl Compiler {
             options.push("--minimal".into());
         }
         if self.version >= Version::new(12, 9) {
-            // Its own cache starts the driver, and would hold what ours does.
+            // NVRTC's own cache would initialise the driver, and would duplicate our cache.
             options.push("--no-cache".into());
         }
         if source.prelude {
@@ -234,7 +234,7 @@ struct Texts {
 }
 
 impl Texts {
-    /// Takes each text after what an error should call it.
+    /// Takes pairs of a label for error messages and a text.
     fn new<'a>(texts: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
         let convert = |(what, text): (&str, &str)| {
             CString::new(text).map_err(|nul| {

@@ -8,13 +8,14 @@ pub(super) fn ordinary(path: &str) -> String {
     match path.strip_prefix(r"\\?\") {
         Some(rest) if rest.starts_with(r"UNC\") => format!(r"\{}", &rest["UNC".len()..]),
         Some(rest) if rest.get(1..2) == Some(":") => rest.into(),
-        // A volume with no drive letter: under this prefix the rest is read as usual.
+        // A volume with no drive letter. After the prefix `\\.\`, the rest is parsed as usual.
         Some(rest) => format!(r"\\.\{rest}"),
         None => path.into(),
     }
 }
 
-/// A name for the file that can stand between quotes. The compiler never opens it.
+/// A name for the file that is valid between the quotes of an `#include`. The compiler never opens
+/// a file by this name.
 pub(super) fn include_name(path: &Path) -> String {
     match path.to_str().filter(|name| !name.contains(['"', '\n', '\r'])) {
         Some(name) => ordinary(name).replace(std::path::MAIN_SEPARATOR, "/"),

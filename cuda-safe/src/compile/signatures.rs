@@ -1,8 +1,9 @@
-//! Learning the parameters' types of `extern "C"` kernels, whose symbols do not hold them.
+//! Finding the parameter types of `extern "C"` kernels, whose symbols are not mangled.
 //!
-//! The compiler is asked for the symbol of a template's instance for `decltype(kernel)`. That needs
-//! the kernels' names beforehand, so they are guessed from the text. Kernels that the guess misses,
-//! such as those that nested macros make, cost a second run of the compiler.
+//! The compiler is asked for the mangled symbol of a template that is instantiated with
+//! `decltype(kernel)`. The kernels' names must be known before compiling, so they are guessed from
+//! the text. Kernels that the guess misses, such as those that nested macros make, cost a second
+//! run of the compiler.
 
 use std::collections::BTreeSet;
 
@@ -39,14 +40,15 @@ pub(super) fn compile_with_signatures(
     };
 
     let guessed = guess_kernels(unit);
-    // `::name` finds one of these only if the source has no such name, as under `#if 0`.
+    // Fallbacks for wrong guesses. `::name` finds one of these enumerators only if the source has
+    // no such name, as when the kernel is under `#if 0`.
     let list: String = guessed.iter().map(|name| format!("{name},")).collect();
     let absent = format!(
         "namespace cuda_safe_guesses {{ enum cuda_safe_absent {{ {list} }}; }} \
          using namespace cuda_safe_guesses;"
     );
     let answered = (!guessed.is_empty()).then(|| ask(&guessed, absent, Goal::Code).ok()).flatten();
-    // If it fails, the error should be of the user's text alone.
+    // If that failed, compile the user's text alone, so that the error shows none of our additions.
     let mut binary = answered.map_or_else(|| compile(source, unit, Goal::Code), Ok)?;
 
     let symbols = binary.symbols_mut();
@@ -67,8 +69,8 @@ pub(super) fn compile_with_signatures(
     Ok(binary)
 }
 
-/// Calls `visit` with the tokens before each `{` that only namespaces and `extern` blocks enclose,
-/// and with those before the `{` of each of these blocks.
+/// Calls `visit` for each `{` that is enclosed only by namespaces and `extern` blocks. It gets the
+/// *head* of that brace, which is the tokens before it, and the heads of the enclosing blocks.
 fn for_each_head(text: &str, mut visit: impl FnMut(&[Token<'_>], &[Vec<Token<'_>>])) {
     let text = Text::new(text);
     let (mut head, mut blocks) = (Vec::new(), Vec::new());
@@ -90,7 +92,7 @@ fn for_each_head(text: &str, mut visit: impl FnMut(&[Token<'_>], &[Vec<Token<'_>
     }
 }
 
-/// `a::b` for `namespace a::b`, and nothing for an unnamed one.
+/// The name in a namespace's head: `a::b` for `namespace a::b`, and empty for an unnamed one.
 fn namespace_name(head: &[Token<'_>]) -> Option<String> {
     let start = head.iter().position(|token| token.text == "namespace")?;
     Some(head[start + 1..].iter().map(|token| token.text).collect())
@@ -123,7 +125,7 @@ fn guess_kernels(unit: &Unit) -> BTreeSet<String> {
     names
 }
 
-/// What the uses of macros with parameters expand to, of those that have a `__global__` in them.
+/// The expansions of all uses of those function-like macros whose bodies contain `__global__`.
 fn expand_kernel_macros(texts: &[&str]) -> String {
     let texts: Vec<_> = texts.iter().map(|text| Text::new(text)).collect();
     let lines: Vec<_> = texts.iter().flat_map(Text::lines).collect();
@@ -145,7 +147,7 @@ fn expand_kernel_macros(texts: &[&str]) -> String {
     expanded
 }
 
-/// The items of the list in parentheses that `tokens` start with, and the tokens after it.
+/// The items of the parenthesised list that `tokens` start with, and the tokens after the list.
 fn split_list<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<(Vec<String>, &'t [Token<'a>])> {
     let (mut items, mut start, mut open) = (Vec::new(), 1, 0);
     tokens.first().filter(|first| first.text == "(")?;
@@ -172,7 +174,7 @@ fn function_name(head: &[Token<'_>]) -> Option<String> {
     head[..list].last().filter(|name| name.is_word()).map(|name| name.text.into())
 }
 
-/// Directives after which `::name` finds a kernel in any of the user's namespaces.
+/// `using` directives that let `::name` find a kernel in any of the user's namespaces.
 fn use_all_namespaces(unit: &Unit) -> String {
     let mut directives = BTreeSet::new();
     for text in texts(unit) {
@@ -180,7 +182,7 @@ fn use_all_namespaces(unit: &Unit) -> String {
             let heads = blocks.iter().map(Vec::as_slice).chain([head]);
             let path: Vec<_> = heads.filter_map(namespace_name).filter(|n| !n.is_empty()).collect();
             if !path.is_empty() {
-                // It is declared first, in case it was under `#if 0`.
+                // Declare the namespace first, in case the user's declaration was under `#if 0`.
                 let open: String = path.iter().map(|name| format!("namespace {name} {{")).collect();
                 let (close, path) = ("}".repeat(path.len()), path.join("::"));
                 directives.insert(format!("{open}{close} using namespace ::{path};\n"));

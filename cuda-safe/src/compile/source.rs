@@ -8,7 +8,8 @@ use super::{cleaned, decode, read};
 use crate::error::ensure;
 use crate::{Result, Version};
 
-/// CUDA C++ with its options. Text converts into one, so [`Module::compile`] takes either.
+/// CUDA C++ with the options to compile it with. A string converts into a `Source`, so
+/// [`Module::compile`] takes either.
 ///
 /// ```
 /// use cuda_safe::{Module, Source, Stream};
@@ -67,7 +68,7 @@ impl Source {
         }
     }
 
-    /// Source from a file, [named](Self::name) by its path. It may be UTF-8, or UTF-16 with a
+    /// Source from a file, [named](Self::name) by its path. The file may be UTF-8, or UTF-16 with a
     /// byte-order mark, and its lines may end in LF, CR LF or CR.
     ///
     /// # Errors
@@ -91,21 +92,22 @@ impl Source {
 
     /// Defines a macro, as `#define name value`.
     ///
-    /// A number keeps its value, and a float its precision: `2.0f32` is `2.0f`, `2.0f64` is `2.0`,
-    /// and `f16` and `bf16` are `float`s. That holds for infinities, NaN and the ends of each type's
-    /// range too. Anything else is the text that it displays.
+    /// A number keeps its value, and a float keeps its precision: `2.0f32` becomes `2.0f`, `2.0f64`
+    /// becomes `2.0`, and `f16` and `bf16` become `float`s. Infinities, NaN and the ends of each
+    /// type's range are kept too. Any other value becomes its `Display` text.
     pub fn define(mut self, name: impl Into<String>, value: impl Display) -> Self {
         self.defines.push((name.into(), literal(value)));
         self
     }
 
-    /// Adds a folder to look for headers in. The toolkit's own are found without this.
+    /// Adds a folder to search for headers. The toolkit's own headers are found without this call.
     pub fn include_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.include_dirs.push(folder.into());
         self
     }
 
-    /// Supplies the header that `#include "name"` or `#include <name>` finds, before any file.
+    /// Supplies a header from memory. `#include "name"` and `#include <name>` find it before any
+    /// file.
     pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
         let name = name.into();
         self.headers.retain(|(earlier, _)| *earlier != name);
@@ -115,11 +117,12 @@ impl Source {
     }
 
     /// Supplies a [`header`](Self::header) whose declarations go in `namespace`, and whose macros
-    /// end with it. So pieces of code that were written apart can share one source, whatever names
-    /// they use. Include it outside all namespaces.
+    /// are undefined at its end. This lets independently written pieces of code share one source,
+    /// whatever names they use. Include the header outside all namespaces.
     ///
-    /// The user's files that it includes go in the namespace too. The prelude's headers, the
-    /// toolkit's and those supplied by name stay outside, and it cannot specialise their templates.
+    /// The user's files that the header includes go in the namespace too. The prelude's headers,
+    /// the toolkit's headers and those supplied by name stay outside, so the header cannot
+    /// specialise their templates.
     pub fn header_in_namespace(
         self,
         name: impl Into<String>,
@@ -147,27 +150,29 @@ impl Source {
         self
     }
 
-    /// Leaves out the prelude: `uint`, `M_PI`, `INFINITY` and their like, and the stand-ins for
-    /// `<stdint.h>`, `<math.h>`, `<complex>` and the other usual headers.
+    /// Leaves out the prelude, which every source otherwise gets. The prelude has `uint`, `M_PI`,
+    /// `INFINITY` and similar names, and stand-ins for `<stdint.h>`, `<math.h>`, `<complex>` and
+    /// the other usual headers.
     pub fn without_prelude(mut self) -> Self {
         self.prelude = false;
         self
     }
 
-    /// Compiles a few milliseconds sooner, for source that uses no textures, surfaces or launches from
-    /// kernels. It changes nothing before NVRTC 12.4.
+    /// Makes compiling a few milliseconds quicker, for source that uses no textures, surfaces or
+    /// launches from kernels. This has no effect before NVRTC 12.4.
     pub fn minimal(mut self) -> Self {
         self.minimal = true;
         self
     }
 
-    /// Allows instructions that only this very architecture has, as `sm_90a` does.
+    /// Allows instructions that only the target architecture has, as `sm_90a` does.
     pub fn architecture_specific(mut self) -> Self {
         self.architecture_specific = true;
         self
     }
 
-    /// Compiles to code for a [`Linker`](crate::Linker), which may use what other pieces define.
+    /// Compiles to relocatable code for a [`Linker`](crate::Linker). Such code may use functions
+    /// and variables that other inputs define.
     #[doc(alias = "rdc")]
     pub fn relocatable(mut self) -> Self {
         self.relocatable = true;
@@ -175,12 +180,13 @@ impl Source {
     }
 
     /// Compiles with `nvcc` in place of NVRTC, for source that needs the host's own headers or has
-    /// host code in it. It is slower, needs a C++ compiler, and is cached in the same way.
+    /// host code in it. nvcc is slower, and needs a C++ compiler. Its output is cached like
+    /// NVRTC's.
     ///
-    /// It is the file that `CUDA_SAFE_NVCC` names, or else the first in the toolkits of
-    /// `CUDA_SYS_TOOLKIT`, `CUDA_HOME`, `CUDA_PATH` and `CONDA_PREFIX`, on `PATH`, or in
-    /// `/usr/local/cuda`. Since nvcc hands its arguments to a shell, an [`option`](Self::option) may
-    /// hold only letters, digits and `_-+=.,:/`; [`define`](Self::define) takes any text.
+    /// `CUDA_SAFE_NVCC` names the nvcc to use. Otherwise the first one is taken from the toolkits
+    /// of `CUDA_SYS_TOOLKIT`, `CUDA_HOME`, `CUDA_PATH` and `CONDA_PREFIX`, from `PATH`, or from
+    /// `/usr/local/cuda`. Since nvcc hands its arguments to a shell, an [`option`](Self::option)
+    /// may hold only letters, digits and `_-+=.,:/`; [`define`](Self::define) takes any text.
     ///
     /// Options must come from someone you trust: some make nvcc run another program.
     pub fn nvcc(mut self) -> Self {
@@ -192,7 +198,7 @@ impl Source {
         self.relocatable
     }
 
-    /// Whether its code for `architecture` runs on no later one.
+    /// Whether the code compiled for `architecture` cannot run on later architectures.
     pub(crate) fn is_specific_to(&self, architecture: Version) -> bool {
         self.architecture_specific && architecture.major() >= 9
     }
@@ -201,7 +207,7 @@ impl Source {
         &self.name
     }
 
-    /// Refuses what would be read as something other than what it is.
+    /// Refuses names, values and options that the compiler would misread.
     pub(super) fn check(&self) -> Result<()> {
         for (name, value) in &self.defines {
             let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');

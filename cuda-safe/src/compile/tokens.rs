@@ -35,9 +35,9 @@ pub(super) type Edit = (Range<usize>, String);
 /// One file's text, whose lines end in LF.
 pub(super) struct Text<'a> {
     original: &'a str,
-    /// Without the splices.
+    /// The text without the splices.
     pub(super) joined: Cow<'a, str>,
-    /// The offsets in `joined` at which there was one.
+    /// The offsets in `joined` at which a splice was removed.
     splices: Vec<usize>,
 }
 
@@ -52,7 +52,8 @@ impl<'a> Text<'a> {
         Self { original, joined, splices }
     }
 
-    /// The lines that have tokens. A comment does not end a line, however many it spans.
+    /// The logical lines that have tokens. A block comment does not end a line, even if it spans
+    /// several.
     pub(super) fn lines(&self) -> impl Iterator<Item = Vec<Token<'_>>> {
         let (text, mut at) = (&*self.joined, 0);
         std::iter::from_fn(move || {
@@ -76,7 +77,7 @@ impl<'a> Text<'a> {
         })
     }
 
-    /// Whether compilers differ on where its lines and directives are: by version, or by option.
+    /// Whether the text's lines and directives depend on the compiler's version or options.
     pub(super) fn is_ambiguous(&self) -> bool {
         let has_trigraph = self.joined.contains("??=") || self.joined.contains("??/");
         let has_loose_splice = self.original.match_indices('\\').any(|(at, _)| {
@@ -94,7 +95,8 @@ impl<'a> Text<'a> {
         self.splices.partition_point(|&splice| splice < offset)
     }
 
-    /// The original after `edits`, which do not overlap. All else stays on its line.
+    /// The original text after `edits`, which must not overlap. All other text keeps its line
+    /// number.
     pub(super) fn edited(&self, mut edits: Vec<Edit>) -> String {
         edits.sort_by_key(|edit| edit.0.start);
         let in_original = |offset| offset + self.splices_before(offset) * SPLICE.len();
@@ -109,7 +111,7 @@ impl<'a> Text<'a> {
     }
 }
 
-/// The name of the directive that `line` is, and its operands.
+/// The name and the operands of the directive on `line`, if it is one.
 pub(super) fn directive<'l, 'a>(line: &'l [Token<'a>]) -> Option<(&'a str, &'l [Token<'a>])> {
     match line {
         [hash, name, operands @ ..] if hash.is_hash() => Some((name.text, operands)),
@@ -137,7 +139,7 @@ fn first_line(text: &str) -> &str {
     text.split_once('\n').map_or(text, |split| split.0)
 }
 
-/// The length of the token that `text` starts with, after `before` on its line.
+/// The length of the token that `text` starts with. `before` is the earlier tokens on its line.
 fn token_len(text: &str, before: &[Token<'_>]) -> usize {
     // A header's name has no escapes and no comments.
     let names_header = || match before {
@@ -171,7 +173,8 @@ fn token_len(text: &str, before: &[Token<'_>]) -> usize {
     }
 }
 
-/// One that is not closed, such as an apostrophe under `#if 0`, ends with its line.
+/// The length of a string or character literal. An unclosed literal, such as an apostrophe under
+/// `#if 0`, ends with its line.
 fn literal_len(bytes: &[u8]) -> usize {
     let mut len = 1;
     loop {
@@ -184,7 +187,7 @@ fn literal_len(bytes: &[u8]) -> usize {
     }
 }
 
-/// Of `"delimiter(…)delimiter"`.
+/// The length of the `"delimiter(…)delimiter"` that `text` starts with.
 fn raw_string_len(text: &str) -> Option<usize> {
     let (delimiter, _) = first_line(text.strip_prefix('"')?).split_once('(')?;
     let end = format!("){delimiter}\"");

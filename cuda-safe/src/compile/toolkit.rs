@@ -7,7 +7,8 @@ use super::Compiler;
 use crate::error::error;
 use crate::{Result, Version};
 
-/// A folder of headers that are not edited, only replaced, which changes the folder's time.
+/// A folder of headers that are replaced but never edited, so that the folder's modification time
+/// identifies their version.
 #[derive(Clone, Debug, Hash, PartialEq, Eq)]
 pub(crate) struct Headers {
     pub(crate) folder: PathBuf,
@@ -31,7 +32,7 @@ pub(super) fn holds_headers(folder: &Path) -> bool {
     folder.join("cuda_fp16.h").is_file()
 }
 
-/// An `include` folder, and the one inside it in which CUDA 13 keeps CUB and Thrust.
+/// An `include` folder, and its subfolder `cccl`, in which CUDA 13 keeps CUB and Thrust.
 pub(super) fn folders_in(include: &Path) -> Vec<Headers> {
     [include, &include.join("cccl")]
         .into_iter()
@@ -61,7 +62,7 @@ fn conda_target() -> PathBuf {
 
 pub(super) const USUAL_ROOT: &str = "/usr/local/cuda";
 
-/// The folders that a variable lists.
+/// The folders that an environment variable lists.
 pub(super) fn listed_in(variable: &str) -> Vec<PathBuf> {
     let list = std::env::var_os(variable).unwrap_or_default();
     std::env::split_paths(&list).filter(|folder| folder != Path::new("")).collect()
@@ -80,7 +81,8 @@ pub(super) fn first_of(files: Vec<PathBuf>, advice: &str) -> Result<PathBuf> {
     })
 }
 
-/// The library that lets kernels launch kernels: that of the compiler's toolkit, if it has one.
+/// The path of `cudadevrt`, the library that lets kernels launch kernels. The copy in the
+/// compiler's toolkit is preferred.
 pub(crate) fn device_runtime(architecture: Version) -> Result<PathBuf> {
     let name = if cfg!(windows) { "x64/cudadevrt.lib" } else { "libcudadevrt.a" };
     let nvrtc = Compiler::for_architecture(architecture).ok().map(Compiler::path);

@@ -1,4 +1,4 @@
-//! All that one compilation reads.
+//! The translation unit: all the input of one compilation.
 
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,7 @@ const FILE_OPTIONS: &[&str] = &[
 ];
 const NVCC_VARIABLES: &[&str] =
     &["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CPATH", "CPLUS_INCLUDE_PATH"];
-/// How many headers in a row are followed that a macro of the one before names.
+/// The longest chain of headers that is followed where each is named by a macro of the one before.
 const MAX_GUESSES: usize = 8;
 
 /// Everything that the compiler is given to read.
@@ -34,9 +34,9 @@ pub(super) struct Unit {
     pub(super) text: String,
     /// The user's headers, by the name that they are included under.
     pub(super) headers: Vec<(String, String)>,
-    /// Folders that the compiler searches itself, and what tells their versions apart.
+    /// The folders that the compiler searches itself, with their modification times.
     pub(super) folders: Vec<Headers>,
-    /// Whether the above is all that the result depends on.
+    /// Whether the other fields cover all that the result depends on, so that it can be cached.
     pub(super) is_complete: bool,
 }
 
@@ -62,7 +62,8 @@ impl Unit {
         let reads_clock = followed.reads_clock
             || macros().any(|text| text.contains("__DATE__") || text.contains("__TIME"));
         if source.nvcc && has_unknown_files {
-            // It is given copies, and would take a copy and its original for two files.
+            // nvcc is given copies of the files, and would take a copy and its original for two
+            // different files. So it is left to read all the originals.
             followed = follow(source, &Reach::default())?;
         } else if !source.nvcc && (has_unknown_files || reads_other_files) {
             followed = with_converted_files(source, reach.clone(), followed);
@@ -72,7 +73,8 @@ impl Unit {
         if has_unknown_files {
             folders.extend(reach.folders.into_iter().map(Headers::new));
         }
-        // Another toolkit is too large to follow, and its folder's time does not show an edit.
+        // A toolkit other than the compiler's is too large to follow, and its folder's time does
+        // not show an edit, so the result cannot be cached.
         let keyed = toolkits.iter().all(|folder| toolkit.iter().any(|own| own.is_at(folder)));
         folders.extend(toolkits.into_iter().flat_map(toolkit::folders_in));
         if followed.needs_toolkit || has_unknown_files || reads_other_files {
@@ -88,8 +90,9 @@ impl Unit {
     }
 }
 
-/// Follows options and macros as well, if they lead to a file that NVRTC would misread. Else
-/// it is left to find those files itself, which it does exactly.
+/// Also follows the includes that come from options and macros, if they lead to a file whose
+/// encoding or line ends NVRTC would misread. Otherwise NVRTC is left to find those files itself,
+/// which needs no guessing.
 fn with_converted_files<'a>(source: &'a Source, mut reach: Reach<'a>, plain: Followed) -> Followed {
     let values = |flags: [&'static str; 2]| {
         source.options.iter().filter_map(move |option| {

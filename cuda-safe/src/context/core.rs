@@ -1,4 +1,4 @@
-//! The part of a context that everything made in it keeps alive.
+//! The part of a context that is kept alive by everything made in the context.
 
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -14,16 +14,16 @@ use crate::memory::{PinnedCache, PoolState};
 use crate::order::{Rank, Timeline, lock, lock_as, release};
 use crate::{Device, DeviceAttribute, Result};
 
-/// Who ends the context.
+/// Who destroys the context.
 pub(crate) enum Ownership {
-    /// Nobody: other code in the process may count on it.
+    /// Nobody destroys a primary context, since other code in the process may rely on it.
     Primary,
     Owned,
     Borrowed(#[expect(dead_code, reason = "held for its drop")] KeepAlive),
 }
 
-/// A context without its [locals](crate::Context::local). Modules and memory hold this, so the
-/// locals can hold them without a cycle.
+/// A context without its [locals](crate::Context::local). Modules and memory hold a `Core` and not
+/// a `Context`, so the locals can hold modules and memory without forming a reference cycle.
 pub(crate) struct Core {
     raw: Raw<CUcontext>,
     ownership: Mutex<Ownership>,
@@ -38,17 +38,17 @@ pub(crate) struct Core {
     /// Set once the driver has refused a cubin made for this very GPU.
     pub(crate) wants_ptx: AtomicBool,
     /// How many modules have given out a variable that their launches write. Graphs plan their
-    /// replays anew when it changes.
+    /// replays again when this count changes.
     pub(crate) modules_with_globals: AtomicUsize,
-    /// The contexts whose memory kernels here may reach.
+    /// The other contexts whose memory this context's kernels may access.
     pub(super) peers: Mutex<Vec<Weak<Core>>>,
     pub(super) shared: Mutex<Weak<Shared>>,
     timelines: Mutex<Vec<Weak<Timeline>>>,
 }
 
 impl Core {
-    /// The one core of `raw`, so that all handles to it share a pool and know of each other's
-    /// captures. Nothing is owned unless this succeeds.
+    /// The one `Core` of the context `raw`. All handles to a context share it, so that they have
+    /// one pool and know of each other's captures. Ownership of `raw` is taken only on success.
     pub(super) fn of(raw: CUcontext, device: Device, ownership: Ownership) -> Result<Arc<Self>> {
         static LIVE: Mutex<Vec<(Raw<CUcontext>, Weak<Core>)>> = Mutex::new(Vec::new());
         let mut live = lock_as(Rank::Contexts, &LIVE);
@@ -102,7 +102,7 @@ impl Core {
         unsafe { Bound::new(self.raw()) }
     }
 
-    /// Whether kernels here may use device memory of `other`.
+    /// Whether this context's kernels may use the device memory of `other`.
     pub(crate) fn reaches(&self, other: &Core) -> bool {
         // Upgraded outside the lock, since the last reference may be dropped here.
         let peers = lock(&self.peers).clone();
@@ -117,7 +117,8 @@ impl Core {
         timelines.push(Arc::downgrade(timeline));
     }
 
-    /// Waits for all work in the context, and then releases what was waiting for it.
+    /// Waits for all work in the context, and then runs the releases that were waiting for that
+    /// work.
     pub(crate) fn synchronize(&self) -> Result<()> {
         let bound = self.bind()?;
         let timelines: Vec<_> = lock(&self.timelines).iter().filter_map(Weak::upgrade).collect();
@@ -142,7 +143,7 @@ impl Drop for Core {
         let ownership = std::mem::replace(&mut *lock(&self.ownership), Ownership::Primary);
         let (pool, pinned) = (self.pool.take_handles(), std::mem::take(&mut self.pinned));
         release::unbound(move || {
-            // SAFETY: `ownership` keeps the context alive, and nothing made in it is left.
+            // SAFETY: `ownership` keeps the context alive, and no object of the context is left.
             unsafe {
                 let ended = Bound::new(raw.get()).and_then(|_bound| {
                     // Frees may still be queued, behind copies on other contexts' streams too.
@@ -166,7 +167,8 @@ impl Drop for Core {
     }
 }
 
-/// Puts the thread's current context back as it was.
+/// A guard that keeps a context *bound*, which means current on this thread. Its drop restores the
+/// context that was current before.
 pub(crate) struct Bound(&'static Api, PhantomData<*const ()>);
 
 impl Bound {
@@ -190,7 +192,8 @@ impl Drop for Bound {
     #[inline]
     fn drop(&mut self) {
         if !driver::forked() {
-            // SAFETY: guards are locals of this thread, so they end in the order of the stack.
+            // SAFETY: guards are local variables of this thread, so they are dropped in the reverse
+            // order of their pushes.
             let _ = unsafe { self.0.cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
         }
     }

@@ -1,4 +1,5 @@
-//! Keeps graph captures apart from calls that wait for the whole device, which would end them.
+//! Keeps graph captures apart from calls that wait for the whole device, since such a wait
+//! invalidates any capture in progress.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -10,35 +11,36 @@ use crate::error::ensure;
 use crate::order::{Rank, lock, locks};
 
 thread_local! {
-    /// How many of this thread's passes keep captures out. Users' drops and hooks run under them.
+    /// How many [`Pass`]es this thread holds. A user's drop or hook can run under one.
     static EXCLUDING: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Counts captures when positive, and device-wide waits when negative.
+/// A lock with two shared modes: any number of captures, or any number of device-wide waits.
+/// `inside` counts captures when it is positive, and waits when it is negative.
 #[derive(Default)]
 pub(crate) struct Gate {
     inside: Mutex<isize>,
     emptied: Condvar,
 }
 
-/// Keeps captures from starting while it lives.
+/// Permission to wait for the whole device. No capture can start while a pass lives.
 pub(crate) struct Pass<'a> {
     gate: &'a Gate,
     on_this_thread: PhantomData<*const ()>,
 }
 
-/// Keeps device-wide waits out while it lives.
+/// Permission to capture. No device-wide wait can start while this guard lives.
 pub(crate) struct Capturing(Arc<Core>);
 
 impl Capturing {
-    /// Waits for the device-wide waits under way.
+    /// Blocks until the device-wide waits in progress have returned.
     pub(crate) fn enter(core: &Arc<Core>) -> Result<Self> {
         ensure!(
             EXCLUDING.get() == 0,
             InvalidState,
             "a capture cannot start in a drop or a hook that this library is running"
         );
-        // A drop that this would wait for may want the lock.
+        // This call may wait for another thread's drop, and that drop may need the `Lock`.
         ensure!(
             !locks::holds_from(Rank::Caller),
             InvalidState,
@@ -56,7 +58,7 @@ impl Drop for Capturing {
 }
 
 impl Gate {
-    /// Keeps captures from starting, unless one is under way.
+    /// Keeps captures from starting. Returns `None` if a capture is already in progress.
     pub(crate) fn exclude_captures(&self) -> Option<Pass<'_>> {
         let mut inside = lock(&self.inside);
         (*inside <= 0).then(|| {

@@ -1,4 +1,4 @@
-//! Contexts: a device's address space, and the owner of everything made in it.
+//! Contexts. A context is an address space on a device, and owns everything that is made in it.
 
 mod core;
 mod gate;
@@ -24,11 +24,22 @@ use crate::{Device, Result};
 
 static PRIMARIES: Mutex<Vec<Context>> = Mutex::new(Vec::new());
 
-/// A CUDA context. Clones are the same context.
+/// A CUDA context. Clones refer to the same context.
 ///
-/// There is nothing to push or pop: each call binds the context that it needs, and leaves the
-/// thread's current one as it found it. Most programs want [`Context::primary`], which
-/// [`Stream::on_device`](crate::Stream::on_device) uses.
+/// You never push or pop a context. Each call *binds* the context that it needs (makes it the
+/// thread's current one), and restores the previous context before it returns. Most programs want
+/// [`Context::primary`], which [`Stream::on_device`](crate::Stream::on_device) uses.
+///
+/// ```
+/// use cuda_safe::{Context, Device, Stream};
+///
+/// let context = Context::primary(Device::get(0)?)?;
+/// let gpu = Stream::new(&context)?;
+/// assert_eq!(gpu.context(), &context);
+/// let memory = context.memory_info()?;
+/// assert!(memory.free <= memory.total);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "CUcontext", alias = "cuCtxDestroy")]
 pub struct Context(Arc<Shared>);
@@ -38,13 +49,14 @@ struct Shared {
     core: Arc<Core>,
 }
 
-/// A device's memory in bytes, as the driver sees it. What a pool keeps counts as used.
+/// A device's memory in bytes, as the driver sees it. Memory that a pool keeps for reuse counts as
+/// used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryInfo {
-    /// Not allocated by any process.
+    /// The bytes that no process has allocated.
     pub free: usize,
-    /// All of it.
+    /// The size of the device's memory.
     pub total: usize,
 }
 
@@ -53,7 +65,7 @@ impl Context {
     /// for the life of the process.
     ///
     /// # Errors
-    /// If the driver cannot start it.
+    /// If the driver cannot initialise the context.
     #[doc(alias = "cuDevicePrimaryCtxRetain", alias = "retain_primary_context")]
     pub fn primary(device: Device) -> Result<Self> {
         driver::api()?;
@@ -68,11 +80,11 @@ impl Context {
         Ok(context)
     }
 
-    /// A context of your own, which is destroyed after the last thing made in it. That last drop
-    /// waits for the context's work.
+    /// Creates a separate context. It is destroyed when its last handle and the last object made in
+    /// it have been dropped. That last drop waits for the context's work.
     ///
     /// # Errors
-    /// If the flags contradict each other, or the driver cannot make one.
+    /// If the flags contradict each other, or the driver cannot create a context.
     #[doc(alias = "cuCtxCreate", alias = "make_context")]
     pub fn new(device: Device, flags: ContextFlags) -> Result<Self> {
         release::collect();
@@ -80,19 +92,19 @@ impl Context {
         let raw = unsafe { cu_get!(cuCtxCreate_v2(_, flags.checked()?, device.as_raw())) }?;
         drop(Bound::already_pushed());
         let core = Core::of(raw, device, Ownership::Owned).inspect_err(|_| {
-            // SAFETY: the context is new, and nothing took it.
+            // SAFETY: the context is new, and nothing has taken ownership of it.
             let _ = unsafe { cu!(cuCtxDestroy_v2(raw)) };
         })?;
         Ok(Self::of(&core))
     }
 
-    /// Takes a context that other code made with `cuCtxCreate`.
+    /// Takes ownership of a context that other code made with `cuCtxCreate`.
     ///
     /// # Safety
     /// `raw` is a live context, and nothing else will destroy it.
     ///
     /// # Errors
-    /// If the driver cannot describe it. It is then still yours.
+    /// If the driver cannot report the context's device and its limits. You then still own `raw`.
     pub unsafe fn from_raw(raw: CUcontext) -> Result<Self> {
         // SAFETY: by this function's contract.
         unsafe { Self::wrap(raw, Ownership::Owned) }
@@ -100,21 +112,21 @@ impl Context {
 
     /// Uses a context that other code owns. `keep_alive` is dropped after the last use.
     ///
-    /// If this library already has a handle to `raw`, the result is a clone of that, which needs no
-    /// second `keep_alive`: this one is dropped at once.
+    /// If this library already has a handle to `raw`, the result is a clone of that handle. The
+    /// clone needs no second owner, so `keep_alive` is then dropped at once.
     ///
     /// # Safety
     /// `raw` is a context that lives at least as long as `keep_alive`.
     ///
     /// # Errors
-    /// If the driver cannot describe it.
+    /// If the driver cannot report the context's device and its limits.
     pub unsafe fn borrow_raw(raw: CUcontext, keep_alive: impl Any + Send + Sync) -> Result<Self> {
         // SAFETY: by this function's contract.
         unsafe { Self::wrap(raw, Ownership::Borrowed(Box::new(keep_alive))) }
     }
 
     /// # Safety
-    /// `raw` is a live context, and `ownership` is true of it.
+    /// `raw` is a live context, and `ownership` says correctly who destroys it.
     unsafe fn wrap(raw: CUcontext, ownership: Ownership) -> Result<Self> {
         // SAFETY: the context is alive, and only a local is written.
         let device = unsafe {
@@ -124,7 +136,7 @@ impl Context {
         Ok(Self::of(&Core::of(raw, Device::from_raw(device)?, ownership)?))
     }
 
-    /// The public handle of `core`, with the same locals while any other handle lives.
+    /// The public handle of `core`. It shares its locals with any other handle that is still alive.
     pub(crate) fn of(core: &Arc<Core>) -> Self {
         let mut shared = lock(&core.shared);
         Self(shared.upgrade().unwrap_or_else(|| {
@@ -144,14 +156,14 @@ impl Context {
         self.0.core.raw()
     }
 
-    /// The GPU that it is on.
+    /// The GPU that the context is on.
     #[doc(alias = "cuCtxGetDevice")]
     pub fn device(&self) -> Device {
         self.0.core.device
     }
 
-    /// Runs `f` with this as the thread's current context, for raw calls that enqueue nothing.
-    /// Those that do go through [`Stream::submit`](crate::Stream::submit).
+    /// Runs `f` with this context as the thread's current one. Use it for raw calls that enqueue no
+    /// work; calls that do enqueue work go through [`Stream::submit`](crate::Stream::submit).
     ///
     /// # Errors
     /// If the context cannot be bound, or `f` fails.
@@ -162,8 +174,9 @@ impl Context {
         f()
     }
 
-    /// Waits for all work in the context. While another thread captures a graph here, it waits for
-    /// this library's streams alone, since the driver's own wait would end the capture.
+    /// Waits for all work in the context. While another thread is capturing a graph in this
+    /// context, it waits only for this library's streams, since `cuCtxSynchronize` would invalidate
+    /// the capture.
     ///
     /// # Errors
     /// If earlier work failed, or inside a capture, a submission or a callback.
@@ -174,7 +187,7 @@ impl Context {
         self.0.core.alarms.check(None)
     }
 
-    /// Free and total memory.
+    /// The device's free and total memory.
     ///
     /// # Errors
     /// If the context is lost.
@@ -186,14 +199,14 @@ impl Context {
         Ok(MemoryInfo { free, total })
     }
 
-    /// This context's value of type `T`, made by `make` on first use: the place for another
-    /// crate's cache of kernels or plans.
+    /// This context's value of type `T`, which `make` creates on first use. Other crates can keep a
+    /// cache of kernels or plans here.
     ///
-    /// The value may hold modules, kernels, spans and resources. One that holds a `Context`,
-    /// `Stream` or `Buffer` keeps the context alive for good.
+    /// The value may hold modules, kernels, spans and resources. If it holds a `Context`, `Stream`
+    /// or `Buffer`, that is a reference cycle, and the context is never freed.
     ///
     /// # Errors
-    /// Those of `make`, which is then tried again on the next call.
+    /// If `make` fails. Nothing is stored then, and the next call tries again.
     pub fn local<T: Any + Send + Sync>(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
         driver::api()?;
         self.0.locals.get_or_make(make)

@@ -9,8 +9,8 @@ use crate::order::lock;
 use crate::{Context, Result};
 
 impl Context {
-    /// Lets kernels here take buffers of `peer` as arguments. Copies between devices work without
-    /// it, but go through the host.
+    /// Lets this context's kernels take buffers of `peer` as arguments. Copies between devices work
+    /// without peer access too, but then go through the host.
     ///
     /// # Errors
     /// If the two devices cannot reach each other.
@@ -34,8 +34,8 @@ impl Context {
         Ok(())
     }
 
-    /// Ends [`enable_peer_access`](Self::enable_peer_access): buffers of `peer` are refused again.
-    /// The driver's mapping stays, since work under way and other libraries may count on it.
+    /// Undoes [`enable_peer_access`](Self::enable_peer_access): launches refuse buffers of `peer`
+    /// again. The driver's mapping stays, since pending work and other libraries may rely on it.
     #[doc(alias = "cuCtxDisablePeerAccess")]
     pub fn disable_peer_access(&self, peer: &Context) {
         if !crate::driver::forked() {

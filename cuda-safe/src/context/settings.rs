@@ -33,7 +33,7 @@ impl ContextFlags {
     }
 }
 
-/// A size that a context can be told to use.
+/// A resource limit of a context, for [`Context::limit`] and [`Context::set_limit`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[doc(alias = "CUlimit")]
@@ -92,7 +92,7 @@ impl CacheConfig {
     }
 }
 
-/// Settings. Each is an `Err` where the driver refuses it.
+/// Settings. Each method returns an error if the driver refuses the call.
 impl Context {
     /// Sets the flags of the device's primary context, for every library in the process.
     #[doc(alias = "cuDevicePrimaryCtxSetFlags")]
@@ -126,7 +126,7 @@ impl Context {
             .map_err(|error| error.during(format_args!("setting {limit:?} to {value}")))
     }
 
-    /// The preference that kernels without one of their own follow.
+    /// The cache preference for kernels that have none of their own.
     #[doc(alias = "cuCtxGetCacheConfig")]
     pub fn cache_config(&self) -> Result<CacheConfig> {
         use CacheConfig as C;
@@ -143,7 +143,8 @@ impl Context {
         self.with_current(|| unsafe { cu!(cuCtxSetCacheConfig(config.raw())) })
     }
 
-    /// The version of the API that made the context, which is not the driver's.
+    /// The version of the API that created the context. For the driver's version, see
+    /// [`driver_version`](crate::driver_version).
     #[doc(alias = "cuCtxGetApiVersion", alias = "get_api_version")]
     pub fn api_version(&self) -> Result<Version> {
         let mut number = 0;

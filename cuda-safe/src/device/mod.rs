@@ -22,8 +22,8 @@ use crate::{Result, Version};
 /// ```
 ///
 /// # Errors
-/// Each method that returns a `Result` is an `Err` if the driver is missing, shows no such GPU, or
-/// does not know what is asked.
+/// Each method that returns a `Result` fails if the driver is missing, has no such GPU, or does not
+/// support the query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(alias = "CUdevice")]
 pub struct Device {
@@ -37,7 +37,8 @@ pub fn is_available() -> bool {
 }
 
 impl Device {
-    /// How many GPUs the driver shows. With none, this is an error that says what to check.
+    /// How many GPUs the driver shows. If there is none, the result is an error that says what to
+    /// check.
     #[doc(alias = "cuDeviceGetCount")]
     pub fn count() -> Result<usize> {
         // SAFETY: only a local is written.
@@ -72,7 +73,7 @@ impl Device {
         Self::from_raw(raw.map_err(|error| error.during(format_args!("finding PCI id {id:?}")))?)
     }
 
-    /// The GPU that the driver calls `raw`.
+    /// The GPU whose driver handle is `raw`.
     pub fn from_raw(raw: CUdevice) -> Result<Self> {
         let found = Self::all()?.into_iter().find(|device| device.raw == raw);
         found.ok_or_else(|| error!(InvalidArgument, "no device has the handle {raw}"))
@@ -114,7 +115,7 @@ impl Device {
         Ok(driver::text(&id))
     }
 
-    /// The size of its memory in bytes.
+    /// The size of the device's memory in bytes.
     #[doc(alias = "cuDeviceTotalMem")]
     pub fn total_memory(self) -> Result<usize> {
         // SAFETY: only a local is written.
@@ -128,7 +129,8 @@ impl Device {
         Ok(Version::new(major as u32, minor as u32))
     }
 
-    /// One of its limits or features. An attribute newer than the driver is an error.
+    /// One of the device's limits or features. Asking for an attribute that is newer than the
+    /// driver is an error.
     #[doc(alias = "cuDeviceGetAttribute", alias = "get_attribute")]
     pub fn attribute(self, attribute: DeviceAttribute) -> Result<i32> {
         self.raw_attribute(attribute.as_raw())
@@ -151,7 +153,7 @@ impl Device {
         known.collect()
     }
 
-    /// Whether kernels here can be given access to the memory of `peer`.
+    /// Whether this device's kernels can be given access to the memory of `peer`.
     #[doc(alias = "cuDeviceCanAccessPeer")]
     pub fn can_access_peer(self, peer: Self) -> Result<bool> {
         // SAFETY: only a local is written.
@@ -191,7 +193,7 @@ impl fmt::Display for Device {
 pub struct Uuid([u8; 16]);
 
 impl Uuid {
-    /// Its 16 bytes.
+    /// The identifier's 16 bytes.
     pub fn as_bytes(&self) -> &[u8; 16] {
         &self.0
     }

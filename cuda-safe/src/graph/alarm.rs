@@ -1,4 +1,5 @@
-//! Failures that a graph's kernels find. Nobody waits for a replay, so they show at the next wait.
+//! Alarms, through which a graph's kernels report failures. A replay does not wait for the GPU, so
+//! the next wait reports them.
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -15,7 +16,7 @@ use crate::{Error, HostBuffer, Result, Span, Stream};
 
 type Words = [u64; 3];
 
-/// Bounds what a graph remembers in a program that makes a stream for each replay.
+/// Limits how many timelines an alarm remembers, for programs that make a stream for each replay.
 const MAX_TIMELINES: usize = 64;
 
 struct Alarm {
@@ -24,10 +25,11 @@ struct Alarm {
     meaning: Arc<Meaning>,
 }
 
-/// What an alarm's words say, and to whom.
+/// How to turn an alarm's words into an error, and which timelines' waits report it.
 struct Meaning {
     describe: Box<dyn Fn(Words) -> Error + Send + Sync>,
-    /// The ids of the timeline that captured it, and of those that replayed it, with the latest last.
+    /// The ids of the timeline that captured the graph, and of those that replayed it, with the
+    /// latest last.
     timelines: Mutex<SmallVec<[u64; 4]>>,
 }
 
@@ -38,7 +40,8 @@ impl Meaning {
 }
 
 impl Alarm {
-    /// Its words if it has been raised, after which it can be raised again.
+    /// The alarm's words if it has been raised. This resets the alarm, so that it can be raised
+    /// again.
     fn take(&self) -> Option<Words> {
         // SAFETY: the memory is pinned, aligned and alive, and the host reaches it in no other way.
         let word = |index| unsafe { AtomicU64::from_ptr(self.words.first().add(index)) };
@@ -70,7 +73,7 @@ impl Companion for Alarm {
 impl Drop for Alarm {
     fn drop(&mut self) {
         if let Some(words) = self.take() {
-            lock(&self.core.alarms.unheard).push((Arc::clone(&self.meaning), words));
+            lock(&self.core.alarms.unreported).push((Arc::clone(&self.meaning), words));
         }
     }
 }
@@ -78,16 +81,17 @@ impl Drop for Alarm {
 /// The alarms of one context.
 #[derive(Default)]
 pub(crate) struct Alarms {
-    /// Spares a wait the locks in a context that never had any.
+    /// Whether the context has ever had an alarm. If not, a wait skips the locks.
     are_used: AtomicBool,
     live: Mutex<Vec<Weak<Alarm>>>,
-    /// Those that were still raised when their graphs were dropped.
-    unheard: Mutex<Vec<(Arc<Meaning>, Words)>>,
+    /// The alarms that were still raised when their graphs were dropped.
+    unreported: Mutex<Vec<(Arc<Meaning>, Words)>>,
 }
 
 impl Alarms {
-    /// The error of a raised alarm of this timeline, or of any. A wait under a lock leaves it to a later
-    /// one, since describing it runs the user's code.
+    /// Returns the error of a raised alarm that concerns `timeline`, or any timeline for `None`.
+    /// Making the error runs user code, so a wait that holds a lock leaves the alarm to a later
+    /// wait.
     #[inline]
     pub(crate) fn check(&self, timeline: Option<u64>) -> Result<()> {
         if !self.are_used.load(Acquire) || holds_from(Rank::Turn) {
@@ -96,12 +100,13 @@ impl Alarms {
         self.raised(timeline).map_or(Ok(()), |(meaning, words)| Err((meaning.describe)(words)))
     }
 
-    /// The first of them. The rest are lowered too, so that they are not blamed on a later replay.
+    /// The first raised alarm that concerns `timeline`. The others are reset too, so that they are
+    /// not blamed on a later replay.
     fn raised(&self, timeline: Option<u64>) -> Option<(Arc<Meaning>, Words)> {
         let live: SmallVec<[_; 8]> = lock(&self.live).iter().filter_map(Weak::upgrade).collect();
-        let mut raised = std::mem::take(&mut *lock(&self.unheard));
+        let mut raised = std::mem::take(&mut *lock(&self.unreported));
         let others = Vec::from_iter(raised.extract_if(.., |raised| !raised.0.concerns(timeline)));
-        lock(&self.unheard).extend(others);
+        lock(&self.unreported).extend(others);
         let own = live.iter().filter(|alarm| alarm.meaning.concerns(timeline));
         raised.extend(own.filter_map(|alarm| Some((Arc::clone(&alarm.meaning), alarm.take()?))));
         raised.into_iter().next()
@@ -109,12 +114,16 @@ impl Alarms {
 }
 
 impl Stream {
-    /// Three words of host memory, through which a kernel of this thread's capture can fail a replay.
+    /// Makes an alarm: three words of pinned host memory, through which a kernel in this thread's
+    /// capture can report that a replay has failed.
     ///
-    /// The kernel raises the alarm by setting the first word, if that is 0, after the other two and a
-    /// `__threadfence_system()`. The next wait for this stream, for one that has replayed the graph, for an
-    /// event or for the context then sets it to 0 again, and returns the error that `describe` makes of the
-    /// words. The kernel should set the [failure flag](Self::failure_flag) too.
+    /// To raise the alarm, a kernel checks that the first word is 0, writes the other two, calls
+    /// `__threadfence_system()`, and then sets the first word. It should set the [failure
+    /// flag](Self::failure_flag) too.
+    ///
+    /// The next wait then resets the first word, and returns the error that `describe` makes of the
+    /// three words. That is a wait for this stream, for a stream that has replayed the graph, for
+    /// an event or for the context.
     ///
     /// # Errors
     /// Outside a capture, or if no memory can be pinned.

@@ -1,7 +1,8 @@
 //! The memory that captures place their buffers in.
 //!
-//! Small buffers get blocks of the pool, so that a small graph stays small. The rest lie in pages of
-//! virtual memory, where the places of several dropped buffers make room for a larger one.
+//! Small buffers get blocks from the pool, so that a small graph stays small. Other buffers lie in
+//! pages of virtual memory, where the space of several dropped buffers can merge into room for a
+//! larger one.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,23 +12,24 @@ use crate::memory::Pages;
 use crate::order::{Touch, Tracked};
 use crate::{Access, Result, Span, Stream};
 
-/// What the pool gives, and what textures over pitched memory need.
+/// The alignment that the pool gives, and that textures over pitched memory need.
 const ALIGNMENT: usize = 512;
-/// The most that blocks of the pool hold together, where pages can be had.
+/// The most bytes that the arena takes from the pool in all, if the device has virtual memory.
 const IN_BLOCKS: usize = 1 << 20;
 
 /// Device addresses.
 pub(super) type Addresses = Range<usize>;
 
-/// Pieces of memory, each with a record of its own, by which graphs are ordered.
+/// A set of *chunks* of memory. Each chunk has a record of its own, through which graphs that share
+/// it are ordered.
 #[derive(Default)]
 pub(super) struct Arena {
-    /// By address.
+    /// Sorted by address.
     chunks: Vec<Span<u8>>,
     blocks: Vec<Addresses>,
     /// The last one can grow.
     pages: Vec<Pages>,
-    /// What the graphs that were captured earlier write.
+    /// The addresses that earlier captured graphs write.
     pub(super) used: Ranges,
 }
 
@@ -69,10 +71,10 @@ impl Arena {
         bytes <= IN_BLOCKS.saturating_sub(self.blocks.iter().map(Range::len).sum())
     }
 
-    /// The start of the smallest gap that holds `bytes`. `taken` is in the order of the starts.
+    /// The start of the smallest gap that holds `bytes`. `taken` must be sorted by start.
     ///
-    /// The gap where the pages end comes last. A small buffer that stayed there would keep the large one
-    /// before it from being followed by a larger one in the same place.
+    /// The gap at the end of the pages is the last choice. A small buffer that stayed there would
+    /// keep the space before it from growing, so a larger buffer could not reuse that space.
     pub(super) fn find(&self, bytes: usize, taken: &[Addresses]) -> Option<usize> {
         let pages = if self.is_small(bytes) { &[] } else { &self.pages[..] };
         let regions = self.blocks.iter().cloned().chain(pages.iter().map(Pages::mapped));
@@ -82,7 +84,7 @@ impl Arena {
         gaps.filter(|gap| gap.len() >= bytes).min_by_key(rank).map(|gap| gap.start)
     }
 
-    /// Adds memory for a buffer of `bytes`, for which there is no gap, and returns where that starts.
+    /// Adds memory for a buffer of `bytes` that fits in no gap, and returns the buffer's address.
     pub(super) fn grow(
         &mut self,
         stream: &Stream,
@@ -113,7 +115,7 @@ impl Arena {
     }
 }
 
-/// The aligned stretches of `region` between what is `taken`. The last one reaches its end.
+/// The aligned gaps in `region` between the `taken` ranges. The last gap reaches the region's end.
 fn gaps(region: Addresses, taken: &[Addresses]) -> impl Iterator<Item = Addresses> {
     let first = taken.partition_point(|range| range.start < region.start);
     let inside = taken[first..].iter().take_while(move |range| range.start < region.end).cloned();

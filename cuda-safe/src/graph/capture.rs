@@ -1,4 +1,4 @@
-//! The capture that a thread is in, and how its submissions and allocations get there.
+//! The current thread's capture, and the routing of submissions and allocations into it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -24,13 +24,14 @@ use crate::{Access, Context, Error, Result, Stream, driver};
 thread_local! {
     /// Whether `CURRENT` holds a capture; cheaper to read on each submission.
     static ACTIVE: Cell<bool> = const { Cell::new(false) };
-    /// With no destructor, it can be used in those of others.
+    /// This has no destructor, so the destructors of other thread-locals can still use it.
     static CURRENT: RefCell<ManuallyDrop<Option<Box<State>>>> =
         const { RefCell::new(ManuallyDrop::new(None)) };
     static AT_EXIT: AbandonAtExit = const { AbandonAtExit };
 }
 
-/// Ends a capture whose guard was forgotten, which would keep device-wide waits out for good.
+/// At a thread's exit, ends a capture whose guard was forgotten. That capture would otherwise block
+/// device-wide waits forever.
 struct AbandonAtExit;
 
 impl Drop for AbandonAtExit {
@@ -39,10 +40,10 @@ impl Drop for AbandonAtExit {
     }
 }
 
-/// What a guard knows its capture by.
+/// The identity of a capture, which its guards share with its state.
 pub(super) struct Ticket {
     pub(super) id: u64,
-    /// Whether it was begun by hand, and so can be ended through another guard.
+    /// Whether `begin_capture` started the capture, so that another guard can end it.
     pub(super) is_resumable: bool,
     /// Set when its guard was dropped where the capture could not be ended at once.
     is_abandoned: Cell<bool>,
@@ -51,12 +52,12 @@ pub(super) struct Ticket {
 pub(super) struct State {
     pub(super) ticket: Rc<Ticket>,
     pub(super) context: Context,
-    /// The graph's own, and then the bodies of the conditions that are open.
+    /// The recording of the graph itself, and then those of the conditions' bodies that are open.
     pub(super) recordings: Vec<Recording>,
     pub(super) temporaries: Temporaries,
     /// The last step that recorded each event.
     events: HashMap<CUevent, Step>,
-    /// Those of the graphs that it contains.
+    /// The scratch memory that the embedded graphs use.
     pub(super) shares: Vec<Share>,
     pub(super) companions: Vec<Arc<dyn Companion>>,
     pub(super) contents: Contents,
@@ -98,17 +99,18 @@ fn of_context<'a>(state: &'a mut Option<Box<State>>, core: &Core) -> Result<&'a 
     Ok(state)
 }
 
-/// This thread's capture in `core`. `f` must neither submit work nor drop a resource.
+/// Calls `f` with this thread's capture, which must be in `core`. `f` must neither submit work nor
+/// drop a resource.
 pub(super) fn with_current<R>(core: &Core, f: impl FnOnce(&mut State) -> Result<R>) -> Result<R> {
     CURRENT.with_borrow_mut(|state| f(of_context(state, core)?))
 }
 
-/// Keeps this thread's capture aside while it lives.
+/// A guard that suspends this thread's capture, so that submissions run at once.
 struct Suspended(Option<Box<State>>);
 
 impl Drop for Suspended {
     fn drop(&mut self) {
-        // A capture that was begun meanwhile, and whose guard has got out, ends here.
+        // If another capture began meanwhile and its guard escaped, end that capture here.
         if is_active() {
             discard();
         }
@@ -121,13 +123,14 @@ pub(super) fn suspended<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Like [`with_current`], for an `f` whose submissions run at once.
+/// Like [`with_current`], but suspends the capture, so that `f` may submit work that runs at once.
 pub(super) fn with_suspended<R>(core: &Core, f: impl FnOnce(&mut State) -> Result<R>) -> Result<R> {
     f(of_context(&mut Suspended(replace(None)).0, core)?)
 }
 
 /// Whether this thread is outside every call of this library. A call that began in a capture must
-/// not go on outside it, where its kernels would read what the captured ones were to write.
+/// not continue outside the capture: its later kernels would read data that its captured kernels
+/// never wrote.
 fn is_between_calls() -> bool {
     scope::current() == Scope::Free && !locks::holds_from(Rank::Turn) && !release::is_under_way()
 }
@@ -144,7 +147,7 @@ pub(super) fn begin(
         InvalidState,
         "a capture cannot start in a drop that this library runs"
     );
-    // Much that has been dropped cannot be freed while a capture is under way.
+    // Free what is ready first, since many dropped objects cannot be freed during a capture.
     release::collect();
     let context = stream.context().clone();
     let no_device_wide_waits = Some(Capturing::enter(context.core())?);
@@ -177,13 +180,15 @@ fn is_current(ticket: &Ticket) -> bool {
     current_ticket().is_some_and(|current| current.id == ticket.id)
 }
 
-/// The rest of a body must not run at once, whatever its flag, and neither must the kernel that sets
-/// a loop's condition, which would write to the destroyed graph.
+/// Whether the body of a condition is being captured. The capture must not end there: the rest of
+/// the body would run at once whatever its flag, and so would the kernel that sets a loop's
+/// condition, which would write to the destroyed graph.
 fn is_in_body() -> bool {
     CURRENT.with_borrow(|state| state.as_ref().is_some_and(|state| state.recordings.len() > 1))
 }
 
-/// Ends a capture without a graph: now, or else by failing this thread's next call.
+/// Ends a capture without making a graph. If that cannot be done now, this thread's next call fails
+/// and ends the capture.
 pub(super) fn abandon(ticket: &Ticket) {
     ticket.is_abandoned.set(true);
     if is_between_calls() && is_current(ticket) && !is_in_body() {
@@ -191,7 +196,8 @@ pub(super) fn abandon(ticket: &Ticket) {
     }
 }
 
-/// Fails the first call after a capture was [abandoned](abandon) in the middle of another.
+/// Fails if the capture was [abandoned](abandon) in the middle of an earlier call, and ends the
+/// capture if it can.
 #[cold]
 pub(crate) fn check_not_abandoned() -> Result<()> {
     let Some(ticket) = current_ticket().filter(|ticket| ticket.is_abandoned.get()) else {
@@ -237,8 +243,9 @@ impl State {
     pub(super) fn end_body(&mut self) -> Result<Recording> {
         let mut body = self.recordings.pop().expect("a body is open");
         let Err(error) = body.end() else { return Ok(body) };
-        // The driver has freed a body that was spoilt, though its node still points to it, and would
-        // crash in ending the captures around it. They stay open, and device-wide waits stay out.
+        // The driver has freed the invalidated body, although the body's node still points to it,
+        // and would crash if the enclosing captures were ended. So they stay open, and keep
+        // blocking device-wide waits.
         if error.is(CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
             || error.is(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNJOINED)
         {
@@ -269,7 +276,8 @@ impl State {
         let scratch = self.temporaries.lender().cloned();
         let mut shares = std::mem::take(&mut self.shares);
         if let Some(own) = self.temporaries.finish(&mut touched)? {
-            // The graphs that it contains ran before its own buffers were made.
+            // The embedded graphs ran before this graph's own residents were made, so they need not
+            // preserve those.
             let same = shares.iter_mut().filter(|share| share.scratch.key() == own.scratch.key());
             same.for_each(|share| share.spares = own.spares);
             add_share(&mut shares, own);
@@ -290,17 +298,19 @@ impl Drop for State {
     }
 }
 
-/// The stream that this thread's work on `timeline` goes to, if the capture is of its context.
+/// The hidden stream that captures this thread's work on `timeline`. Fails if the capture is in
+/// another context.
 #[cold]
 pub(crate) fn stream_of(timeline: &Timeline) -> Result<CUstream> {
     with_current(timeline.core(), |state| {
-        // Work that gets no branch of its own must at least not run at once.
+        // If no branch can be made, use the first branch, so that the work at least does not run at
+        // once.
         let recording = state.innermost();
         Ok(recording.stream_of(timeline.id()).unwrap_or_else(|_| recording.origin().1))
     })
 }
 
-/// Checks a submission before anything is noted of it.
+/// Checks that a submission may be captured, before anything about it is recorded.
 #[cold]
 pub(crate) fn check_may_take(timeline: &Timeline, accesses: &[&Access<'_>]) -> Result<()> {
     with_current(timeline.core(), |state| {
@@ -309,7 +319,7 @@ pub(crate) fn check_may_take(timeline: &Timeline, accesses: &[&Access<'_>]) -> R
     })
 }
 
-/// Adds a submission to the graph, which becomes an owner of what it names.
+/// Adds a submission to the graph, which then keeps the submission's resources alive.
 #[cold]
 pub(crate) fn take(
     timeline: &Timeline,
@@ -365,7 +375,7 @@ pub(crate) fn check_outermost(core: &Core, what: &str) -> Result<()> {
     with_current(core, |state| state.check_not_in_body(what))
 }
 
-/// Has each replay of the graph call `companion`.
+/// Registers `companion` to be called for each replay of the graph.
 pub(crate) fn accompany(core: &Core, companion: Arc<dyn Companion>) -> Result<()> {
     with_current(core, |state| {
         state.accompany(&companion);
@@ -373,7 +383,7 @@ pub(crate) fn accompany(core: &Core, companion: Arc<dyn Companion>) -> Result<()
     })
 }
 
-/// Makes the capture's end an `Err`, after a failure that has left a part of some work in the graph.
+/// Makes ending the capture fail. This is for a failure that has left incomplete work in the graph.
 pub(super) fn spoil(core: &Core, cause: &Error) {
     let _ = with_current(core, |state| {
         state.failure.get_or_insert_with(|| cause.clone().during("the capture is incomplete"));

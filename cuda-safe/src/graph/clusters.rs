@@ -1,7 +1,8 @@
 //! The clusters of a graph's kernels.
 //!
-//! `cuGraphExecUpdate` succeeds where a kernel's clusters have changed, but does not apply the new ones.
-//! cuBLAS chooses clusters by the sizes of a product, so only the driver's nodes can tell.
+//! `cuGraphExecUpdate` succeeds even if a kernel's cluster size has changed, but does not apply the
+//! new size. cuBLAS chooses clusters by the sizes of a product, so a change can be seen only by
+//! reading the driver's nodes.
 
 use std::ptr::null_mut;
 
@@ -20,8 +21,8 @@ fn is_single(cluster: &Cluster) -> bool {
     cluster.iter().all(|&side| side <= 1)
 }
 
-/// Whether an update from `old` to `new` is known to change no kernel's clusters. The context must be
-/// bound, and no other thread may use either.
+/// Whether an update from `old` to `new` is known to change no kernel's clusters. The context must
+/// be bound, and no other thread may use either definition.
 pub(super) fn stay_the_same(old: &Definition, new: &Definition) -> Result<bool> {
     if new.graph.core().device.attribute(DeviceAttribute::ClusterLaunch)? == 0 {
         return Ok(true);
@@ -32,12 +33,13 @@ pub(super) fn stay_the_same(old: &Definition, new: &Definition) -> Result<bool> 
         unsafe { list(definition.graph.raw(), &mut clusters) }.ok().map(|()| clusters)
     });
     let (Some(before), Some(after)) = (before, after) else { return Ok(false) };
-    // The driver pairs nodes by their edges, which with several branches need not be the lists' order.
+    // The driver matches nodes by their edges. With several branches, that need not follow the
+    // order of the lists.
     let is_in_order = !old.contents.has_branches && !new.contents.has_branches;
     Ok(before == after && (is_in_order || after.iter().all(is_single)))
 }
 
-/// Adds the cluster of each kernel, with those of child graphs.
+/// Appends the cluster of each kernel in `graph`, including its child graphs.
 ///
 /// # Safety
 /// `graph` is alive.

@@ -13,21 +13,22 @@ use crate::driver::{cu, cu_get};
 use crate::error::{ensure, error};
 use crate::{Graph, Kernel, Launch, Module, Result, Span, Stream, Version, driver_version};
 
-/// The first whose bodies can hold copies and fills.
+/// The oldest driver whose conditional bodies can hold copies and fills.
 const OLDEST_DRIVER: Version = Version::new(12, 4);
 const MAX_FLAG_BYTES: usize = 16;
 
 /// Conditions. A `flag` is a span of one number, which counts as true unless all its bits are zero.
 ///
-/// In a [capture](Self::capture), a body is called once to capture its work, and each replay decides
-/// on the GPU. Outside one, the same code works by downloading the flag, which waits.
+/// In a [capture](Self::capture), the closure of a body is called once to capture its work, and
+/// each replay tests the flag on the GPU. Outside a capture the same code works by downloading the
+/// flag, which waits for the stream.
 ///
 /// Conditions nest. A body may use any stream, but no events or NCCL calls. A buffer that is made in a
 /// body holds arbitrary values after a replay that skips the body.
 ///
 /// # Errors
-/// Those of the body, after which the capture cannot end well. Also if `flag` is not one element of
-/// at most 16 bytes, or in a capture if the driver is older than CUDA 12.4.
+/// If the body fails, after which ending the capture fails too. Also if `flag` is not one element
+/// of at most 16 bytes, or in a capture if the driver is older than CUDA 12.4.
 impl Stream {
     /// Runs the work that `body` submits if `flag` is true.
     #[doc(alias = "CU_GRAPH_COND_TYPE_IF", alias = "capture_if")]
@@ -56,8 +57,8 @@ impl Stream {
         self.capture_body(Kind::CU_GRAPH_COND_TYPE_IF, is_clear, otherwise)
     }
 
-    /// Repeats the work that `body` submits while `flag` is true. That work must clear the flag in the
-    /// end: nothing else stops the loop, but for a [failure](Self::failure_flag).
+    /// Repeats the work that `body` submits while `flag` is true. That work must eventually clear
+    /// the flag. The only other thing that stops the loop is a [failure](Self::failure_flag).
     ///
     /// ```
     /// use cuda_safe::{Launch, Module, Stream};
@@ -100,7 +101,8 @@ impl Stream {
         Ok(self.download(flag)?.iter().any(|&byte| byte != 0))
     }
 
-    /// A new condition of the graph that is being captured, which is set from `flag` at this point.
+    /// Adds a conditional handle to the graph that is being captured, and a kernel that sets it
+    /// from `flag` at this point.
     fn condition(&self, flag: &Span<u8>, when_zero: bool) -> Result<CUgraphConditionalHandle> {
         let version = driver_version()?;
         ensure!(
@@ -108,7 +110,8 @@ impl Stream {
             Unsupported,
             "a condition in a graph needs a driver for CUDA {OLDEST_DRIVER}, but this one is for {version}"
         );
-        // The driver refuses a graph with a condition that no node has, so the flag is checked first.
+        // The driver refuses a graph with a conditional handle that no node uses. So the kernels
+        // are loaded and the flag is checked before the handle is made.
         self.setters()?;
         // SAFETY: the stream is this thread's hidden one, and its graph is alive.
         let condition = self.submit(&[flag.read()], |stream| unsafe {
@@ -171,12 +174,12 @@ fn flag_bytes<T: Pod>(flag: &Span<T>) -> Result<Span<u8>> {
     Ok(flag.bytes())
 }
 
-/// A body that is being captured. The capture cannot end before it does. If it is dropped before its
-/// end, the whole capture has failed.
+/// A body that is being captured. The capture cannot end before the body does. Dropping the body
+/// without ending it fails the whole capture.
 struct OpenBody<'a> {
     stream: &'a Stream,
     node: CUgraphNode,
-    /// The nodes that it follows on its own branch.
+    /// The nodes that the conditional node follows on its own branch.
     before: Vec<CUgraphNode>,
     has_ended: bool,
 }
@@ -228,8 +231,9 @@ impl<'a> OpenBody<'a> {
         .inspect_err(|error| capture::spoil(core, error))
     }
 
-    /// Only now is it known what the body touches and which streams it uses, and so which other
-    /// branches the node must follow. The context is bound.
+    /// Adds the conditional node's dependencies on other branches. They are known only once the
+    /// body has ended, since they depend on what it touches and which streams it uses. The context
+    /// must be bound.
     fn order(&self, body: &Recording, around: &mut Recording) -> Result<()> {
         let timelines: Vec<_> = body.timelines().collect();
         let earlier = around.steps_of(&timelines);
@@ -258,7 +262,7 @@ impl Drop for OpenBody<'_> {
             state.failure.get_or_insert(failed);
             state.end_body().map(drop)
         });
-        // If the guard was dropped in the body, the body's own failure has told of that.
+        // If the capture's guard was dropped in the body, the body's own error has reported that.
         let _ = capture::check_not_abandoned();
     }
 }

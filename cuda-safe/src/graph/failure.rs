@@ -8,8 +8,8 @@ use crate::driver::cu;
 use crate::driver::sys::CUstream;
 use crate::{Kernel, Launch, Module, Result, Span, Stream};
 
-/// Clears the flag for the next replay. A node of the graph could not: the first alarm may be in a body, which
-/// may run many times or never.
+/// Clears the flag after each replay, ready for the next. A node of the graph could not do this:
+/// the first alarm may be made in a body, which may run many times or never.
 struct Clearer(Span<u64>);
 
 impl Companion for Clearer {
@@ -24,11 +24,11 @@ impl Companion for Clearer {
 }
 
 impl Stream {
-    /// A word of device memory that is 0 when a replay of this thread's capture starts. `None` until the capture
-    /// has an [alarm](Self::alarm).
+    /// The failure flag of this thread's capture: a word of device memory that is 0 when a replay
+    /// starts. Returns `None` until the capture has an [alarm](Self::alarm).
     ///
-    /// A kernel that fails sets it. Later kernels can read it, so as not to build on what the failure left, and a
-    /// [loop](Self::repeat_while) ends once it is set.
+    /// A kernel that fails sets the flag. Later kernels can read it to avoid using the failed
+    /// kernel's output, and a [loop](Self::repeat_while) ends once the flag is set.
     pub fn failure_flag(&self) -> Option<Span<u64>> {
         let flag = |state: &mut capture::State| Ok(state.contents.failure_flag.clone());
         capture::is_active().then(|| capture::with_current(self.context().core(), flag).ok()?)?
@@ -47,7 +47,8 @@ impl Stream {
         })
     }
 
-    /// Has this thread's capture fail if a graph that it contains has.
+    /// Adds a kernel that sets this capture's failure flag if `inner`, the flag of an embedded
+    /// graph, is set.
     pub(super) fn pass_on_failure(&self, inner: &Span<u64>) -> Result<()> {
         struct Passer(Kernel);
         // SAFETY: the file is well-formed PTX.

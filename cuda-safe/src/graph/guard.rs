@@ -8,8 +8,9 @@ use super::{Graph, Scratch};
 use crate::error::error;
 use crate::{Result, Stream};
 
-/// A capture that is under way on this thread, from [`Stream::begin_capture`] until
-/// [`end`](Self::end). A drop abandons it, and the thread's work then runs at once again.
+/// The guard of a capture on this thread, which lasts from [`Stream::begin_capture`] until
+/// [`end`](Self::end). Dropping the guard abandons the capture, and the thread's later work runs
+/// normally again.
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -22,7 +23,7 @@ use crate::{Result, Stream};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// It takes one thread's work, so it cannot move to another:
+/// A capture records one thread's work, so its guard cannot move to another thread:
 ///
 /// ```compile_fail,E0277
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -31,30 +32,31 @@ use crate::{Result, Stream};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// If it is forgotten, the capture goes on until [`resume`](Self::resume) gives another guard, or
-/// the thread ends.
+/// If the guard is passed to `mem::forget`, the capture goes on until a new guard from
+/// [`resume`](Self::resume) ends it, or the thread exits.
 #[must_use = "dropping it abandons the capture"]
 pub struct Capture(Rc<Ticket>);
 
 impl Stream {
-    /// Makes a graph of what `work` submits, in place of running it, and returns what `work` does.
+    /// Records what `work` submits into a graph instead of running it. Returns the graph and the
+    /// closure's result.
     ///
-    /// It takes this thread's submissions to any stream of this context; other threads are
-    /// unaffected. In a replay they are ordered as they would have been at once: the work of two
-    /// streams overlaps unless it conflicts or [waits](Self::wait_for). Raw work on what
-    /// [`as_raw`](Self::as_raw) gives inside `work` is taken too.
+    /// The capture takes this thread's submissions to any stream of this context; other threads are
+    /// unaffected. A replay orders them as if they had run directly: the work of two streams
+    /// overlaps unless it conflicts or [waits](Self::wait_for). Raw work is captured too, if it is
+    /// enqueued on the handle that [`as_raw`](Self::as_raw) returns inside `work`.
     ///
-    /// A buffer that is made and dropped in `work` is a temporary, whose memory goes to the next. One
-    /// that outlives `work` can be used outside the graph from then on, and holds zeros until the first
-    /// replay.
+    /// A buffer that is made and dropped in `work` is a *temporary*, whose memory later temporaries
+    /// reuse. A buffer that outlives `work` can be used outside the graph once the capture has
+    /// ended, and holds zeros until the first replay.
     ///
-    /// What a graph cannot replay is an `Err` inside `work`: waiting, host callbacks and guards, and
-    /// copies of borrowed slices. [`Graph::outside_capture`] runs such things at once. After an error
-    /// or a panic, the stream is as it was.
+    /// Calls that a graph cannot replay return an error inside `work`: waits, host callbacks, host
+    /// guards, and copies from or to borrowed slices. [`Graph::outside_capture`] runs such calls at
+    /// once. After an error or a panic, the stream is unchanged.
     ///
     /// # Errors
-    /// Those of `work`, or inside another capture, a submission, a callback or a
-    /// [`Resource`](crate::Resource)'s drop, or under a [`Lock`](crate::Lock).
+    /// If `work` fails; inside another capture, a submission, a callback or a
+    /// [`Resource`](crate::Resource)'s drop; or under a [`Lock`](crate::Lock).
     #[doc(alias = "cuGraphInstantiateWithFlags")]
     pub fn capture<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<(Graph, R)> {
         let (capture, value) = self.capture_in(None, work)?;
@@ -64,7 +66,8 @@ impl Stream {
     /// Like [`capture`](Self::capture), with the temporaries in memory that other graphs share.
     ///
     /// # Errors
-    /// Also if `scratch` is of another context, or another capture with it is under way.
+    /// As for `capture`, or if `scratch` belongs to another context or is in use by another
+    /// capture.
     pub fn capture_with<R>(
         &self,
         scratch: &Scratch,
@@ -74,8 +77,8 @@ impl Stream {
         Ok((capture.end()?, value))
     }
 
-    /// Makes `graph` replay what `work` submits, in place of what it did; see [`Capture::end_into`].
-    /// If it was captured with a [`Scratch`], so is this.
+    /// Replaces the work of `graph` with what `work` submits; see [`Capture::end_into`]. If the
+    /// graph was captured with a [`Scratch`], the new capture uses the same one.
     ///
     /// ```
     /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -88,7 +91,7 @@ impl Stream {
     /// ```
     ///
     /// # Errors
-    /// As for [`capture_with`](Self::capture_with). The graph is then as it was.
+    /// As for [`capture_with`](Self::capture_with). The graph is then unchanged.
     #[doc(alias = "cuGraphExecUpdate", alias = "update")]
     pub fn recapture<R>(&self, graph: &mut Graph, work: impl FnOnce() -> Result<R>) -> Result<R> {
         let (capture, value) = self.capture_in(graph.scratch(), work)?;
@@ -123,8 +126,9 @@ impl Stream {
 }
 
 impl Capture {
-    /// Another guard of the capture that [`Stream::begin_capture`] started on this thread. Code with
-    /// nowhere to keep a guard between its own `begin` and `end` forgets the first one.
+    /// A new guard for the capture that [`Stream::begin_capture`] started on this thread. This is
+    /// for code that has nowhere to keep a guard between its own `begin` and `end` functions: it
+    /// can forget the first guard, and call this in `end`.
     ///
     /// # Errors
     /// If there is no such capture.
@@ -138,23 +142,24 @@ impl Capture {
     /// Ends the capture, and makes its graph.
     ///
     /// # Errors
-    /// If a raw call or a failed body has spoilt the capture, if another guard has ended it, or inside
-    /// a submission, a body or [`Graph::outside_capture`]. It is then abandoned.
+    /// If a raw call or a failed body has invalidated the capture, if another guard has ended it,
+    /// or inside a submission, a body or [`Graph::outside_capture`]. The capture is then abandoned.
     #[doc(alias = "cuStreamEndCapture", alias = "end_capture", alias = "capture_end")]
     pub fn end(self) -> Result<Graph> {
         Graph::instantiate(capture::end(&self.0)?)
     }
 
-    /// Ends the capture, and makes `graph` replay it in place of what it did. Earlier replays are
-    /// unaffected, and so are clones of `graph` and graphs that contain it.
+    /// Ends the capture, and replaces the work of `graph` with the captured work. Earlier replays
+    /// are unaffected, and so are clones of `graph` and graphs that contain it.
     ///
-    /// If the two differ only in kernels, arguments, shapes of launches and addresses, the driver's
-    /// graph is updated where it is, which is quicker than making one, and this returns `true`. Any other
-    /// graph is replaced, as is one that has clones, conditions or NCCL calls, or whose kernels' clusters
-    /// change or lie on several streams.
+    /// If the old and the new work differ only in kernels, arguments, launch shapes and addresses,
+    /// the driver's graph is updated in place, which is quicker than instantiating a new one, and
+    /// the result is `true`. Otherwise the driver's graph is replaced. It is also replaced if
+    /// `graph` has clones, conditions, [alarms](Stream::alarm) or NCCL calls, if a kernel's cluster
+    /// size changes, or if the work has both clusters and several streams.
     ///
     /// # Errors
-    /// As for [`end`](Self::end). The graph is then as it was.
+    /// As for [`end`](Self::end). The graph is then unchanged.
     #[doc(alias = "cuGraphExecUpdate")]
     pub fn end_into(self, graph: &mut Graph) -> Result<bool> {
         graph.update(capture::end(&self.0)?)

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-/// A set of steps: for each branch of a capture, how many of its first ones.
+/// A vector clock. It stands for a set of steps: the first so many of each branch of a capture.
 #[derive(Clone, Default)]
 pub(super) struct Clock(SmallVec<[usize; 4]>);
 
@@ -14,7 +14,7 @@ impl Clock {
         self.0.get(branch).copied().unwrap_or(0)
     }
 
-    /// Each branch, and how many of its steps.
+    /// Each branch, with the number of its steps that are in the set.
     pub(super) fn branches(&self) -> impl Iterator<Item = (usize, usize)> {
         self.0.iter().copied().enumerate()
     }
@@ -37,9 +37,9 @@ impl Clock {
 #[derive(Clone, Copy)]
 pub(super) struct Step {
     pub(super) branch: usize,
-    /// From 1, within the branch.
+    /// The step's position in its branch, from 1.
     pub(super) number: usize,
-    /// Grows with each step of any branch.
+    /// A timestamp that grows with each step of any branch.
     pub(super) time: u64,
 }
 
@@ -51,7 +51,7 @@ impl From<Step> for Clock {
     }
 }
 
-/// The uses of one resource, as stretches that do not overlap, by their starts.
+/// The uses of one resource, as disjoint byte ranges keyed by their starts.
 #[derive(Default)]
 pub(super) struct History(BTreeMap<usize, Stretch>);
 
@@ -105,7 +105,7 @@ impl History {
         }
     }
 
-    /// The bytes that steps outside `clock` use, each with the time of its last use.
+    /// The byte ranges that are used by steps outside `clock`, each with the time of its last use.
     pub(super) fn used_outside(&self, clock: &Clock) -> impl Iterator<Item = (Range<usize>, u64)> {
         let outside = self.0.iter().filter(|(_, stretch)| !clock.includes(&stretch.used));
         outside.map(|(&start, stretch)| (start..stretch.end, stretch.last_time))

@@ -1,4 +1,9 @@
 //! Graphs: work that is captured once and replayed at a fraction of the cost of submitting it.
+//!
+//! A [`Capture`] records submissions into a [recording], which has a *branch* for each
+//! stream and a *step* for each submission. The buffers that are made meanwhile are
+//! [temporaries], placed in an [arena] that a [`Scratch`] can share between
+//! graphs. The result is a [`Work`], from which a [`Graph`] is instantiated.
 
 mod alarm;
 mod arena;
@@ -31,7 +36,8 @@ use crate::driver::{cu, cu_get};
 use crate::handle::Handle;
 use crate::{Access, Context, Resource, Result};
 
-/// Captured work, with everything that it touches. Clones are the same graph.
+/// Captured work that can be replayed. A graph keeps alive everything that the work uses. Clones
+/// refer to the same graph.
 ///
 /// A replay uses the same memory and the same scalar arguments each time, and is ordered against
 /// other work like any submission.
@@ -54,7 +60,7 @@ struct Instance {
     // Dropped before the executable, whose companions may wait for the definition to be destroyed.
     work: Work,
     executable: Resource<Executable>,
-    /// Made by the first replay.
+    /// How to submit the graph. The first replay makes the plan.
     plan: Mutex<Option<Plan>>,
 }
 
@@ -63,7 +69,7 @@ struct Executable {
     _outliving_it: Vec<Arc<dyn Companion>>,
 }
 
-/// Tells one capture from every other.
+/// The identity of a capture, from [`Graph::current_capture`]. No two captures have the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CaptureId(u64);
 
@@ -73,8 +79,8 @@ fn destroy(graph: CUgraphExec) -> Result<()> {
 }
 
 impl Graph {
-    /// Takes a graph that other code instantiated. It keeps what `accesses` name alive, and each
-    /// replay is ordered by them.
+    /// Takes ownership of a graph that other code instantiated. The graph keeps the resources of
+    /// `accesses` alive, and each replay is ordered as a submission with those accesses.
     ///
     /// # Safety
     /// `raw` is a live graph of `context`, which nothing else will launch or destroy. Its work is
@@ -128,7 +134,7 @@ impl Graph {
         Ok(Self::new(Handle::owned(context.core(), raw, destroy), work))
     }
 
-    /// Makes it replay `work`, and says whether the driver's graph could be kept.
+    /// Replaces the graph's work, and returns whether the driver's graph was updated in place.
     fn update(&mut self, work: Work) -> Result<bool> {
         if let Some(instance) = Arc::get_mut(&mut self.0)
             && instance.work.core.raw() == work.core.raw()
@@ -138,8 +144,8 @@ impl Graph {
         {
             let (raw, mut why) =
                 (instance.executable.handle.raw(), CUgraphExecUpdateResultInfo::default());
-            // SAFETY: both are alive, and nobody else can use the executable. Replays that are under
-            // way are unaffected, and the records keep what those touch alive.
+            // SAFETY: both graphs are alive, and nobody else can use the executable. Pending
+            // replays are unaffected, and the records keep their resources alive.
             match unsafe { cu!(cuGraphExecUpdate_v2(raw, new.graph.raw(), &mut why)) } {
                 Ok(()) => {
                     (instance.plan, instance.work) = (Mutex::default(), work);
@@ -164,9 +170,12 @@ impl Graph {
             .then(|| capture::current_ticket().map(|ticket| CaptureId(ticket.id)))?
     }
 
-    /// Runs `work` at once even inside a capture, for one-time set-up such as
-    /// uploading a table. Allocate in here what is used in here: a buffer made in the capture may
-    /// share its memory with others, so that using it outside is an `Err` until the capture has ended.
+    /// Runs `work` with this thread's capture suspended, so that its submissions run at once. This
+    /// is for one-time set-up, such as uploading a table.
+    ///
+    /// Allocate inside `work` any buffer that `work` uses. A buffer that was made in the capture
+    /// may share its memory with other buffers, so using it outside the capture is an error until
+    /// the capture has ended.
     pub fn outside_capture<R>(work: impl FnOnce() -> R) -> R {
         capture::suspended(work)
     }
@@ -176,7 +185,7 @@ impl Graph {
         self.0.executable.handle.raw()
     }
 
-    /// The context that it belongs to.
+    /// The context that the graph belongs to.
     pub fn context(&self) -> Context {
         Context::of(&self.0.work.core)
     }

@@ -1,4 +1,4 @@
-//! Adding a node to a capture, for what no call on a stream can add.
+//! Adding nodes to a capture directly, for the kinds of node that no call on a stream can add.
 
 use std::ptr::{null, null_mut};
 
@@ -8,12 +8,13 @@ use crate::driver::sys::{CUgraph, CUgraphNode, CUstream, CUstreamCaptureStatus a
 use crate::driver::{self, cu};
 use crate::error::ensure;
 
-/// Whether the driver has the calls of CUDA 12.3, which are the only ones in CUDA 13.
+/// Whether the driver has the capture calls with edge data. They came in CUDA 12.3, and CUDA 13 has
+/// no others.
 fn has_edge_data() -> Result<bool> {
     Ok(driver::api()?.has(c"cuStreamGetCaptureInfo_v3"))
 }
 
-/// The graph that `stream` captures into, and the nodes that its next one will follow.
+/// The graph that `stream` captures into, and the nodes that the stream's next node will follow.
 ///
 /// # Safety
 /// `stream` is alive, its context is bound, and no other thread uses it.
@@ -40,7 +41,7 @@ pub(super) unsafe fn frontier(stream: CUstream) -> Result<(CUgraph, Vec<CUgraphN
     }
 }
 
-/// Makes `node` all that the next node of `stream` follows.
+/// Makes `node` the only dependency of the next node on `stream`.
 ///
 /// # Safety
 /// As for [`frontier`], and `node` is in that graph.
@@ -57,13 +58,15 @@ pub(super) unsafe fn continue_after(stream: CUstream, mut node: CUgraphNode) -> 
     })
 }
 
-/// Runs `join`, which makes some nodes lead to the end of a capture. After a failure it tries once more,
-/// since a body that ends with loose nodes leaks its whole capture. The failure is reported all the same.
+/// Runs `join`, which connects some nodes to the end of a capture. After a failure it tries once
+/// more, since a body that ends with unjoined nodes leaks its whole capture. The first failure is
+/// still reported.
 pub(super) fn join_with(mut join: impl FnMut() -> Result<()>) -> Result<()> {
     join().inspect_err(|_| drop(join()))
 }
 
-/// Puts the node that `add` makes, in a graph and after some nodes, next on `stream`.
+/// Appends a node to the capture of `stream`. `add` gets the graph and the new node's dependencies,
+/// and makes the node.
 ///
 /// # Safety
 /// As for [`frontier`].

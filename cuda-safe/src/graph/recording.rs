@@ -1,8 +1,8 @@
-//! One graph of the driver's while it is being captured: a whole one, or the body of a condition.
+//! One driver graph while it is being captured: either a whole graph, or the body of a condition.
 //!
-//! Each stream that submits work has a *branch*: a hidden stream in the driver's capture. It has no
-//! timeline, so nothing outside ever waits for it. Branches wait for each other just where their
-//! accesses conflict, as streams do.
+//! Each stream that submits work gets a *branch*, which is a hidden stream in the driver's capture.
+//! A branch has no timeline, so nothing outside the capture ever waits for it. Like streams,
+//! branches wait for each other only where their accesses conflict.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -26,7 +26,7 @@ const MODE: CUstreamCaptureMode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RE
 
 pub(super) struct Recording {
     context: Context,
-    /// The first is where the driver's capture began.
+    /// The driver's capture began on the first branch.
     branches: Vec<Branch>,
     /// The point before all work, at which a new branch starts.
     start: Handle<CUevent>,
@@ -40,17 +40,18 @@ pub(super) struct Recording {
 enum Progress {
     Open,
     Ended,
-    /// The driver's capture must never be ended, which destroying its streams would do too.
+    /// The driver's capture must never be ended. Destroying its streams would end it too.
     LeftOpen,
 }
 
 struct Branch {
-    /// The id of the timeline whose work it takes.
+    /// The id of the timeline whose work the branch captures.
     timeline: u64,
     stream: Handle<CUstream>,
-    /// The steps that its next one comes after.
+    /// The steps that the branch's next step comes after.
     clock: Clock,
-    /// An event after each step, and the clock there. That of the last step is made when it is needed.
+    /// An event after each step, with the clock at that point. The last step's event is recorded
+    /// only when it is needed.
     marks: Vec<(Handle<CUevent>, Clock)>,
 }
 
@@ -112,12 +113,12 @@ impl Recording {
         Ok(recording)
     }
 
-    /// The timeline and the hidden stream of the branch that it began with.
+    /// The timeline and the hidden stream of the first branch.
     pub(super) fn origin(&self) -> (u64, CUstream) {
         (self.branches[0].timeline, self.branches[0].stream.raw())
     }
 
-    /// The timelines that have a branch, from the one that it began with.
+    /// The timelines that have a branch, starting with that of the first branch.
     pub(super) fn timelines(&self) -> impl ExactSizeIterator<Item = u64> {
         self.branches.iter().map(|branch| branch.timeline)
     }
@@ -146,7 +147,7 @@ impl Recording {
         Ok(self.branches.len() - 1)
     }
 
-    /// Marks the last step of a branch, if that has not been done.
+    /// Records the event after the last step of a branch, if that has not been done.
     fn mark(&mut self, index: usize) -> Result<()> {
         let branch = &mut self.branches[index];
         if branch.marks.len() < branch.clock.steps_of(index) {
@@ -157,8 +158,8 @@ impl Recording {
         Ok(())
     }
 
-    /// Starts a step that comes after `needed` and after what `accesses` conflict with. Its work goes
-    /// to the stream that this returns. The context must be bound.
+    /// Starts a step that comes after the steps in `needed`, and after the steps that `accesses`
+    /// conflict with. The step's work must go to the returned stream. The context must be bound.
     pub(super) fn step(
         &mut self,
         timeline: u64,
@@ -211,7 +212,8 @@ impl Recording {
         self.progress = Progress::LeftOpen;
     }
 
-    /// Joins the branches and ends the driver's capture. A body stays its node's, and gives `None`.
+    /// Joins the branches and ends the driver's capture. For a body the result is `None`, since the
+    /// conditional node owns the body's graph.
     pub(super) fn end(&mut self) -> Result<Option<Handle<CUgraph>>> {
         ensure!(self.progress == Progress::Open, InvalidState, "a body has spoilt the capture");
         let (core, first) = (self.context.core(), &self.branches[0]);

@@ -14,21 +14,22 @@ use crate::{Access, Result, Span, Stream};
 /// How a graph is submitted.
 pub(super) struct Plan {
     routine: Routine,
-    /// The context's count when this was made. A module that gives out a variable later is written by
-    /// the launches that this says only read it.
+    /// The context's count of such modules when the plan was made. If a module gives out a variable
+    /// later, its launches become writes, while this plan still has them as reads.
     modules_with_globals: usize,
 }
 
-/// A buffer in the way of a graph's temporaries, and where it is kept meanwhile.
+/// A resident that a replay would overwrite, and the backup buffer that holds it meanwhile.
 type Evacuated<'a> = [&'a Span<u8>; 2];
 
 impl Stream {
-    /// Runs a graph's work, without waiting. In a capture, it makes that work a part of the new graph.
+    /// Runs a graph's work, without waiting. In a capture, this embeds the work in the new graph.
     ///
     /// # Errors
-    /// If the graph is of another context, if a host guard conflicts, or if it has calls of an NCCL
-    /// communicator that is aborted. In a capture: if the graph has conditions, was made from a raw
-    /// handle, or shares scratch memory in which a live buffer of that capture lies.
+    /// If the graph belongs to another context, if a host guard conflicts, or if the graph has
+    /// calls of an NCCL communicator that was aborted. In a capture, also if the graph has
+    /// conditions, was made from a raw handle, or shares scratch memory that holds a live buffer of
+    /// that capture.
     #[doc(alias = "cuGraphLaunch", alias = "cuGraphAddChildGraphNode")]
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         scope::check_free("replaying a graph")?;
@@ -60,8 +61,8 @@ impl Stream {
         let evacuated: Vec<_> =
             in_the_way.flat_map(|(it, share)| it.in_the_way_of(share)).collect();
         let extra: Vec<_> = (evacuated.iter())
-            .flat_map(|[resident, refuge]| {
-                [Access { changes_nothing: true, ..resident.write() }, refuge.write()]
+            .flat_map(|[resident, backup]| {
+                [Access { changes_nothing: true, ..resident.write() }, backup.write()]
             })
             .collect();
         work.companions.iter().try_for_each(|companion| companion.before_replay(self))?;
@@ -74,7 +75,8 @@ impl Stream {
         })
     }
 
-    /// Sends a graph to the GPU without running it, so that its first replay is as quick as the rest.
+    /// Uploads a graph to the GPU without running it, so that its first replay is as quick as later
+    /// ones.
     ///
     /// # Errors
     /// If the graph is of another context, or inside a capture.
@@ -129,8 +131,8 @@ impl Stream {
         }
 
         let mut accesses = work.touched.accesses();
-        for [resident, refuge] in &evacuated {
-            accesses.extend([Access { changes_nothing: true, ..resident.write() }, refuge.write()]);
+        for [resident, backup] in &evacuated {
+            accesses.extend([Access { changes_nothing: true, ..resident.write() }, backup.write()]);
         }
         let evacuated: Vec<_> = evacuated.iter().map(<[_; 2]>::each_ref).collect();
         // The driver lets one thread at a time use a definition.
@@ -154,16 +156,16 @@ impl Stream {
     }
 }
 
-/// Copies one span of each pair over the other.
+/// In each pair, copies the span at index `from` into the span at index `to`.
 ///
 /// # Safety
-/// This is inside a submission on `stream` that names them all as written.
+/// The caller is inside a submission on `stream` that names all the spans as written.
 unsafe fn copy_each(
     pairs: &[Evacuated<'_>],
     [from, to]: [usize; 2],
     stream: CUstream,
 ) -> Result<()> {
-    // SAFETY: by this function's contract, and the two of a pair have one length.
+    // SAFETY: by this function's contract, and both spans of a pair have the same length.
     pairs.iter().try_for_each(|pair| unsafe {
         cu!(cuMemcpyAsync(pair[to].as_raw(), pair[from].as_raw(), pair[to].len(), stream))
     })

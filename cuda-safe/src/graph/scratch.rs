@@ -1,8 +1,9 @@
 //! Scratch memory that several graphs share.
 //!
-//! A capture cannot tell which of its buffers will outlive it, so such a buffer, a *resident*, may lie
-//! where an earlier graph has a temporary. That graph's replays then copy the resident aside and
-//! back. Later captures keep clear of it.
+//! A buffer that outlives its capture is a *resident*. A capture cannot tell in advance which
+//! buffers those will be, so a resident may lie where an earlier graph has a temporary. The replays
+//! of that graph then copy the resident to a *backup* buffer and back. Later captures avoid the
+//! resident's addresses.
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -16,12 +17,14 @@ use crate::order::locks::Guard;
 use crate::order::{Rank, Touch, Tracked, lock_as};
 use crate::{Context, Result, Span, Stream};
 
-/// Memory for the temporaries of several graphs, which together hold only as much as the largest of
-/// them needs. Clones are the same memory, which is freed after the last clone and the last graph.
+/// Memory that several graphs share for their temporaries, so that together they hold only as much
+/// as the largest of them needs. Clones refer to the same memory, which is freed after the last
+/// clone and the last graph are dropped.
 ///
-/// Replays that use the same bytes of it run one after another, whatever their streams. A buffer that
-/// outlives its capture keeps its values while other graphs replay, but may cost each of those two
-/// copies of it. So make inputs and results before the capture.
+/// Replays that use the same bytes of scratch memory run one after another, even on different
+/// streams. A buffer that outlives its capture keeps its values while other graphs replay, but each
+/// of those replays may have to copy the buffer aside and back. So allocate inputs and results
+/// before the capture.
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -51,7 +54,7 @@ struct Shared {
 }
 
 pub(super) struct State {
-    /// `None` while a capture has it.
+    /// `None` while a capture has borrowed the arena.
     arena: Option<Arena>,
     pub(super) residents: Vec<Resident>,
     /// How many captures have ended.
@@ -61,11 +64,12 @@ pub(super) struct State {
 /// A buffer that has outlived its capture.
 pub(super) struct Resident {
     pub(super) span: Span<u8>,
-    /// The parts of chunks that it lies in.
+    /// The parts of the arena's chunks that the buffer lies in.
     pub(super) place: Vec<(Arc<Tracked>, Touch)>,
-    /// Where it is kept during the replay of an earlier graph that writes there, if one does.
-    pub(super) refuge: Option<Span<u8>>,
-    /// The count of captures once its own had ended.
+    /// Where the buffer is kept during the replay of an earlier graph that writes its addresses, if
+    /// there is such a graph.
+    pub(super) backup: Option<Span<u8>>,
+    /// The value of `State::captures` just after the buffer's own capture ended.
     pub(super) since: u64,
 }
 
@@ -74,7 +78,7 @@ pub(super) struct Resident {
 pub(super) struct Share {
     pub(super) scratch: Scratch,
     pub(super) written: Ranges,
-    /// The graph leaves the residents of this many captures as they are.
+    /// The graph needs no backup for the residents of this many first captures.
     pub(super) spares: u64,
 }
 
@@ -89,17 +93,17 @@ impl Scratch {
         }))
     }
 
-    /// The bytes that it holds for the captures that have ended.
+    /// The bytes of scratch memory that have been allocated for the captures that have ended.
     pub fn size(&self) -> usize {
         self.0.size.load(Relaxed)
     }
 
-    /// The context that it belongs to.
+    /// The context that the memory belongs to.
     pub fn context(&self) -> Context {
         Context::of(&self.0.core)
     }
 
-    /// What tells it from every other, and the order in which several are locked.
+    /// A unique key, which also gives the order in which several scratch memories are locked.
     pub(super) fn key(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
@@ -108,7 +112,8 @@ impl Scratch {
         lock_as(Rank::Scratch, &self.0.state)
     }
 
-    /// Lends the memory to a capture on `stream`, with the addresses that it must keep clear of.
+    /// Lends the arena to a capture on `stream`, with the residents' addresses, which the capture
+    /// must avoid.
     pub(super) fn lend(&self, stream: &Stream) -> Result<(Arena, Vec<Addresses>)> {
         ensure!(
             stream.context().as_raw() == self.0.core.raw(),
@@ -132,7 +137,7 @@ impl Scratch {
 
 impl State {
     /// Forgets the residents that nothing else holds, and orders the next use of their bytes after
-    /// their last.
+    /// their last use.
     pub(super) fn retire_dropped(&mut self, stream: &Stream) -> Result<()> {
         let is_dropped = |resident: &Resident| Arc::strong_count(resident.span.tracked()) == 1;
         while let Some(index) = self.residents.iter().position(is_dropped) {
@@ -144,12 +149,12 @@ impl State {
         Ok(())
     }
 
-    /// The residents that a replay of the graph would overwrite, each with its refuge.
+    /// The residents that a replay of the graph would overwrite, each with its backup.
     pub(super) fn in_the_way_of(&self, share: &Share) -> impl Iterator<Item = [&Span<u8>; 2]> {
         let later = self.residents.iter().filter(|resident| resident.since > share.spares);
         later
             .filter(|resident| share.written.overlaps(&addresses(&resident.span)))
-            .filter_map(|resident| Some([&resident.span, resident.refuge.as_ref()?]))
+            .filter_map(|resident| Some([&resident.span, resident.backup.as_ref()?]))
     }
 }
 

@@ -1,7 +1,8 @@
 //! The buffers that are made in a capture.
 //!
-//! Each has a record of its own, by which the capture sees that it has been dropped, but its work is
-//! ordered by the bytes of the arena that it lies in. So a later buffer in the same place comes after it.
+//! Each such buffer has a record of its own, whose reference count tells the capture when the
+//! buffer has been dropped. But its work is ordered by the arena bytes that it lies in, so the work
+//! on a later buffer in the same place comes after the work on the earlier one.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -23,22 +24,22 @@ pub(super) struct Temporaries {
     lender: Option<Scratch>,
     /// The addresses of the lender's residents.
     residents: Vec<Addresses>,
-    /// By address.
+    /// Sorted by address.
     live: Vec<Temporary>,
-    /// The address of each live one, by the key of its record.
+    /// The address of each live temporary, by the key of its record.
     starts: HashMap<usize, usize>,
-    /// All that any of them has covered.
+    /// All the addresses that any temporary has covered.
     written: Ranges,
-    /// The most bytes that were live at once,
+    /// The most bytes that were live at once.
     peak: usize,
-    /// and the same of those that each timeline made.
+    /// For each timeline, the most bytes made on it that were live at once.
     peaks: HashMap<u64, usize>,
 }
 
 struct Temporary {
     span: Span<u8>,
     timeline: u64,
-    /// How many recordings were open when it was made, and have been ever since.
+    /// How many recordings have been open ever since the buffer was made.
     depth: usize,
 }
 
@@ -59,7 +60,7 @@ impl Temporaries {
         self.starts.contains_key(&key(tracked))
     }
 
-    /// Whether a live one lies in `ranges`.
+    /// Whether a live temporary overlaps `ranges`.
     pub(super) fn any_in(&self, ranges: &Ranges) -> bool {
         self.live.iter().any(|temporary| ranges.overlaps(&addresses(&temporary.span)))
     }
@@ -79,8 +80,9 @@ impl Temporaries {
         resolved
     }
 
-    /// Frees the places of those that have been dropped, with `depth` recordings open. One from
-    /// outside a loop keeps its place until the loop has ended, since the next round uses it again.
+    /// Frees the space of the temporaries that have been dropped. `depth` is the number of open
+    /// recordings. A temporary that was made outside a loop keeps its space until the loop has
+    /// ended, since the next iteration uses it again.
     pub(super) fn retire_dropped(&mut self, depth: usize) {
         self.live.retain_mut(|temporary| {
             temporary.depth = temporary.depth.min(depth);
@@ -93,7 +95,7 @@ impl Temporaries {
         });
     }
 
-    /// A new buffer for work on `timeline`. This thread's submissions must run at once meanwhile.
+    /// A new buffer for work on `timeline`. The caller must have suspended the capture.
     pub(super) fn allocate(
         &mut self,
         recordings: &mut [Recording],
@@ -102,14 +104,15 @@ impl Temporaries {
     ) -> Result<(Arc<Tracked>, CUdeviceptr)> {
         self.retire_dropped(recordings.len());
         let start = self.place(recordings, timeline, bytes)?;
-        // The graph owns it even if no submission names it.
+        // The graph keeps the memory alive even if no submission names it.
         let place = self.arena.accesses(start..start + bytes, true);
         place.for_each(|access| recordings[0].touched.add(&access));
         self.written.add(start..start + bytes);
 
         let owner = Owner::Captured(OnceLock::new());
         let tracked = Tracked::new(self.stream.context().core(), Reach::Peers, owner, bytes);
-        // SAFETY: until the record holds the chunks, only the graph can use it, and that holds them.
+        // SAFETY: until the buffer's record holds the chunks, only the graph can use the buffer,
+        // and the graph holds them.
         let span = unsafe { Span::whole(Arc::clone(&tracked), start as CUdeviceptr, bytes) };
         let index = self.live.partition_point(|other| other.span.as_raw() < span.as_raw());
         self.live.insert(index, Temporary { span, timeline, depth: recordings.len() });
@@ -117,8 +120,8 @@ impl Temporaries {
         Ok((tracked, start as CUdeviceptr))
     }
 
-    /// Finds room that makes no branch wait for another. Where that would take too much memory, it
-    /// takes the room that has been unused for longest.
+    /// Finds space whose use makes no branch wait for another. If that would need too much memory,
+    /// takes the space that has been unused for longest.
     fn place(&mut self, recordings: &[Recording], timeline: u64, bytes: usize) -> Result<usize> {
         let live = self.live.iter().map(|temporary| addresses(&temporary.span));
         let held: Vec<_> = live.chain(self.residents.iter().cloned()).collect();
@@ -153,7 +156,8 @@ impl Temporaries {
     fn busy_for(&self, recordings: &[Recording], timeline: u64) -> Vec<(Addresses, u64)> {
         let mut busy = Vec::new();
         for (index, recording) in recordings.iter().enumerate() {
-            // To the recordings around it, a body is work of the stream that it began on.
+            // For the recordings that enclose it, a body counts as work of the stream that it began
+            // on.
             let timeline = recordings.get(index + 1).map_or(timeline, |body| body.origin().0);
             for chunk in self.arena.chunks() {
                 let base = addresses(chunk).start;
@@ -164,8 +168,8 @@ impl Temporaries {
         busy
     }
 
-    /// How large the arena may grow for the sake of overlap, once `bytes` more are live: to twice the
-    /// peak, or to what the branches need if all run at once.
+    /// How large the arena may grow so that branches can overlap, once `bytes` more are live. The
+    /// limit is twice the peak, or what the branches need if all run at once, whichever is more.
     fn allowance_with(&mut self, timeline: u64, bytes: usize) -> usize {
         let (mut all, mut own) = (bytes, bytes);
         for Temporary { span, timeline: maker, .. } in &self.live {
@@ -179,9 +183,9 @@ impl Temporaries {
         self.peak.saturating_mul(2).max(side_by_side)
     }
 
-    /// Makes real buffers of zeros of those that outlive the capture, adds them to what the graph
-    /// writes, and gives the arena back. After an error, the rest can never be used. This thread's
-    /// submissions must run at once meanwhile.
+    /// Turns the temporaries that outlive the capture into ordinary zeroed buffers, adds them to
+    /// what the graph writes, and gives the arena back. After an error, the remaining ones can
+    /// never be used. The caller must have suspended the capture.
     pub(super) fn finish(&mut self, touched: &mut Touched) -> Result<Option<Share>> {
         self.retire_dropped(0);
         let (survivors, mut arena) =
@@ -216,10 +220,10 @@ impl Temporaries {
     fn resident(&self, arena: &Arena, span: Span<u8>) -> Result<Resident> {
         let place = arena.accesses(addresses(&span), true);
         let place = place.map(|access| (Arc::clone(access.tracked), access.touch())).collect();
-        // SAFETY: a refuge is only ever read just after the resident has been copied to it.
-        let new_refuge = || unsafe { self.stream.uninit(span.len()) }.map(|it| it.into_span());
-        let refuge = arena.used.overlaps(&addresses(&span)).then(new_refuge).transpose()?;
-        Ok(Resident { span, place, refuge, since: 0 })
+        // SAFETY: a backup is only ever read just after the resident has been copied to it.
+        let new_backup = || unsafe { self.stream.uninit(span.len()) }.map(|it| it.into_span());
+        let backup = arena.used.overlaps(&addresses(&span)).then(new_backup).transpose()?;
+        Ok(Resident { span, place, backup, since: 0 })
     }
 
     fn realise(&self, arena: &Arena, span: &Span<u8>) -> Result<()> {

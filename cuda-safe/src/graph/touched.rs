@@ -37,11 +37,11 @@ impl Ranges {
     }
 }
 
-/// The resources that a graph owns, by the addresses of their records.
+/// The resources that a graph keeps alive and how it uses them, keyed by their records' addresses.
 #[derive(Default)]
 pub(super) struct Touched(HashMap<usize, Uses>);
 
-/// The gaps between its ranges are left to other work.
+/// A graph's use of one resource. Other work can use the gaps between the ranges concurrently.
 struct Uses {
     tracked: Arc<Tracked>,
     read: Ranges,
@@ -50,7 +50,7 @@ struct Uses {
     written: Ranges,
 }
 
-/// What tells a resource from every other live one.
+/// A key that is unique among live resources.
 pub(super) fn key(tracked: &Arc<Tracked>) -> usize {
     Arc::as_ptr(tracked).addr()
 }
@@ -77,7 +77,7 @@ impl Touched {
         self.0.len()
     }
 
-    /// What a replay now does.
+    /// The accesses of a replay that is submitted now.
     pub(super) fn accesses(&self) -> Vec<Access<'_>> {
         let mut accesses = Vec::with_capacity(self.len());
         for Uses { tracked, read, read_alone, written } in self.0.values() {

@@ -21,7 +21,7 @@ pub(super) struct Work {
 }
 
 impl Work {
-    /// Its definition, if an instantiated graph can be updated from it or to it.
+    /// The definition, if an instantiated graph can be updated from this work or to it.
     pub(super) fn updatable(&self) -> Option<&Definition> {
         let definition = self.definition.as_ref()?;
         (!definition.contents.has_conditions && self.companions.is_empty()).then_some(definition)
@@ -31,30 +31,32 @@ impl Work {
 pub(super) struct Definition {
     pub(super) graph: Handle<CUgraph>,
     pub(super) contents: Contents,
-    /// What it was captured with.
+    /// The scratch memory that the graph was captured with.
     pub(super) scratch: Option<Scratch>,
 }
 
-/// What updating a graph, or putting it in another, must know of it and of the graphs that it contains.
+/// The facts about a graph and its embedded graphs that are needed to update it, or to embed it in
+/// another.
 #[derive(Default)]
 pub(super) struct Contents {
-    /// The driver can neither copy nor update such a graph.
+    /// Whether the graph has conditional nodes. The driver can neither copy nor update such a
+    /// graph.
     pub(super) has_conditions: bool,
-    /// Whether it has the work of several streams.
+    /// Whether the graph has the work of several streams.
     pub(super) has_branches: bool,
     pub(super) recorded: Vec<Raw<CUevent>>,
-    /// The events that it waits for without having recorded them.
+    /// The events that the graph waits for without having recorded them.
     pub(super) awaited: Vec<Raw<CUevent>>,
     pub(super) failure_flag: Option<Span<u64>>,
 }
 
-/// Something on the host that must know of each replay, such as an NCCL communicator. A graph drops
-/// it after the driver's handles.
+/// An object on the host that is called before and after each replay, such as an NCCL communicator.
+/// A graph drops its companions after the driver's handles.
 pub(crate) trait Companion: Send + Sync {
     /// Fails if the graph may no longer run.
     fn before_replay(&self, stream: &Stream) -> Result<()>;
 
     /// # Safety
-    /// This is inside the submission that has just launched the graph on `stream`.
+    /// The caller is inside the submission that has just launched the graph on `stream`.
     unsafe fn after_replay(&self, stream: CUstream) -> Result<()>;
 }

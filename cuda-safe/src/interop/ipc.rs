@@ -17,7 +17,17 @@ use crate::{Buffer, Context, ErrorKind, Event, Result, Span, Stream};
 
 const OPENING: &str = "opening an IPC handle, which must be of another process that still runs";
 
-/// The name by which another process can [open](Span::open_ipc) a span. Send its bytes in any way.
+/// A handle with which another process can [open](Span::open_ipc) a span. Send its bytes over any
+/// channel, such as a pipe or a socket.
+///
+/// ```no_run
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let shared = gpu.shareable::<f32>(100)?;
+/// let message = shared.ipc_handle()?.to_bytes();
+/// // The other process passes this to `Span::open_ipc`.
+/// let handle = cuda_safe::IpcMemory::from_bytes(message);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "CUipcMemHandle", alias = "IPCMemoryHandle")]
 pub struct IpcMemory {
@@ -27,7 +37,7 @@ pub struct IpcMemory {
 }
 
 impl IpcMemory {
-    /// Its form for sending.
+    /// The handle as bytes, for sending.
     pub fn to_bytes(self) -> [u8; 80] {
         let [a, b, c, d, e, f, g, h] = self.allocation;
         cast([a, b, c, d, e, f, g, h, self.offset, self.bytes])
@@ -40,13 +50,13 @@ impl IpcMemory {
     }
 }
 
-/// The name by which another process can [open](Event::open_ipc) an event.
+/// A handle with which another process can [open](Event::open_ipc) an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "CUipcEventHandle")]
 pub struct IpcEvent([u8; 64]);
 
 impl IpcEvent {
-    /// Its form for sending.
+    /// The handle as bytes, for sending.
     pub fn to_bytes(self) -> [u8; 64] {
         self.0
     }
@@ -58,11 +68,12 @@ impl IpcEvent {
 }
 
 impl Stream {
-    /// A new buffer of zeros that has an [`ipc_handle`](Span::ipc_handle). It is allocated by itself,
-    /// outside the [`Pool`](crate::Pool) and its limit, and this waits until it is zeroed.
+    /// A new buffer of zeros that has an [`ipc_handle`](Span::ipc_handle). The buffer gets an
+    /// allocation of its own, outside the [`Pool`](crate::Pool) and the pool's limit. The call
+    /// waits until the buffer is zeroed.
     ///
     /// # Errors
-    /// As for [`zeros`](Self::zeros); if it would be empty; or inside a capture.
+    /// As for [`zeros`](Self::zeros); if the buffer would be empty; or inside a capture.
     pub fn shareable<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         scope::check_may_wait("allocating memory to share")?;
         let (context, bytes) = (self.context(), bytes_of::<T>(len)?);
@@ -79,13 +90,14 @@ impl Stream {
 }
 
 impl<T: Pod> Span<T> {
-    /// The name of these elements for another process. They are all or part of a
+    /// A handle with which another process can open these elements. They must be all or part of a
     /// [`shareable`](Stream::shareable) buffer, or of other memory from `cuMemAlloc`.
     ///
-    /// Whoever has the name can reach the whole allocation, and what shares a 2 MiB page with it.
+    /// Whoever has the handle can access the whole allocation, and any other memory that shares a 2
+    /// MiB page with it.
     ///
     /// # Errors
-    /// If it is other memory, or the system has no IPC.
+    /// If the span is in any other kind of memory, or the system has no IPC.
     #[doc(alias = "cuIpcGetMemHandle", alias = "mem_get_ipc_handle")]
     pub fn ipc_handle(&self) -> Result<IpcMemory> {
         let (context, address) = (self.context(), self.as_raw());
@@ -106,7 +118,8 @@ impl<T: Pod> Span<T> {
         Ok(IpcMemory { allocation: cast(handle.reserved), offset, bytes })
     }
 
-    /// Maps another process's memory into `context`, until the last use here has finished.
+    /// Maps another process's memory into `context`. The memory is unmapped once the span is
+    /// dropped and its last use has finished.
     ///
     /// ```compile_fail,E0133
     /// # use cuda_safe::{Context, IpcMemory, Result, Span};
@@ -116,9 +129,10 @@ impl<T: Pod> Span<T> {
     /// ```
     ///
     /// # Safety
-    /// `handle` came from [`ipc_handle`](Self::ipc_handle), and that process keeps the memory until it
-    /// is unmapped here. The two processes order their work on it, as with an [`IpcEvent`]; so does
-    /// this one, if it opens the same memory twice.
+    /// `handle` came from [`ipc_handle`](Self::ipc_handle), and the exporting process keeps the
+    /// memory alive until it is unmapped here. The two processes must order their work on the
+    /// memory themselves, for example with an [`IpcEvent`]. If this process opens the same memory
+    /// twice, it must order the work on the two spans too.
     ///
     /// # Errors
     /// If the handle is this process's own, or its bytes are not a whole number of aligned `T`.
@@ -149,17 +163,18 @@ impl<T: Pod> Span<T> {
     }
 }
 
-/// Another process's memory. A bare handle would pass for memory that `into_raw` can give away.
+/// A mapping of another process's memory. It has a type of its own because `into_raw` would take a
+/// bare `Handle` for an allocation that it can give away.
 struct Opened {
     _mapping: Handle<u64>,
 }
 
 impl Event {
-    /// The name of this event for another process.
+    /// A handle with which another process can open this event.
     ///
     /// # Errors
-    /// If it was not made with [`INTERPROCESS`](crate::EventFlags::INTERPROCESS), or the system has
-    /// no IPC.
+    /// If the event was not made with [`INTERPROCESS`](crate::EventFlags::INTERPROCESS), or the
+    /// system has no IPC.
     #[doc(alias = "cuIpcGetEventHandle")]
     pub fn ipc_handle(&self) -> Result<IpcEvent> {
         // SAFETY: the event is alive, and only a local is written.
@@ -177,11 +192,11 @@ impl Event {
         })
     }
 
-    /// Another process's event, which either can record and wait for.
+    /// Opens another process's event. Both processes can then record it and wait for it.
     ///
     /// # Safety
-    /// `handle` came from [`ipc_handle`](Self::ipc_handle), and that process keeps the event while it
-    /// is used here.
+    /// `handle` came from [`ipc_handle`](Self::ipc_handle), and the exporting process keeps the
+    /// event alive while it is used here.
     ///
     /// # Errors
     /// If the handle is this process's own.

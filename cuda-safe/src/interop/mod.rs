@@ -1,4 +1,4 @@
-//! Sharing with other processes and with other code's memory, and steering a profiler.
+//! Sharing memory and events between processes, inspecting pointers, and controlling a profiler.
 
 mod ipc;
 mod pointer;

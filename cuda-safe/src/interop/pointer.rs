@@ -14,7 +14,7 @@ pub enum MemoryKind {
     Device,
     /// On the host, pinned or registered.
     Pinned,
-    /// Wherever it was last used.
+    /// Managed memory, which migrates to the processor that uses it.
     Managed,
 }
 
@@ -24,9 +24,10 @@ pub enum MemoryKind {
 pub struct PointerInfo {
     /// Where the memory is.
     pub kind: MemoryKind,
-    /// The GPU that it is on, or for which it was allocated or registered.
+    /// The GPU that the memory is on, or for which it was allocated or registered.
     pub device: Device,
-    /// The addresses of the driver's allocation around it, which may hold more than one buffer.
+    /// The range of the driver's allocation that contains the address. One allocation may hold
+    /// several buffers.
     pub allocation: Range<CUdeviceptr>,
 }
 
@@ -47,8 +48,9 @@ pub(super) fn attributes<const N: usize>(
 }
 
 impl Context {
-    /// What memory is at `address`, or `None` if CUDA does not know it, as with a `Vec`'s. It lets
-    /// you check another library's pointer before [borrowing](crate::Span::borrow_raw) it.
+    /// Describes the memory at `address`, or returns `None` if CUDA does not know the address, as
+    /// with that of a `Vec`. Use it to check another library's pointer before
+    /// [borrowing](crate::Span::borrow_raw) the memory.
     ///
     /// # Errors
     /// If the context is lost.

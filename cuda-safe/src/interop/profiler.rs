@@ -3,9 +3,9 @@
 use crate::driver::cu;
 use crate::{Context, Result};
 
-/// For a profiler that was told to wait, as by `ncu --profile-from-start off` or
-/// `nsys profile --capture-range=cudaProfilerApi`. With none attached they do nothing. Each is an
-/// `Err` if the context is lost.
+/// Controls a profiler that was told to wait, as by `ncu --profile-from-start off` or
+/// `nsys profile --capture-range=cudaProfilerApi`. With no profiler attached, these methods do
+/// nothing. Each returns an error if the context is lost.
 impl Context {
     /// Starts recording this context's work.
     #[doc(alias = "cuProfilerStart")]

@@ -24,9 +24,9 @@ use crate::{Access, Buffer, GrowableBuffer, HostBuffer, ManagedBuffer, Pitched, 
 /// | `&mut surface` | the object | read and write its storage |
 /// | `&map`, `&mut map` | the [tensor map](crate::tensor_map) | read, or also write, its tensor |
 /// | [`Address`] | a pointer that nothing tracks | |
-/// | [`Reaches`] | nothing | use that through a stored pointer |
+/// | [`Reaches`] | nothing | use the named memory through a stored pointer |
 ///
-/// The host's pointers and types with padding are refused:
+/// Host pointers and types with padding do not compile as arguments:
 ///
 /// ```compile_fail,E0277
 /// let mut args = cuda_safe::Args::new();
@@ -52,7 +52,7 @@ use crate::{Access, Buffer, GrowableBuffer, HostBuffer, ManagedBuffer, Pitched, 
     note = "pass numbers by value, buffers as `&buffer` or `&mut buffer`, and spans as `span.read()` or `span.write()`"
 )]
 pub trait KernelArg<'a> {
-    /// Adds this to the list.
+    /// Adds this argument to the list.
     ///
     /// # Errors
     /// If this particular value cannot be passed.
@@ -74,6 +74,18 @@ mod sealed {
 }
 
 /// A list of kernel arguments that is built at run time.
+///
+/// ```
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let inputs = [gpu.zeros::<f32>(4)?, gpu.zeros(4)?];
+/// let mut args = cuda_safe::Args::new();
+/// for input in &inputs {
+///     args.push(input)?;
+/// }
+/// args.push(4usize)?;
+/// // Pass `&args` to `Stream::launch` in place of a tuple.
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Args<'a> {
     words: SmallVec<[u64; 32]>,
@@ -103,7 +115,7 @@ impl<'a> Args<'a> {
         argument.add_to(self)
     }
 
-    /// Keeps `guard` until the list is dropped, which is after its launch has been submitted.
+    /// Keeps `guard` alive until the list is dropped, and so until the launch has been submitted.
     pub fn keep(&mut self, guard: impl Any + Send + Sync) {
         self.kept.push(Arc::new(guard));
     }
@@ -131,7 +143,7 @@ impl<'a> Args<'a> {
         self.arguments.push(Argument { value, size: bytes.len(), rust });
     }
 
-    /// Where each argument's bytes are, as the driver takes them.
+    /// A pointer to each argument's bytes, which is how the driver takes arguments.
     #[inline]
     pub(super) fn pointers(&self) -> impl Iterator<Item = *mut std::ffi::c_void> {
         self.arguments.iter().map(|argument| match argument.size {
@@ -156,8 +168,9 @@ unsafe impl Zeroable for Address {}
 // SAFETY: as for `Zeroable`.
 unsafe impl Pod for Address {}
 
-/// Names what a kernel uses without taking it as a parameter, such as a buffer whose address is in
-/// a struct or a table. It may stand anywhere among the arguments.
+/// Declares memory or a resource that a kernel uses without taking it as a parameter, such as a
+/// buffer whose address is stored in a struct or a table. It passes nothing to the kernel, and may
+/// stand anywhere among the arguments.
 #[derive(Clone, Copy, Debug)]
 pub struct Reaches<'a>(pub Access<'a>);
 

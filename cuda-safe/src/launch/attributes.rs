@@ -1,4 +1,4 @@
-//! What a launch may ask for beyond its shape. Most launches ask for none of it, and never come here.
+//! The optional attributes of a launch. Most launches have none, and skip this module.
 
 use bytemuck::Pod;
 
@@ -20,7 +20,7 @@ const MAX_CLUSTER: usize = 8;
 #[non_exhaustive]
 #[doc(alias = "CUclusterSchedulingPolicy")]
 pub enum ClusterScheduling {
-    /// Each on a multiprocessor of its own.
+    /// Each block on a multiprocessor of its own.
     Spread,
     /// Wherever there is room.
     LoadBalancing,
@@ -47,22 +47,24 @@ struct Window {
     hit_ratio: u32,
 }
 
-/// Launch attributes. Where the device or the driver lacks one, the launch is an error that names it.
+/// Launch attributes. If the device or the driver lacks an attribute, the launch fails with an
+/// error that names the attribute.
 impl Launch {
     fn with(mut self, change: impl FnOnce(&mut Attributes)) -> Self {
         change(self.attributes.get_or_insert_default());
         self
     }
 
-    /// Runs all blocks at once, so that they can wait for each other. There may be no more than
-    /// [`Occupancy::blocks`](crate::Occupancy::blocks).
+    /// Runs all blocks at once, so that they can wait for each other. The grid may have at most
+    /// [`Occupancy::blocks`](crate::Occupancy::blocks) blocks.
     #[doc(alias = "cuLaunchCooperativeKernel")]
     pub fn cooperative(self) -> Self {
         self.with(|it| it.cooperative = true)
     }
 
-    /// Groups the blocks in clusters that can reach each other's shared memory. It needs compute
-    /// capability 9.0, and must divide the grid; that of [`over`](Self::over) is rounded up.
+    /// Groups the blocks in clusters, within which they can access each other's shared memory. This
+    /// needs compute capability 9.0. The cluster's size must divide the grid, except that a grid
+    /// from [`over`](Self::over) is rounded up to whole clusters.
     pub fn cluster(self, blocks: impl Into<Dims>) -> Self {
         self.with(|it| it.cluster = Some(blocks.into()))
     }
@@ -83,8 +85,9 @@ impl Launch {
         self.with(|it| it.programmatic = true)
     }
 
-    /// Runs with this priority in place of the stream's. It is one of
-    /// [`Context::stream_priorities`](crate::Context::stream_priorities). In a graph it has no effect.
+    /// Runs the kernel with this priority in place of the stream's. The value must be in
+    /// [`Context::stream_priorities`](crate::Context::stream_priorities). It has no effect in a
+    /// graph.
     pub fn priority(self, priority: i32) -> Self {
         self.with(|it| it.priority = Some(priority))
     }
@@ -101,9 +104,10 @@ impl Launch {
         self.with(|it| it.remote_domain = true)
     }
 
-    /// Asks the L2 cache to keep `hit_ratio`, from 0 to 1, of what the kernel touches of `span`. They
-    /// go in the room that [`Limit::PersistingL2CacheSize`](crate::Limit) sets aside. It is only a
-    /// hint, which does not name the span as used, and needs compute capability 8.0.
+    /// Asks the L2 cache to keep a fraction `hit_ratio`, from 0 to 1, of the kernel's accesses to
+    /// `span`. The cache lines go in the room that [`Limit::PersistingL2CacheSize`](crate::Limit)
+    /// sets aside. This is only a hint, and does not declare an access to the span. It needs
+    /// compute capability 8.0.
     #[doc(alias = "accessPolicyWindow")]
     pub fn keep_in_l2<T: Pod>(self, span: &Span<T>, hit_ratio: f32) -> Self {
         let (address, bytes, hit_ratio) = (span.as_raw(), span.byte_len(), hit_ratio.to_bits());
@@ -112,7 +116,7 @@ impl Launch {
 }
 
 impl Attributes {
-    /// Checks that clusters divide `grid`, or if it `may_grow`, rounds it up so that they do.
+    /// Checks that the cluster's size divides `grid`. With `may_grow`, rounds `grid` up instead.
     #[cold]
     pub(super) fn fit_grid(
         &self,
@@ -137,7 +141,8 @@ impl Attributes {
         Ok(())
     }
 
-    /// Checks them for a `grid` of blocks of `threads` and `shared_memory`, and gives the driver's list.
+    /// Checks the attributes against a launch of `grid` blocks, each with `threads` threads and
+    /// `shared_memory` bytes, and converts them to the driver's list.
     #[cold]
     pub(super) fn resolve(
         &self,

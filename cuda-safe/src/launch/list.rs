@@ -4,8 +4,9 @@ use std::ops::Deref;
 
 use arrayvec::ArrayVec;
 
-/// Unlike with a `SmallVec`, the compiler sees where each of a fixed number of items goes. That
-/// halves the work of building a launch's arguments.
+/// A list that holds up to `N` items inline. Unlike with a `SmallVec`, the compiler can work out
+/// where each of a fixed number of pushes lands, which halves the cost of building a launch's
+/// arguments.
 #[derive(Clone, Debug)]
 pub(super) struct List<T, const N: usize> {
     few: ArrayVec<T, N>,

@@ -20,8 +20,9 @@ use crate::order::submit;
 use crate::{Kernel, Result, Stream};
 
 impl Stream {
-    /// Runs `kernel` with `args`, without waiting: a tuple of up to 16 [`KernelArg`]s, or an
-    /// [`Args`] list built at run time. A launch over no elements or blocks is checked and skipped.
+    /// Runs `kernel` without waiting for it. `args` is a tuple of up to 16 [`KernelArg`]s, or an
+    /// [`Args`] list built at run time. A launch with no threads or no blocks is checked and then
+    /// skipped.
     ///
     /// ```
     /// use cuda_safe::{Launch, Module, Stream};
@@ -49,20 +50,25 @@ impl Stream {
     /// ```
     ///
     /// # Safety
-    /// - The kernel reads only what the arguments name, writes only what they name as written, and
-    ///   has no data race of its own. Memory that it reaches through stored pointers is named by
-    ///   [`Reaches`]. It may also use its module's variables; launches that write one are ordered
-    ///   against each other once [`Module::global`](crate::Module::global) has been called. It
-    ///   writes none that was obtained with [`Module::constant`](crate::Module::constant).
-    /// - With [`Launch::programmatic`], the kernel waits for the previous one as that describes.
-    /// - Each argument has the type of its parameter. The count and the sizes are checked, and so
-    ///   are the types of numbers and of pointers to them, and that an integer's value fits. A
-    ///   struct is only ever checked by size. So is each argument of an `extern "C"` kernel that was
-    ///   compiled elsewhere; if that is in a cubin or fatbin, a driver before 12.4 allows no check.
+    /// - The kernel reads only the memory that the arguments name, writes only the memory that they
+    ///   name as written, and has no data race of its own. Memory that it reaches through stored
+    ///   pointers must be named with [`Reaches`].
+    ///
+    /// - The kernel may also use its module's variables. Launches that write a variable are ordered
+    ///   against each other once [`Module::global`](crate::Module::global) has been called. The
+    ///   kernel must not write a variable that was obtained with
+    ///   [`Module::constant`](crate::Module::constant).
+    /// - With [`Launch::programmatic`], the kernel waits for the previous kernel, as described
+    ///   there.
+    /// - Each argument has the type of its parameter. The launch checks the number and the sizes of
+    ///   the arguments, the types of numbers and of pointers to numbers, and that each integer's
+    ///   value fits. It checks only the size of a struct, and of any argument of an `extern "C"`
+    ///   kernel that was compiled elsewhere. If such a kernel is in a cubin or fatbin and the
+    ///   driver is older than 12.4, nothing can be checked.
     ///
     /// # Errors
     /// If an argument or the shape does not fit the kernel, or as for [`submit`](Self::submit). The
-    /// stream stays usable. A fault inside the kernel shows in a later call.
+    /// stream stays usable. A fault inside the kernel is reported by a later call.
     #[inline]
     #[doc(alias = "cuLaunchKernel", alias = "cuLaunchKernelEx", alias = "prepared_async_call")]
     pub unsafe fn launch<'a>(
@@ -75,7 +81,7 @@ impl Stream {
         unsafe { self.launch_with(kernel, launch, &[], args) }
     }
 
-    /// [`launch`](Self::launch) with more of the driver's attributes, for those that [`Launch`] lacks:
+    /// Like [`launch`](Self::launch), with raw driver attributes that [`Launch`] has no method for:
     /// events that a launch triggers, preferred clusters, or whatever a later driver adds.
     ///
     /// # Safety
@@ -125,7 +131,8 @@ impl Stream {
             many.extend(args.pointers());
             many.as_mut_ptr()
         };
-        // SAFETY: the module is named, and so is all that the caller says the kernel touches.
+        // SAFETY: the accesses name the module, and all memory that the caller says the kernel
+        // uses.
         submit(self.timeline(), &args.accesses, |stream| unsafe {
             enqueue(kernel.as_raw(), &shape, stream, pointers)
         })

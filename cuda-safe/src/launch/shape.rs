@@ -5,7 +5,7 @@ use crate::driver::sys::CUlaunchAttribute;
 use crate::error::ensure;
 use crate::{Kernel, Result};
 
-/// Threads in a block where the launch leaves the choice to us, as a power of two.
+/// The base-2 logarithm of the block size for a launch that does not set one.
 const DEFAULT_BLOCK_LOG2: u32 = 8;
 const WARP_LOG2: u32 = 5;
 
@@ -68,8 +68,9 @@ pub(super) struct Resolved {
 }
 
 impl Launch {
-    /// At least one thread for each of `threads`, in blocks of 256 or as many as the kernel allows.
-    /// The last blocks overhang, so the kernel must check its index.
+    /// A launch with at least one thread for each point of the extent `threads`. Blocks have 256
+    /// threads, or fewer if the kernel allows fewer. The last blocks reach past the extent, so the
+    /// kernel must check its index.
     #[inline]
     pub fn over(threads: impl Into<Dims>) -> Self {
         let extent = Extent::Threads(threads.into());
@@ -88,14 +89,15 @@ impl Launch {
         Self { block: Some(block.into()), ..self }
     }
 
-    /// Gives each block this many bytes of `extern __shared__` memory. More than 48 KiB needs no
-    /// further step.
+    /// Gives each block this many bytes of `extern __shared__` memory. For more than 48 KiB, the
+    /// launch raises the kernel's limit by itself.
     #[inline]
     pub fn shared_memory(self, bytes: usize) -> Self {
         Self { shared_memory: bytes, ..self }
     }
 
-    /// `None` if there is nothing to run.
+    /// Works out the grid and the block, and checks them. Returns `None` if there is nothing to
+    /// run.
     #[inline(always)]
     pub(super) fn resolve(&self, kernel: &Kernel) -> Result<Option<Resolved>> {
         let (core, max_threads) = (kernel.module().core(), kernel.max_threads_per_block());
@@ -151,7 +153,8 @@ impl Launch {
     }
 }
 
-/// A warp along `x`, which keeps accesses together, and the rest along the next axis in use.
+/// A block that is one warp wide along `x`, so that accesses coalesce. Its other threads go along
+/// the next axis in use.
 #[inline]
 fn default_block(extent: [usize; 3], max_threads: usize) -> [usize; 3] {
     let log2 = max_threads.ilog2().min(DEFAULT_BLOCK_LOG2);

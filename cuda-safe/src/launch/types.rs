@@ -1,4 +1,4 @@
-//! Whether arguments have the types of a kernel's parameters, as far as both sides tell.
+//! Checks the types of arguments against a kernel's parameters, as far as both types are known.
 
 use std::any::{TypeId, type_name};
 
@@ -41,10 +41,11 @@ impl Number {
         (if pointer { FIRST_POINTER } else { 1 }) << self as u32
     }
 
-    /// The compiler folds this to a constant.
+    /// The kind of the Rust type `T`. The compiler folds the call to a constant.
     #[inline(always)]
     fn of<T: 'static>() -> Self {
-        // By name, so that it needs no feature of this crate, and holds for any version of theirs.
+        // Floats are matched by type name, which needs no feature of this crate and works with any
+        // version of `half` and `num-complex`.
         let name = type_name::<T>();
         macro_rules! find {
             ($($integer:ident: $($rust:ty),+;)+ @floats $($float:ident: $path:literal;)+) => {
@@ -131,7 +132,7 @@ impl CppType {
         }
     }
 
-    /// The number that it is one of.
+    /// The type as a single number, or `Other` for a vector or a complex number.
     fn number(self) -> Number {
         match self {
             Self::Number(number) => number,
@@ -140,11 +141,11 @@ impl CppType {
         }
     }
 
-    /// Whether `given` is a choice and not a mistake.
+    /// Whether an argument of the kind `given` is plausibly meant for this type.
     fn accepts(self, given: Number) -> bool {
         let wanted = self.number();
-        // Integers of either sign pass for each other. So does a 16-bit float for its bits, and
-        // back, since neither language has always had such a type.
+        // Signed and unsigned integers of one size are interchangeable. So are a 16-bit float and
+        // an integer that holds its bits, since neither language has always had such a float type.
         let is_bits =
             |a: Number, b: Number| a.is_integer() && (b.is_integer() || b.size() == Some(2));
         match self {
@@ -157,7 +158,8 @@ impl CppType {
         }
     }
 
-    /// The integers that have values which it lacks, and the bits that show such a value.
+    /// The kinds of integer that can hold values outside this type's range, and the mask of the
+    /// bits that are set in such a value.
     fn range(self) -> (Kinds, u64) {
         let others = Number::ALL.into_iter().filter(|other| other.is_integer());
         match self {
@@ -174,7 +176,7 @@ impl CppType {
 /// The Rust type of a value, or of the elements behind a pointer.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RustType {
-    /// The one bit that stands for its [`Number`], and for whether it is a pointer.
+    /// The single bit of [`Kinds`] that encodes its [`Number`] and whether it is a pointer.
     bit: Kinds,
     name: fn() -> &'static str,
 }
@@ -216,7 +218,8 @@ impl Pointer {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Argument {
-    /// Its bytes if they fit, and else where they start among the list's further words.
+    /// The argument's bytes if they fit in a word. Otherwise, the index in `Args::words` where they
+    /// start.
     pub(super) value: u64,
     pub(super) size: usize,
     pub(super) rust: RustType,
@@ -226,16 +229,16 @@ pub(super) struct Argument {
 #[derive(Clone, Debug)]
 pub(crate) struct Parameter {
     size: Option<usize>,
-    /// The kinds that pass for it with any value.
+    /// The kinds of argument that are accepted with any value.
     accepted: Kinds,
-    /// The kinds that pass for it unless their value has one of the bits `out_of_range`.
+    /// The kinds of argument that are accepted if their value has no bit of `out_of_range` set.
     accepted_in_range: Kinds,
     out_of_range: u64,
     cpp: Option<String>,
 }
 
 impl Parameter {
-    /// From its size and its demangled type, where each is known.
+    /// Describes a parameter by its size and its demangled type, either of which may be unknown.
     pub(crate) fn new(size: Option<usize>, cpp: Option<&str>) -> Self {
         let target = cpp.and_then(|cpp| cpp.rsplit_once('*')).and_then(|(target, after)| {
             after.chars().all(|c| c.is_alphabetic() || " _".contains(c)).then_some(target)

@@ -8,16 +8,27 @@ use super::{bytes_of, pool};
 use crate::order::scope;
 use crate::{Result, Span, Stream};
 
-/// An array of `T` in device memory, and the stream that its own methods use. It can be used on
-/// any stream.
+/// An array of `T` in device memory. Its own methods run on the stream that it was made on, but any
+/// stream can use the buffer.
 ///
-/// As a kernel argument, `&buffer` says that the kernel reads it and `&mut buffer` that it may
-/// write. It dereferences to its [`Span`], for slices and for calls that take one.
+/// ```
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let mut buffer = gpu.upload(&[1, 2, 3])?;
+/// let copy = buffer.try_clone()?;
+/// buffer.fill(7)?;
+/// assert_eq!((buffer.to_vec()?, copy.to_vec()?), (vec![7, 7, 7], vec![1, 2, 3]));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 ///
-/// A drop does not block: the memory goes back to the [`Pool`](crate::Pool) in stream order, after
-/// the last span of it is gone and all work on it has finished.
+/// As a kernel argument, `&buffer` says that the kernel reads the buffer, and `&mut buffer` that
+/// the kernel may write it. A buffer dereferences to its [`Span`], for slicing and for calls that
+/// take a span.
 ///
-/// It cannot be cloned by mistake, which would share the memory:
+/// Dropping a buffer does not block. The memory goes back to the [`Pool`](crate::Pool) in stream
+/// order, after its last span is gone and all work on it has finished.
+///
+/// A buffer is not `Clone`. Calling `clone` would reach the span's and share the memory, so the
+/// compiler warns of it:
 ///
 /// ```compile_fail
 /// #![deny(deprecated)]
@@ -26,7 +37,8 @@ use crate::{Result, Span, Stream};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// Its elements are valid whatever bits the GPU writes, which a `bool` or a reference is not:
+/// The element type must be valid for any bits that the GPU writes, which rules out `bool` and
+/// references:
 ///
 /// ```compile_fail,E0277
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -41,8 +53,8 @@ pub struct Buffer<T> {
     stream: Stream,
 }
 
-/// Allocation. Each is an `Err` if the size overflows, or if memory runs out even after waiting for
-/// pending frees and giving back what is cached.
+/// Allocation. Each method returns an error if the size overflows, or if memory runs out even after
+/// waiting for pending frees and releasing cached memory.
 impl Stream {
     /// A new buffer whose contents are whatever the memory held.
     ///
@@ -82,13 +94,14 @@ impl Stream {
 }
 
 impl<T: Pod> Buffer<T> {
-    /// Gives a span a stream, such as one of another library's memory. Nothing is copied.
+    /// Makes a buffer from a span, such as a span of another library's memory, and a stream for its
+    /// methods. Nothing is copied.
     #[inline]
     pub fn new(stream: &Stream, span: Span<T>) -> Self {
         Self { span, stream: stream.clone() }
     }
 
-    /// The stream that it was made on.
+    /// The stream that the buffer was made on.
     #[inline]
     pub fn stream(&self) -> &Stream {
         &self.stream
@@ -125,35 +138,35 @@ impl<T: Pod> Buffer<T> {
         self.span()
     }
 
-    /// [`Stream::download`] on its own stream.
+    /// Calls [`Stream::download`] on the buffer's stream.
     ///
     /// # Errors
-    /// As there.
+    /// As for that method.
     #[doc(alias = "from_device", alias = "to_host")]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.stream.download(self)
     }
 
-    /// [`Stream::copy_to_host`] on its own stream.
+    /// Calls [`Stream::copy_to_host`] on the buffer's stream.
     ///
     /// # Errors
-    /// As there.
+    /// As for that method.
     pub fn copy_to_slice(&self, host: &mut [T]) -> Result<()> {
         self.stream.copy_to_host(self, host)
     }
 
-    /// [`Stream::copy_from_host`] on its own stream.
+    /// Calls [`Stream::copy_from_host`] on the buffer's stream.
     ///
     /// # Errors
-    /// As there.
+    /// As for that method.
     pub fn copy_from_slice(&mut self, host: &[T]) -> Result<()> {
         self.stream.copy_from_host(host, self)
     }
 
-    /// [`Stream::fill`] on its own stream.
+    /// Calls [`Stream::fill`] on the buffer's stream.
     ///
     /// # Errors
-    /// As there.
+    /// As for that method.
     pub fn fill(&mut self, value: T) -> Result<()> {
         self.stream.fill(self, value)
     }

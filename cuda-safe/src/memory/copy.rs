@@ -19,9 +19,9 @@ pub(super) fn check_same_len(from: usize, to: usize) -> Result<()> {
 }
 
 impl Stream {
-    /// Copies `from` over `to`, without waiting. Each may be device, pinned, registered or managed
-    /// memory, of any context. Where neither is device memory the host may make the copy itself, so
-    /// outside a capture this first waits for the stream.
+    /// Copies `from` into `to`, without waiting. Each may be device, pinned, registered or managed
+    /// memory, of any context. If neither is device memory, the driver may make the copy on the
+    /// host, so outside a capture the call first waits for the stream.
     ///
     /// # Errors
     /// If the lengths differ, the two overlap, or a host guard conflicts.
@@ -39,7 +39,7 @@ impl Stream {
         let here = self.context().as_raw();
         let accesses = [from.read().by_copy(), to.write().by_copy()];
         self.wait_if_on_host(&accesses)?;
-        // SAFETY: both spans hold `bytes` bytes, apart from each other, and are named.
+        // SAFETY: both spans hold `bytes` bytes, do not overlap, and are named in the submission.
         self.submit(&accesses, |stream| unsafe {
             if on_device && (from_context, to_context) != (here, here) {
                 let (to, from) = (to.as_raw(), from.as_raw());
@@ -50,8 +50,9 @@ impl Stream {
         })
     }
 
-    /// Sets every element of `span` to `value`, without waiting. Only a value that is no repetition
-    /// of four bytes, on memory that is not the device's, waits as [`copy`](Self::copy) does.
+    /// Sets every element of `span` to `value`, without waiting. The one exception is a span that
+    /// is not device memory, with a value that does not repeat a pattern of at most four bytes.
+    /// That fill waits as [`copy`](Self::copy) does.
     ///
     /// # Errors
     /// If the span is of another context, or a host guard conflicts.
@@ -71,8 +72,8 @@ impl Stream {
         })
     }
 
-    /// The driver blocks in a copy from host memory to host memory. This does that waiting
-    /// beforehand, while no lock is held.
+    /// Waits for the stream if all of `accesses` are to host memory. The driver blocks in a copy
+    /// from host to host, and it is better to do that waiting here, while no lock is held.
     pub(super) fn wait_if_on_host(&self, accesses: &[Access<'_>]) -> Result<()> {
         let on_host = accesses.iter().all(|access| access.tracked.reach == Reach::Host);
         if on_host && !capture::is_active() { self.wait_until_free(accesses) } else { Ok(()) }
@@ -85,7 +86,8 @@ impl Stream {
     }
 }
 
-/// The sizes of the driver's words that `address` is aligned to, and that divide `pattern`.
+/// The word sizes of the driver's `memset` calls that divide both `address` and the length of
+/// `pattern`.
 fn units(address: CUdeviceptr, pattern: &[u8]) -> impl Iterator<Item = usize> {
     let both = address as usize | pattern.len();
     [1, 2, 4].into_iter().take_while(move |&unit| both.is_multiple_of(unit))

@@ -12,12 +12,13 @@ use crate::error::{Bytes, ensure};
 use crate::order::{Owner, Reach, Tracked, scope};
 use crate::{Access, DeviceAttribute, Result, Span, Stream};
 
-/// An array of `T` in device memory that can grow without moving, as a cache of keys and values
-/// does. Nothing is copied, and its spans, its address and the graphs that use it stay valid.
+/// An array of `T` in device memory that can grow without moving, as a transformer's key-value
+/// cache must. Growing copies nothing, so the buffer's spans, its address and the graphs that use
+/// it stay valid.
 ///
-/// It dereferences to the [`Span`] of its elements. As a kernel argument, `&buffer` and
-/// `&mut buffer` also name the elements that it has yet to get, so a graph's replays are ordered
-/// rightly however far it has grown.
+/// The buffer dereferences to the [`Span`] of its elements. As a kernel argument, `&buffer` and
+/// `&mut buffer` also name the elements that it may gain later, so a graph's replays are ordered
+/// correctly however far the buffer has grown.
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -30,7 +31,7 @@ use crate::{Access, DeviceAttribute, Result, Span, Stream};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// Its memory does not come from the [`Pool`](crate::Pool). It goes back to the device once the
+/// The memory does not come from the [`Pool`](crate::Pool). It goes back to the device once the
 /// buffer and its spans are dropped, and their work has finished.
 #[doc(alias = "cuMemAddressReserve", alias = "cuMemCreate", alias = "cuMemMap")]
 #[doc(alias = "VMM", alias = "expandable_segments")]
@@ -38,14 +39,15 @@ pub struct GrowableBuffer<T> {
     // Dropped first, so that the reference which the spans share is the last.
     reservation: Arc<Reservation>,
     elements: Span<T>,
-    /// Up to the greatest length. Most of it has no memory, so it is never given out.
+    /// The span of all `max_len` elements. Most of it has no memory mapped, so it is never given
+    /// out.
     whole: Span<T>,
     stream: Stream,
 }
 
 impl Stream {
-    /// An empty buffer that can grow in place to `max_len` elements. That may be far more than the
-    /// device holds, since it only reserves addresses.
+    /// An empty buffer that can grow in place to `max_len` elements. `max_len` may be far more than
+    /// the device holds, since this call reserves only addresses.
     ///
     /// # Errors
     /// If the device has no virtual memory management, or there are not that many addresses.
@@ -68,12 +70,12 @@ impl<T: Pod> GrowableBuffer<T> {
     /// Changes the number of elements. New ones are zeros. A shorter length keeps the memory, for
     /// growing again.
     ///
-    /// Memory is taken in whole pages, usually of 2 MiB, and only a call that needs another goes to
-    /// the driver for it. No call waits for the GPU unless memory runs out.
+    /// Memory is mapped in whole pages, usually of 2 MiB, and the driver is asked for memory only
+    /// when another page is needed. The call does not wait for the GPU unless memory runs out.
     ///
     /// # Errors
     /// If `len` is over [`max_len`](Self::max_len), if memory runs out, or inside a capture. The
-    /// buffer is then as it was.
+    /// buffer is then unchanged.
     #[doc(alias = "grow", alias = "truncate")]
     pub fn resize(&mut self, len: usize) -> Result<()> {
         let old = self.len();
@@ -85,7 +87,8 @@ impl<T: Pod> GrowableBuffer<T> {
         Ok(())
     }
 
-    /// Takes the memory for `len` elements in all, so that growing that far cannot run out.
+    /// Maps memory for `len` elements in all, so that growing to that length cannot run out of
+    /// memory.
     ///
     /// # Errors
     /// As for [`resize`](Self::resize).
@@ -106,35 +109,35 @@ impl<T: Pod> GrowableBuffer<T> {
         context.allocating(more.len(), map)
     }
 
-    /// The number of elements that it has memory for.
+    /// The number of elements for which memory is mapped.
     pub fn capacity(&self) -> usize {
         let fitting = self.reservation.mapped().checked_div(size_of::<T>());
         fitting.unwrap_or(usize::MAX).min(self.max_len())
     }
 
-    /// The most elements that it can have.
+    /// The greatest length that the buffer can grow to.
     pub fn max_len(&self) -> usize {
         self.whole.len()
     }
 
-    /// A read of its elements, and of those that it gets later.
+    /// A read of the buffer's elements, including those that it gains later.
     #[inline]
     pub fn read(&self) -> Access<'_> {
         self.whole.read()
     }
 
-    /// A write of its elements, and of those that it gets later.
+    /// A write of the buffer's elements, including those that it gains later.
     #[inline]
     pub fn write(&self) -> Access<'_> {
         self.whole.write()
     }
 
-    /// Another handle to the elements that it has now.
+    /// Another handle to the elements that the buffer has now.
     pub fn span(&self) -> Span<T> {
         self.elements.clone()
     }
 
-    /// The stream that it was made on, which zeroes new elements.
+    /// The stream that the buffer was made on. New elements are zeroed on this stream.
     pub fn stream(&self) -> &Stream {
         &self.stream
     }

@@ -6,26 +6,26 @@ use std::ptr::NonNull;
 
 use crate::order::HostClaim;
 
-/// A buffer's elements, for the host to read. While it lives, submitting a write to the buffer is
-/// an error.
+/// A guard through which the host reads a buffer's elements. While the guard lives, submitting a
+/// write to the buffer is an error. [`HostBuffer`](crate::HostBuffer) has an example.
 pub struct HostRef<'a, T> {
     // A pointer, since a reference would still count as live while the claim is being dropped.
     elements: NonNull<[T]>,
     _claim: HostClaim<'a>,
 }
 
-/// A buffer's elements, for the host to write. While it lives, submitting any use of the buffer is
-/// an error.
+/// A guard through which the host writes a buffer's elements. While the guard lives, submitting any
+/// use of the buffer is an error. [`HostBuffer`](crate::HostBuffer) has an example.
 pub struct HostMut<'a, T>(HostRef<'a, T>, std::marker::PhantomData<&'a mut [T]>);
 
-// SAFETY: it gives what a `&[T]` gives, and the claim can end on any thread.
+// SAFETY: the guard gives the same access as a `&[T]`, and its claim can end on any thread.
 unsafe impl<T: Sync> Send for HostRef<'_, T> {}
 // SAFETY: as for `Send`.
 unsafe impl<T: Sync> Sync for HostRef<'_, T> {}
 
 impl<'a, T> HostRef<'a, T> {
     /// # Safety
-    /// The elements are initialised, live for `'a`, and `claim` keeps writers from them.
+    /// The elements are initialised and live for `'a`, and `claim` excludes all writers.
     pub(super) unsafe fn new(elements: NonNull<[T]>, claim: HostClaim<'a>) -> Self {
         Self { elements, _claim: claim }
     }
@@ -33,7 +33,7 @@ impl<'a, T> HostRef<'a, T> {
 
 impl<'a, T> HostMut<'a, T> {
     /// # Safety
-    /// The elements are initialised, live for `'a`, and `claim` keeps everyone else from them.
+    /// The elements are initialised and live for `'a`, and `claim` excludes all other access.
     pub(super) unsafe fn new(elements: NonNull<[T]>, claim: HostClaim<'a>) -> Self {
         Self(HostRef { elements, _claim: claim }, std::marker::PhantomData)
     }

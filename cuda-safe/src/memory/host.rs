@@ -23,8 +23,8 @@ use crate::{Context, DeviceAttribute, HostMut, HostRef, Result, Span};
 /// Page-locked host memory. [`Stream::copy`](crate::Stream::copy) moves it at the bus's full speed
 /// without waiting, and kernels of any context can take it as an argument.
 ///
-/// It dereferences to its [`Span`]. The host reaches the elements through a guard, which first
-/// waits for the work that uses them.
+/// The buffer dereferences to its [`Span`]. The host reaches the elements through a guard, from
+/// [`host`](Self::host) or [`host_mut`](Self::host_mut), which first waits for conflicting work.
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -48,7 +48,7 @@ use crate::{Context, DeviceAttribute, HostMut, HostRef, Result, Span};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// and there is no way to the elements without one:
+/// The elements cannot be reached without a guard:
 ///
 /// ```compile_fail,E0608
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -57,7 +57,8 @@ use crate::{Context, DeviceAttribute, HostMut, HostRef, Result, Span};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// It cannot be cloned by mistake, which would share the memory:
+/// The buffer is not `Clone`. Calling `clone` would reach the span's and share the memory, so the
+/// compiler warns of it:
 ///
 /// ```compile_fail
 /// #![deny(deprecated)]
@@ -72,7 +73,8 @@ pub struct HostBuffer<T> {
     first: Raw<NonNull<T>>,
 }
 
-/// Host memory. Each is an `Err` if the size overflows, or the system will not lock that much.
+/// Host memory. Each method returns an error if the size overflows, or if the system will not
+/// page-lock that much.
 impl Context {
     /// Pinned memory, filled with zeros. Dropped buffers are kept for reuse, up to 2 GiB.
     #[doc(alias = "cuMemHostAlloc", alias = "pagelocked_empty", alias = "empty_pinned")]
@@ -88,21 +90,21 @@ impl Context {
         Ok(buffer)
     }
 
-    /// Pinned zeros that bypass the CPU's caches: quicker to upload on some machines, and very slow
-    /// for the host to read.
+    /// Pinned, write-combined memory, filled with zeros. It bypasses the CPU's caches, so it is
+    /// quicker to upload on some machines, and very slow for the host to read.
     pub fn write_combined<T: Pod>(&self, len: usize) -> Result<HostBuffer<T>> {
         HostBuffer::pin(self, len, CU_MEMHOSTALLOC_WRITECOMBINED)
     }
 
-    /// Pins the elements of `host` where they are, and takes them: it is left empty, or untouched
-    /// after an error.
+    /// Pins the elements of `host` in place, and takes ownership of them. `host` is left empty on
+    /// success, and untouched after an error.
     #[doc(alias = "cuMemHostRegister", alias = "register_host_memory", alias = "host_pin")]
     pub fn register<T: Pod + Send + Sync>(&self, host: &mut Vec<T>) -> Result<HostBuffer<T>> {
         let (first, len) = (host.as_mut_ptr(), host.len());
         if size_of_val(&host[..]) == 0 {
             return self.pinned(len).inspect(|_| host.clear());
         }
-        // SAFETY: the `Vec` holds those elements, which do not move with it.
+        // SAFETY: the `Vec` holds those elements, and moving a `Vec` does not move its elements.
         unsafe { Registration::buffer(self, first, len, || Box::new(std::mem::take(host))) }
     }
 }
@@ -114,18 +116,19 @@ pub(super) unsafe fn device_address(host: *mut c_void) -> Result<CUdeviceptr> {
     unsafe { cu_get!(cuMemHostGetDevicePointer_v2(_, host, 0)) }
 }
 
-/// Memory that was pinned in place. Its record drops it after the last use, with the context bound.
+/// Memory that was pinned in place. The buffer's record drops the registration after the last use,
+/// with the context bound.
 pub(super) struct Registration {
     first: Raw<*mut c_void>,
     owner: ManuallyDrop<KeepAlive>,
 }
 
 impl Registration {
-    /// Pins the elements, and only if that succeeds takes their owner.
+    /// Pins the elements, and calls `take_owner` only if pinning succeeds.
     ///
     /// # Safety
-    /// There are `len` elements at `first`, of more than no bytes. They stay there as long as the
-    /// owner lives, and nothing else reaches them.
+    /// There are `len` elements at `first`, and their total size is not zero. They stay there as
+    /// long as the owner lives, and nothing else accesses them.
     pub(super) unsafe fn buffer<T: Pod>(
         context: &Context,
         first: *mut T,
@@ -152,7 +155,8 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // SAFETY: it was registered, and is dropped once. Pages that stay registered are leaked.
+        // SAFETY: the memory was registered, and the owner is dropped once. Pages that cannot be
+        // unregistered are leaked.
         unsafe {
             if cu!(cuMemHostUnregister(self.first.get())).is_ok() {
                 ManuallyDrop::drop(&mut self.owner);
@@ -163,8 +167,8 @@ impl Drop for Registration {
 
 impl<T: Pod> HostBuffer<T> {
     /// # Safety
-    /// `owner` keeps `len` initialised elements alive at `first`, which is aligned and not null, and
-    /// which the GPU sees at `address`. Nothing else reaches them.
+    /// `owner` keeps `len` initialised elements alive at `first`, which is aligned and not null.
+    /// The GPU sees the elements at `address`. Nothing else accesses them.
     pub(super) unsafe fn new(
         context: &Context,
         first: *mut T,
@@ -189,7 +193,8 @@ impl<T: Pod> HostBuffer<T> {
         Self { span, first: Raw::new(first) }
     }
 
-    /// Where the host finds the elements. Nothing orders an access through it.
+    /// The host's pointer to the elements. Accesses through it are not ordered against the GPU's
+    /// work.
     pub(crate) fn first(&self) -> *mut T {
         self.first.get().as_ptr()
     }
@@ -228,7 +233,7 @@ impl<T: Pod> HostBuffer<T> {
     /// If that work failed, or inside a capture, a submission or a callback.
     pub fn host(&self) -> Result<HostRef<'_, T>> {
         let claim = self.span.tracked().claim_for_host(false)?;
-        // SAFETY: the claim keeps the GPU's writes away, and `&self` the host's.
+        // SAFETY: the claim excludes the GPU's writes, and `&self` excludes the host's.
         Ok(unsafe { HostRef::new(self.elements(), claim) })
     }
 
@@ -238,7 +243,7 @@ impl<T: Pod> HostBuffer<T> {
     /// As for [`host`](Self::host).
     pub fn host_mut(&mut self) -> Result<HostMut<'_, T>> {
         let claim = self.span.tracked().claim_for_host(true)?;
-        // SAFETY: the claim keeps the GPU away, and `&mut self` the host.
+        // SAFETY: the claim excludes the GPU, and `&mut self` excludes other host access.
         Ok(unsafe { HostMut::new(self.elements(), claim) })
     }
 

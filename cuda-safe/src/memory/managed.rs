@@ -14,10 +14,20 @@ use crate::{Context, Device, DeviceAttribute, HostBuffer, HostMut, HostRef, Resu
 
 /// Unified memory: its pages move to whichever processor touches them.
 ///
-/// It dereferences to its [`Span`], and the host reaches it through a guard, as it does a
-/// [`HostBuffer`].
+/// The buffer dereferences to its [`Span`]. The host reaches the elements through a guard, as with
+/// a [`HostBuffer`].
 ///
-/// It cannot be cloned by mistake, which would share the memory:
+/// ```
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let mut managed = gpu.context().managed::<u32>(3)?;
+/// gpu.fill(&managed, 7)?;
+/// managed.host_mut()?[0] = 1; // waits for the fill
+/// assert_eq!(*managed.host()?, [1, 7, 7]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// The buffer is not `Clone`. Calling `clone` would reach the span's and share the memory, so the
+/// compiler warns of it:
 ///
 /// ```compile_fail
 /// #![deny(deprecated)]
@@ -93,8 +103,9 @@ impl Context {
     /// Managed memory, filled with zeros.
     ///
     /// # Errors
-    /// If the size overflows or is more than the host has. On Windows, WSL and some Jetson
-    /// boards, always: there the host crashes if it touches managed memory while any kernel runs.
+    /// If the size overflows or is more than the host's memory. On Windows, WSL and some Jetson
+    /// boards the call always fails, because there the host crashes if it touches managed memory
+    /// while any kernel runs.
     #[doc(alias = "cuMemAllocManaged", alias = "managed_empty", alias = "malloc_managed")]
     pub fn managed<T: Pod>(&self, len: usize) -> Result<ManagedBuffer<T>> {
         let bytes = bytes_of::<T>(len)?;
@@ -102,7 +113,8 @@ impl Context {
         if bytes == 0 {
             return HostBuffer::empty(self, len).map(ManagedBuffer);
         }
-        // The driver would promise more, and the system would end the process while it is zeroed.
+        // The driver would overcommit, and the system would kill the process while it zeroes the
+        // pages.
         let most = host_memory().unwrap_or(usize::MAX);
         ensure!(
             bytes <= most,
@@ -171,7 +183,7 @@ impl<T: Pod> ManagedBuffer<T> {
     /// As [`HostBuffer::host`].
     ///
     /// # Errors
-    /// As there.
+    /// As for that method.
     pub fn host(&self) -> Result<HostRef<'_, T>> {
         self.0.host()
     }
@@ -179,7 +191,7 @@ impl<T: Pod> ManagedBuffer<T> {
     /// As [`HostBuffer::host_mut`].
     ///
     /// # Errors
-    /// As there.
+    /// As for that method.
     pub fn host_mut(&mut self) -> Result<HostMut<'_, T>> {
         self.0.host_mut()
     }
@@ -187,7 +199,7 @@ impl<T: Pod> ManagedBuffer<T> {
     /// As [`HostBuffer::to_vec`].
     ///
     /// # Errors
-    /// As there.
+    /// As for that method.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.0.to_vec()
     }

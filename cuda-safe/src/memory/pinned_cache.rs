@@ -1,4 +1,4 @@
-//! Pinned host memory, which is slow to get and to free, kept for reuse.
+//! A cache of pinned host memory, which is slow to allocate and to free.
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -22,7 +22,7 @@ pub(crate) struct PinnedCache(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
-    /// By their size and flags.
+    /// The unused allocations, keyed by size and flags.
     pages: HashMap<(usize, u32), Vec<Pages>>,
     bytes: usize,
 }
@@ -62,7 +62,7 @@ impl PinnedCache {
         Some(found)
     }
 
-    /// Returns whether there was room.
+    /// Keeps `pages` for reuse if the cache has room, and returns whether it did.
     fn keep(&self, pages: Pages) -> bool {
         let mut kept = lock(&self.0);
         let has_room = kept.bytes + pages.bytes <= MAX_KEPT_BYTES;
@@ -74,8 +74,8 @@ impl PinnedCache {
     }
 }
 
-/// Pinned pages that go back to the cache when dropped. Their record drops them, after the last use
-/// and with the context bound.
+/// Pinned pages that go back to the cache when dropped. The buffer's record drops them after the
+/// last use, with the context bound.
 pub(super) struct Pinned {
     pages: Pages,
     core: Arc<Core>,
@@ -83,11 +83,13 @@ pub(super) struct Pinned {
 }
 
 impl Pinned {
-    /// At least `bytes` bytes, which `bytes_of` has checked, with any contents.
+    /// Uninitialised pages of at least `bytes` bytes. The caller has checked the size with
+    /// `bytes_of`.
     pub(super) fn new(context: &Context, bytes: usize, flags: u32) -> Result<Self> {
         let core = context.core();
         let _bound = core.bind()?;
-        // Eight sizes in each doubling, so that similar requests share and little is wasted.
+        // There are eight size classes per power of two, so that similar requests share a class and
+        // little is wasted.
         let step = (bytes.next_power_of_two() / 16).max(PAGE);
         let bytes = bytes.next_multiple_of(step);
         let flags = flags | CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;

@@ -1,4 +1,4 @@
-//! Device memory whose rows are padded, so that each starts where the hardware likes.
+//! Device memory whose rows are padded, so that each row starts at an aligned address.
 
 use std::ops::Deref;
 
@@ -12,8 +12,8 @@ const ROW_ALIGNMENT: usize = 512;
 
 /// A 2-D or 3-D block of device memory with padded rows. Clones share the memory.
 ///
-/// The element at `[x, y, z]` has the index `x + pitch * (y + height * z)`. It dereferences to the
-/// [`Span`] of all rows with their padding, and is a kernel argument as a buffer is.
+/// The element at `[x, y, z]` has the index `x + pitch * (y + height * z)`. The block dereferences
+/// to the [`Span`] of all rows with their padding, and is passed to a kernel like a buffer.
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -31,7 +31,7 @@ pub struct Pitched<T> {
 }
 
 impl Stream {
-    /// New zeros of `[width, height]` or `[width, height, depth]` elements, with padded rows.
+    /// A new block of `[width, height]` or `[width, height, depth]` zeros, with padded rows.
     ///
     /// # Errors
     /// If the size overflows, or memory runs out.
@@ -49,7 +49,7 @@ impl Stream {
 }
 
 impl<T: Pod> Pitched<T> {
-    /// Its width, height and depth in elements, without the padding.
+    /// The width, height and depth in elements, without the padding.
     pub fn extent(&self) -> [usize; 3] {
         self.extent
     }
@@ -59,7 +59,7 @@ impl<T: Pod> Pitched<T> {
         self.pitch
     }
 
-    /// Its elements without the padding, for copies, fills and textures.
+    /// The elements without the padding, for copies, fills and textures.
     pub fn region(&self) -> Region<&Span<T>> {
         Region::padded(&self.span, self.extent, self.pitch)
     }

@@ -20,9 +20,9 @@ use crate::{Access, Context, Result, Stream};
 /// A range of elements in memory that the GPU can reach. It has no lifetime: each clone or slice
 /// keeps the whole allocation alive.
 ///
-/// Every kind of buffer dereferences to its span, and every copy and library call takes spans. They
-/// may alias freely, since work is ordered by what it reads and writes: disjoint spans of one
-/// buffer can be used on two streams at once.
+/// Every kind of buffer dereferences to its span, and every copy and library call takes spans.
+/// Spans may alias freely, since work is ordered by the bytes that it reads and writes. Disjoint
+/// spans of one buffer can be used on two streams at once.
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -35,10 +35,11 @@ use crate::{Access, Context, Result, Stream};
 pub struct Span<T> {
     tracked: Arc<Tracked>,
     address: CUdeviceptr,
-    /// Where it starts in the record, in bytes.
+    /// The offset in bytes at which the resource's record tracks the first element.
     start: usize,
     len: usize,
-    /// Set for a module's variable, which launches recorded as reads may have written.
+    /// Set for a module's writable variable, whose reads are ordered as writes. Earlier launches
+    /// may have written the variable although they were recorded as reads.
     always_writes: bool,
     element: PhantomData<fn() -> T>,
 }
@@ -67,7 +68,7 @@ impl<T: Pod> Span<T> {
         }
     }
 
-    /// Takes memory that other code allocated with `cuMemAlloc`.
+    /// Takes ownership of memory that other code allocated with `cuMemAlloc`.
     ///
     /// # Safety
     /// `address` starts such an allocation in `context`, of at least `len` initialised elements. No
@@ -91,8 +92,8 @@ impl<T: Pod> Span<T> {
     ///
     /// # Safety
     /// `address` holds `len` initialised elements that `context` can read and write for as long as
-    /// `keep_alive` lives. Any other work on them is ordered against this span's: for example by
-    /// being enqueued in [`Stream::submit`](crate::Stream::submit).
+    /// `keep_alive` lives. The caller must order other code's work on those elements against the
+    /// work on this span, for example by enqueuing it in [`Stream::submit`](crate::Stream::submit).
     ///
     /// # Errors
     /// If the size overflows or the address is misaligned.
@@ -107,13 +108,13 @@ impl<T: Pod> Span<T> {
         unsafe { Self::foreign(context, address, len, Owner::Value(Box::new(keep_alive))) }
     }
 
-    /// [`borrow_raw`](Self::borrow_raw), for an owner that frees in stream order, as the pools of CuPy and
-    /// PyTorch do. The span's last drop makes `stream` wait for all its uses and then drops `keep_alive`,
-    /// with no wait for the GPU.
+    /// Like [`borrow_raw`](Self::borrow_raw), for an owner that frees in stream order, as the pools
+    /// of CuPy and PyTorch do. When the span's last handle is dropped, `stream` is made to wait for
+    /// all uses of the span, and then `keep_alive` is dropped. The host does not wait for the GPU.
     ///
     /// # Safety
-    /// As for `borrow_raw`, in the context of `stream`. After `keep_alive` is dropped, the memory stays
-    /// as it is until the work that `stream` had by then has finished.
+    /// As for `borrow_raw`, in the context of `stream`. After `keep_alive` is dropped, the memory
+    /// must stay valid and unchanged until the work submitted to `stream` by then has finished.
     ///
     /// # Errors
     /// As for `borrow_raw`.
@@ -157,7 +158,7 @@ impl<T: Pod> Span<T> {
         self.len
     }
 
-    /// Whether it has no elements.
+    /// Whether the span has no elements.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
@@ -265,7 +266,7 @@ impl<T: Pod> Span<T> {
         self.part(0, self.byte_len())
     }
 
-    /// Callers keep the part inside `self`, and aligned.
+    /// A part of the span, at a byte offset. The caller must keep it inside `self`, and aligned.
     #[inline]
     fn part<U>(&self, offset: usize, len: usize) -> Span<U> {
         Span {
@@ -278,7 +279,7 @@ impl<T: Pod> Span<T> {
         }
     }
 
-    /// Whether the two have a byte in common.
+    /// Whether the two spans have a byte in common.
     #[inline]
     pub fn overlaps<U: Pod>(&self, other: &Span<U>) -> bool {
         let end =
@@ -287,7 +288,8 @@ impl<T: Pod> Span<T> {
     }
 
     /// Whether no other span, buffer or graph holds the allocation, and a write on `stream` would
-    /// wait for no other. It can then be put to a new use there, which is quicker than allocating.
+    /// not have to wait for another stream. If so, the memory can be reused on `stream`, which is
+    /// quicker than allocating.
     #[inline]
     pub fn is_private_to(&self, stream: &crate::Stream) -> bool {
         Arc::strong_count(&self.tracked) == 1
@@ -296,8 +298,8 @@ impl<T: Pod> Span<T> {
     }
 
     /// How many times a submission or a host guard has named any part of the allocation as written.
-    /// While it stays the same, so do the contents, unless a guard for writing is still alive.
-    /// [`Access::watch`] tells of these elements alone.
+    /// While the count stays the same, so do the contents, unless a guard for writing is still
+    /// alive. To track these elements alone, use [`Access::watch`].
     #[inline]
     pub fn write_count(&self) -> u64 {
         self.tracked.write_count()

@@ -15,19 +15,20 @@ use crate::order::locks::Holding;
 use crate::order::{Rank, Reach, lock, scope};
 use crate::{Access, Result, Span, Stream};
 
-/// One thread copies host memory at a fraction of the bus's speed; this many fill it.
+/// One thread copies host memory at a fraction of the bus's speed. This many saturate the bus.
 const MAX_THREADS: usize = 16;
 /// The driver puts an upload of up to this size into the stream itself, without blocking.
 const MAX_INLINE: usize = 64 << 10;
 
-/// Copies from and to ordinary slices. Each is done with its slice when it returns, after an error
-/// too. One of more than 2 MiB is submitted in pieces, between which other threads' work may come.
+/// Copies from and to ordinary slices. Each method has finished with its slice when it returns,
+/// even after an error. A copy of more than 2 MiB is submitted in pieces, and other threads' work
+/// may come between the pieces.
 ///
-/// Each is an `Err` if the lengths differ, if earlier work failed, or inside a capture, a submission
-/// or a callback.
+/// Each method returns an error if the lengths differ, if earlier work failed, or inside a capture,
+/// a submission or a callback.
 impl Stream {
-    /// Copies `from` over `to`. Up to 2 MiB it rarely waits for the GPU; a larger copy, or one to
-    /// pinned, registered or managed memory, first waits for the stream.
+    /// Copies `from` into `to`. A copy of up to 2 MiB rarely waits for the GPU. A larger copy, or
+    /// one to pinned, registered or managed memory, first waits for the stream.
     #[doc(alias = "cuMemcpyHtoD", alias = "memcpy_htod")]
     #[doc(alias = "cuMemcpyHtoDAsync")]
     pub fn copy_from_host<T: Pod>(&self, from: &[T], to: &Span<T>) -> Result<()> {
@@ -35,7 +36,7 @@ impl Stream {
         self.send(bytemuck::cast_slice(from), &to.bytes())
     }
 
-    /// Waits for the stream, and copies `from` over `to`.
+    /// Waits for the stream, and copies `from` into `to`.
     #[doc(alias = "cuMemcpyDtoH", alias = "memcpy_dtoh")]
     #[doc(alias = "cuMemcpyDtoHAsync")]
     pub fn copy_to_host<T: Pod>(&self, from: &Span<T>, to: &mut [T]) -> Result<()> {
@@ -75,8 +76,9 @@ impl Stream {
         )
     }
 
-    /// Whether the driver would take its own copy of `from`. It reads memory that is pinned, or that
-    /// the GPU reaches through the host's page tables, only when the stream gets there.
+    /// Whether the driver would copy `from` before it returns. It does not if the memory is pinned,
+    /// or if the GPU shares the host's page tables: it then reads the memory only when the stream
+    /// reaches the copy.
     fn driver_stages(&self, from: &[u8], to: &Span<u8>) -> Result<bool> {
         let (core, target) = (self.context().core(), to.tracked());
         if core.shares_page_tables || target.reach == Reach::Host || target.core.raw() != core.raw()
@@ -86,7 +88,8 @@ impl Stream {
         let (mut attribute, mut kind) =
             (CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 0u32);
         let mut answer = (&raw mut kind).cast();
-        // SAFETY: there is one attribute, of 32 bits. Of memory that the driver does not know, it is 0.
+        // SAFETY: there is one attribute, of 32 bits. Its value is 0 for memory that the driver
+        // does not know.
         unsafe {
             cu!(cuPointerGetAttributes(1, &mut attribute, &mut answer, from.as_ptr() as u64))
         }?;
@@ -142,7 +145,8 @@ impl Stream {
         {
             return copy(chunk, all);
         }
-        // Chunks queued behind long work would be kept from every other stream.
+        // Wait first: chunks that were queued behind long work would be unavailable to other
+        // streams.
         self.wait_until_free(&[access.by_copy()])?;
         let threads = if self.timeline().is_per_thread() { 1 } else { count };
         in_parallel(threads, pieces, |piece| copy(staging.bulk.take(context)?, piece))
@@ -166,7 +170,7 @@ fn in_parallel<I: Iterator + Send>(
     };
     thread::scope(|scope| {
         for _ in 1..threads.min(cores).min(MAX_THREADS) {
-            // What a thread that cannot start would have done falls to the others.
+            // If a thread cannot start, the other threads take its items.
             let _ = thread::Builder::new().spawn_scoped(scope, run);
         }
         run();
@@ -181,7 +185,7 @@ unsafe fn bytes_at<'a, T>(first: *mut T, len: usize) -> &'a mut [MaybeUninit<u8>
     unsafe { std::slice::from_raw_parts_mut(first.cast(), len) }
 }
 
-/// Faulting new memory in page by page takes longer than the copy.
+/// Asks for huge pages, since faulting in new memory page by page takes longer than the copy.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 fn ask_for_huge_pages(memory: &mut [MaybeUninit<u8>]) {
     #[cfg(target_os = "linux")]

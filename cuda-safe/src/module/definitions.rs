@@ -1,4 +1,4 @@
-//! The names that relocatable code defines for other pieces to use.
+//! The symbols that relocatable code exports to the other inputs of a link.
 
 use std::collections::HashMap;
 use std::ffi::CStr;
@@ -7,7 +7,7 @@ use super::image::{Format, Image, code_of, field};
 use crate::Result;
 use crate::error::error;
 
-/// Refuses a name that two of the named images define. Only cubins and PTX are looked into.
+/// Refuses a symbol that two of the images define. Only cubins and PTX are inspected.
 pub(super) fn check_unique(images: &[(&str, &Image)]) -> Result<()> {
     let mut owners = HashMap::new();
     for &(owner, image) in images {
@@ -57,7 +57,7 @@ fn of_ptx(ptx: &str) -> Vec<String> {
         if rest[..end].contains(".func") && rest[end..].starts_with(';') {
             return None;
         }
-        // What stands in parentheses is a result, the parameters or an attribute.
+        // Text in parentheses is a return value, the parameters or an attribute.
         let outside = rest[..end].split(['(', ')']).step_by(2);
         let mut words = outside.flat_map(|text| text.split([' ', '\t', '\n', '[']));
         let is_name = |word: &&str| word.starts_with(|c: char| c.is_alphabetic() || c == '_');

@@ -1,4 +1,5 @@
-//! Compiled code as the driver wants it: aligned, terminated, and as long as it says it is.
+//! Compiled code in the form that the driver needs: aligned, NUL-terminated, and no shorter than
+//! its header claims.
 
 use std::ffi::c_void;
 
@@ -10,7 +11,7 @@ use crate::memory::room_for;
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 const FATBIN_MAGIC: &[u8] = &0xBA55_ED50u32.to_le_bytes();
 const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
-/// The number that an ELF file has for its machine, if it is a cubin.
+/// The `e_machine` value of an ELF file that is a cubin.
 const ELF_CUDA: u64 = 190;
 
 /// A kernel's symbol, and the sizes of its parameters.
@@ -46,7 +47,8 @@ impl Image {
         } else if bytes.starts_with(FATBIN_MAGIC) {
             (Format::Fatbin, fatbin_len(bytes))
         } else {
-            // Decoding cannot fail, and takes up to three bytes for one.
+            // `decode` would abort if memory ran out, so check first that there is room for its
+            // worst case of three bytes per input byte.
             std::hint::black_box(room_for::<[u8; 3]>(bytes.len()))?;
             let text = decode(bytes);
             let text = text.trim_end_matches('\0');
@@ -102,7 +104,7 @@ impl Image {
         &bytemuck::cast_slice(&self.words)[..self.len]
     }
 
-    /// The kernels, where the image is PTX.
+    /// The image's kernels, if it is PTX.
     pub(crate) fn entries(&self) -> Option<Vec<Entry>> {
         let bytes = self.bytes();
         (self.format == Format::Ptx).then(|| entries_of_ptx(&String::from_utf8_lossy(bytes)))
@@ -115,7 +117,8 @@ pub(super) fn field(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
     Some(field.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
 }
 
-/// Where the later of the two header tables of a 64-bit ELF file ends; they follow its contents.
+/// The length that a 64-bit ELF file must have. The two header tables follow the contents, so this
+/// is the end of the later table.
 fn elf_len(bytes: &[u8]) -> Option<u64> {
     let table_end = |start, entry_size, count| {
         field(bytes, start, 8)?.checked_add(field(bytes, entry_size, 2)? * field(bytes, count, 2)?)
@@ -128,7 +131,7 @@ fn fatbin_len(bytes: &[u8]) -> Option<u64> {
     header.checked_add(contents)
 }
 
-/// PTX with a space for each comment and string.
+/// The PTX with each comment and string replaced by a space.
 pub(super) fn code_of(mut ptx: &str) -> String {
     let mut code = String::with_capacity(ptx.len());
     while let Some(start) = ptx.find(['/', '"']) {
@@ -136,7 +139,7 @@ pub(super) fn code_of(mut ptx: &str) -> String {
         let after = match &ptx.as_bytes()[start..] {
             [b'/', b'/', ..] => ptx[start..].split_once('\n'),
             [b'/', b'*', ..] => ptx[start + 2..].split_once("*/"),
-            // A string ends with its line, so an escaped quote hides nothing beyond that.
+            // A string also ends at a newline, so an escaped quote cannot hide the next line.
             [b'"', ..] => ptx[start + 1..].split_once(['"', '\n']),
             _ => ptx[start..].split_once('/'),
         };

@@ -1,5 +1,5 @@
-//! Linking with nvJitLink. The driver runs the machine code of every toolkit of its major version,
-//! but its own linker takes nothing from a toolkit that is newer than itself.
+//! Linking with nvJitLink. The driver runs machine code from every toolkit of its major version,
+//! but the driver's linker refuses input from a toolkit that is newer than the driver.
 
 use std::ffi::{CString, c_char};
 use std::sync::OnceLock;
@@ -29,7 +29,8 @@ fn check(call: &str, status: Result<nvJitLinkResult, MissingSymbol>) -> Result<(
     }
 }
 
-/// The newest copy, since each takes the code of its own toolkit and of older ones.
+/// The newest nvJitLink that is installed, since each version accepts code from its own toolkit and
+/// from older ones.
 fn newest() -> Result<&'static Loaded> {
     static FOUND: OnceLock<&Loaded> = OnceLock::new();
     if let Some(loaded) = FOUND.get() {
@@ -61,7 +62,7 @@ impl Drop for State {
 
 /// Links named images into a cubin for `architecture`.
 pub(super) fn link(images: &[(&str, &Image)], architecture: Version) -> Result<Image> {
-    // nvJitLink 13 prints such a clash, and then reports success.
+    // nvJitLink 13 prints a message about a duplicate symbol, and then reports success.
     definitions::check_unique(images)?;
     let loaded = newest()?;
     let mut state = State { api: Api::new(loaded), raw: std::ptr::null_mut(), labels: Vec::new() };
@@ -76,7 +77,8 @@ pub(super) fn link(images: &[(&str, &Image)], architecture: Version) -> Result<I
 impl State {
     fn link(&mut self, images: &[(&str, &Image)], architecture: Version) -> Result<Image> {
         let api = &self.api;
-        // With the suffix it takes code for this very architecture too, beside the portable kind.
+        // With the suffix `a`, the linker accepts architecture-specific code as well as portable
+        // code.
         let suffix = if architecture.major() >= 9 { "a" } else { "" };
         let option = format!("-arch=sm_{}{}{suffix}\0", architecture.major(), architecture.minor());
         let mut options = [option.as_ptr().cast::<c_char>()];
@@ -103,7 +105,7 @@ impl State {
             .map_err(|error| error.during(format_args!("linking {name}")))?;
         }
         let mut size = 0;
-        // SAFETY: the handle is alive, and the cubin has the size that it gave.
+        // SAFETY: the handle is alive, and the buffer has the size that the linker reported.
         unsafe {
             jit_link!(api, nvJitLinkComplete(self.raw))?;
             jit_link!(api, nvJitLinkGetLinkedCubinSize(self.raw, &mut size))?;

@@ -15,8 +15,8 @@ use crate::launch::Parameter;
 use crate::order::lock;
 use crate::{CacheConfig, DeviceAttribute, Module, Result};
 
-/// A `__global__` function, for [`Stream::launch`](crate::Stream::launch). It keeps its module
-/// loaded, and clones are the same kernel.
+/// A `__global__` function, for [`Stream::launch`](crate::Stream::launch), which has an example. A
+/// kernel keeps its module loaded. Clones refer to the same kernel.
 #[derive(Clone)]
 #[doc(alias = "CUfunction", alias = "Function")]
 pub struct Kernel {
@@ -24,14 +24,15 @@ pub struct Kernel {
     module: Module,
 }
 
-/// One for each kernel of a module, since the driver's settings are too.
+/// The state of one kernel. All its handles share this, since the driver's settings are per kernel.
 struct Function {
     raw: Raw<CUfunction>,
     symbol: String,
     name: String,
     parameters: Option<Vec<Parameter>>,
     max_threads: usize,
-    /// The dynamic shared memory that the driver now allows. It only grows, under `raising`.
+    /// The bytes of dynamic shared memory that the driver now allows. The value only grows, and
+    /// only while `raising` is locked.
     shared_memory: AtomicUsize,
     raising: Mutex<()>,
 }
@@ -48,9 +49,9 @@ pub(super) struct Functions {
 #[non_exhaustive]
 #[doc(alias = "CUfunction_attribute", alias = "function_attribute")]
 pub enum KernelAttribute {
-    /// The most threads that a block of it can have.
+    /// The most threads that a block of the kernel can have.
     MaxThreadsPerBlock,
-    /// Bytes of `__shared__` memory that it declares.
+    /// Bytes of `__shared__` memory that the kernel declares.
     StaticSharedMemory,
     /// The most bytes of dynamic shared memory that a launch has needed, and at least the default.
     MaxDynamicSharedMemory,
@@ -60,9 +61,9 @@ pub enum KernelAttribute {
     LocalMemory,
     /// Registers for each thread.
     Registers,
-    /// The architecture of its PTX: 90 for 9.0.
+    /// The architecture of the kernel's PTX: 90 for 9.0.
     PtxVersion,
-    /// The architecture of its machine code.
+    /// The architecture of the kernel's machine code.
     BinaryVersion,
     /// The preferred share of on-chip memory for shared memory in percent, or -1 for none.
     SharedMemoryCarveout,
@@ -86,11 +87,12 @@ impl KernelAttribute {
 }
 
 impl Module {
-    /// The kernel called `name`. It needs no `extern "C"`: `scale`, `ns::scale`, `scale<float>` and
-    /// `scale(float*, int)` all work, where they leave one choice. The module remembers each name, so
-    /// asking before every launch costs little.
+    /// The kernel called `name`, which need not be `extern "C"`. The forms `scale`, `ns::scale`,
+    /// `scale<float>` and `scale(float*, int)` all work, if they match only one kernel. The module
+    /// caches each name, so looking a kernel up before every launch costs little.
     ///
-    /// In a cubin or fatbin that was compiled elsewhere, a driver before 12.4 finds only symbols.
+    /// In a cubin or fatbin that was compiled elsewhere, a driver before 12.4 finds a kernel only
+    /// by its exact symbol, which for C++ is the mangled name.
     ///
     /// # Errors
     /// If no kernel or several have that name. The message lists them.
@@ -126,7 +128,7 @@ impl Module {
         Ok(function)
     }
 
-    /// All its kernels, if the compiler or the driver can tell.
+    /// All the module's kernels, if the compiler or the driver can list them.
     fn entries(&self) -> Result<Option<&[Entry]>> {
         if let Some(compiled) = &self.0.symbols.entries {
             return Ok(Some(compiled));
@@ -160,7 +162,7 @@ impl Module {
 
     fn function(&self, Entry { symbol, sizes }: Entry) -> Result<Arc<Function>> {
         let text = symbol_text(&symbol)?;
-        // SAFETY: the module is alive and keeps its function so, and the name is a C string.
+        // SAFETY: the module is alive and keeps its function alive, and the name is a C string.
         let (raw, sizes, max_threads, shared_memory) = unsafe {
             let raw = cu_get!(cuModuleGetFunction(_, self.as_raw(), text.as_ptr()))?;
             let sizes = if sizes.is_some() { sizes } else { parameter_sizes(raw)? };
@@ -223,13 +225,13 @@ impl Kernel {
         self.function.raw.get()
     }
 
-    /// Its name in C++, without the parameters.
+    /// The kernel's name in C++, without the parameters.
     #[doc(alias = "cuFuncGetName")]
     pub fn name(&self) -> &str {
         &self.function.name
     }
 
-    /// The module that it is in.
+    /// The module that the kernel is in.
     #[inline]
     pub fn module(&self) -> &Module {
         &self.module
@@ -246,7 +248,7 @@ impl Kernel {
         self.function.parameters.as_deref()
     }
 
-    /// One of the resources that it uses.
+    /// One of the kernel's properties, such as the number of registers that it uses.
     ///
     /// # Errors
     /// If the context is lost.
@@ -263,10 +265,11 @@ impl Kernel {
         unsafe { cu!(cuFuncSetAttribute(self.as_raw(), which.raw(), value)) }
     }
 
-    /// Asks for `percent` of the on-chip memory as shared memory, or leaves it to the driver.
+    /// Asks for `percent` of the on-chip memory as shared memory. `None` leaves the choice to the
+    /// driver.
     ///
     /// # Errors
-    /// If it is over 100.
+    /// If `percent` is over 100.
     #[doc(alias = "cuFuncSetAttribute", alias = "set_attribute")]
     pub fn set_shared_memory_carveout(&self, percent: Option<u8>) -> Result<()> {
         let percent = percent.map_or(-1, i32::from);
@@ -274,7 +277,7 @@ impl Kernel {
         self.set_attribute(KernelAttribute::SharedMemoryCarveout, percent)
     }
 
-    /// Sets its preference between L1 cache and shared memory.
+    /// Sets the kernel's preference between L1 cache and shared memory.
     ///
     /// # Errors
     /// If the context is lost.

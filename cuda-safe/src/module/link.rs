@@ -14,7 +14,7 @@ use crate::driver::sys::{CUjitInputType, CUlinkState, CUresult};
 use crate::error::ensure;
 use crate::{Binary, Context, Error, Module, Result, Source, Target, Version};
 
-/// Pieces of code that call each other's functions and share variables, to be made one [`Module`].
+/// Links pieces of code that call each other's functions and share variables into one [`Module`].
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -70,7 +70,7 @@ impl Piece {
 }
 
 impl Linker {
-    /// A linker with nothing in it.
+    /// A linker with no inputs.
     pub fn new() -> Self {
         Self::default()
     }
@@ -85,7 +85,7 @@ impl Linker {
         self.with(Input::Source(source.into().relocatable()))
     }
 
-    /// Adds what a [relocatable](Source::relocatable) source was compiled to.
+    /// Adds the compiled form of a [relocatable](Source::relocatable) source.
     pub fn binary(self, binary: Binary) -> Self {
         self.with(Input::Binary(binary))
     }
@@ -97,7 +97,7 @@ impl Linker {
     /// As for [`Module::load`].
     ///
     /// # Errors
-    /// If the bytes are none of those.
+    /// If the bytes are in none of those formats.
     #[doc(alias = "cuLinkAddData")]
     pub unsafe fn image(self, image: impl AsRef<[u8]>) -> Result<Self> {
         let name = format!("input {}", self.inputs.len() + 1);
@@ -107,17 +107,17 @@ impl Linker {
     /// [`image`](Self::image) from a file.
     ///
     /// # Safety
-    /// As there.
+    /// As for `image`.
     ///
     /// # Errors
-    /// As there, or if the file cannot be read.
+    /// As for `image`, or if the file cannot be read.
     #[doc(alias = "cuLinkAddFile")]
     pub unsafe fn file(self, path: impl AsRef<Path>) -> Result<Self> {
         Ok(self.with(Input::Foreign(Piece::file(path.as_ref())?)))
     }
 
-    /// Adds the toolkit's `cudadevrt`, with which kernels can launch kernels. What those read and
-    /// write must be named by the launch that the host makes.
+    /// Adds the toolkit's `cudadevrt`, with which kernels can launch kernels. The host's launch
+    /// must name everything that those child kernels read and write.
     #[doc(alias = "cudadevrt", alias = "dynamic parallelism")]
     pub fn device_runtime(self) -> Self {
         Self { device_runtime: true, ..self }
@@ -184,7 +184,8 @@ impl Drop for State {
     }
 }
 
-/// Links named images with the driver's linker, or with nvJitLink if they are too new for that.
+/// Links named images with the driver's linker, or with nvJitLink if they are too new for the
+/// driver.
 fn link(context: &Context, images: &[(&str, &Image)], architecture: Version) -> Result<Image> {
     const TOO_NEW: [CUresult; 2] =
         [CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU, CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION];

@@ -13,8 +13,8 @@ use crate::order::release;
 use crate::{Binary, Context, Error, Module, Result, Source, Target};
 
 impl Module {
-    /// Compiles CUDA C++ for the context's GPU, or finds it in the disk cache, and loads it. It takes
-    /// text, or a [`Source`] with options.
+    /// Compiles CUDA C++ for the context's GPU, or finds it in the disk cache, and loads it.
+    /// `source` is text, or a [`Source`] with options.
     ///
     /// # Errors
     /// If there is no NVRTC that knows this GPU, or the source does not compile: the message then
@@ -27,7 +27,7 @@ impl Module {
         })
     }
 
-    /// Makes a module from machine code, or from PTX if the driver takes none.
+    /// Calls `make` for machine code, and again for PTX if the driver refuses the machine code.
     pub(super) fn for_best_target(
         context: &Context,
         make: impl Fn(Target) -> Result<Self>,
@@ -46,7 +46,7 @@ impl Module {
     /// Loads what [`Source::compile`] made.
     ///
     /// # Errors
-    /// If it is for another architecture, or too new for the driver.
+    /// If the binary is for another architecture, or too new for the driver.
     pub fn from_binary(context: &Context, binary: &Binary) -> Result<Self> {
         let image = binary.image()?;
         // SAFETY: the image is the compiler's own output.
@@ -56,12 +56,12 @@ impl Module {
     /// Loads PTX, a cubin or a fatbin that was compiled elsewhere.
     ///
     /// # Safety
-    /// The driver trusts the image's own offsets, so a cubin or fatbin must be a compiler's output.
-    /// One that is merely cut short is refused.
+    /// The driver trusts the offsets inside the image, so a cubin or fatbin must be a compiler's
+    /// output. An image that is merely truncated is safely refused.
     ///
     /// # Errors
-    /// If the bytes are none of the three, are for another architecture, or do not assemble: the
-    /// message then holds the driver's log.
+    /// If the bytes are in none of the three formats, are for another architecture, or do not
+    /// assemble. In the last case the message holds the driver's log.
     #[doc(alias = "cuModuleLoadData", alias = "module_from_buffer")]
     #[doc(alias = "cuModuleLoadDataEx")]
     pub unsafe fn load(context: &Context, image: impl AsRef<[u8]>) -> Result<Self> {
@@ -74,10 +74,10 @@ impl Module {
     /// [`load`](Self::load) from a file.
     ///
     /// # Safety
-    /// As there.
+    /// As for `load`.
     ///
     /// # Errors
-    /// As there, or if the file cannot be read.
+    /// As for `load`, or if the file cannot be read.
     #[doc(alias = "cuModuleLoad", alias = "module_from_file")]
     pub unsafe fn load_file(context: &Context, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
@@ -105,7 +105,7 @@ impl Module {
     }
 }
 
-/// Where the driver's assembler and linker say what is wrong.
+/// The buffer for the error log of the driver's assembler and linker.
 pub(super) struct JitLog {
     text: Vec<u8>,
     options: [CUjit_option; 2],

@@ -30,8 +30,15 @@ use crate::error::{ensure, error};
 use crate::handle::{Handle, IntoRawError, check_sole_holder};
 use crate::{Access, Context, ErrorKind, Resource, Result, Span};
 
-/// Code that is loaded on a GPU. Clones are the same module. It is unloaded once it, its kernels
-/// and its variables are dropped, and their work has finished.
+/// Code that is loaded on a GPU. Clones refer to the same module. The code is unloaded once the
+/// module, its kernels and its variables are dropped, and their work has finished.
+///
+/// ```
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let module = cuda_safe::Module::compile(gpu.context(), "__global__ void idle() {}")?;
+/// assert_eq!(module.kernel("idle")?.name(), "idle");
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "CUmodule", alias = "SourceModule", alias = "RawModule")]
 #[doc(alias = "cuModuleUnload")]
@@ -62,8 +69,8 @@ impl Symbols {
         instance.map_or(name, |(_, symbol)| symbol)
     }
 
-    /// A kernel's declaration as C++ would write it, such as `scale(float*, int)`, if its symbol
-    /// holds that or the compiler was asked for it.
+    /// A kernel's declaration as C++ would write it, such as `scale(float*, int)`. It is known if
+    /// the symbol is mangled, or if the compiler was asked for the kernel's type.
     pub(crate) fn signature(&self, symbol: &str) -> Option<String> {
         names::signature(symbol).or_else(|| {
             let expression = signature_expression(symbol);
@@ -88,7 +95,7 @@ impl Module {
         Self(Resource::in_core(&core, Loaded { handle, symbols, listed, functions }))
     }
 
-    /// Takes a module that other code loaded.
+    /// Takes ownership of a module that other code loaded.
     ///
     /// # Safety
     /// `raw` is a live module of `context`, which nothing else will use or unload.
@@ -113,11 +120,12 @@ impl Module {
         self.0.handle.raw()
     }
 
-    /// Waits for its work, and gives the module to other code, which unloads it.
+    /// Waits for the module's work, and gives up ownership of the module. The caller must unload
+    /// it.
     ///
     /// # Errors
-    /// If it is borrowed, or a clone, a kernel, a variable or a graph still holds it. The error gives
-    /// the module back.
+    /// If the module is borrowed, or a clone, a kernel, a variable or a graph still holds it. The
+    /// error gives the module back.
     pub fn into_raw(self) -> Result<CUmodule, IntoRawError<Self>> {
         let (handle, tracked) = (&self.0.handle, self.0.tracked());
         let idle = check_sole_holder("module", handle.is_owned(), Arc::strong_count(tracked))
@@ -129,7 +137,7 @@ impl Module {
         Ok(self.as_raw())
     }
 
-    /// The context that it is loaded in.
+    /// The context that the module is loaded in.
     pub fn context(&self) -> Context {
         self.0.context()
     }
@@ -144,15 +152,15 @@ impl Module {
         self.0.handle.core()
     }
 
-    /// What a launch does to the module.
+    /// A launch's access to the module: a read, or a write once a writable variable was given out.
     #[inline]
     pub(crate) fn access(&self) -> Access<'_> {
         Access::whole(self.0.tracked(), self.0.tracked().is_written_by_launches.load(Relaxed))
     }
 
-    /// A `__device__` variable, as elements of `T`. From now on this module's launches count as
-    /// writing it, so those on different streams run one after another. So do replays of graphs
-    /// that launch from it, whenever those were captured.
+    /// A `__device__` variable, as elements of `T`. From now on, every launch from this module
+    /// counts as writing the variable, so launches on different streams run one after another. The
+    /// same holds for replays of graphs that launch from the module, even those captured earlier.
     ///
     /// A variable in a namespace or a template must have been named with
     /// [`Source::instance`](crate::Source::instance).
@@ -169,7 +177,7 @@ impl Module {
     }
 
     /// A `__constant__` variable, or any other that kernels only read, as elements of `T`. A write
-    /// to it waits for earlier launches, and later ones wait for the write.
+    /// to the variable waits for earlier launches, and later launches wait for the write.
     ///
     /// ```
     /// # let gpu = cuda_safe::Stream::on_device(0)?;

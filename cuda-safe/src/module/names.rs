@@ -8,7 +8,8 @@ use crate::error::error;
 /// How many kernels an error lists.
 const MAX_LISTED: usize = 20;
 
-/// The template whose instance for a kernel's type has that type in its symbol.
+/// The name of a template that is instantiated with a kernel's type, so that the instance's mangled
+/// symbol reveals the parameters of an `extern "C"` kernel.
 pub(crate) const SIGNATURE: &str = "cuda_safe_signature";
 
 /// The expression that names the instance of [`SIGNATURE`] for a kernel.
@@ -16,14 +17,14 @@ pub(crate) fn signature_expression(kernel: &str) -> String {
     format!("&{SIGNATURE}<decltype(::{kernel})>")
 }
 
-/// Such as `(float*, int)`, from the symbol of an instance of [`SIGNATURE`].
+/// A parameter list such as `(float*, int)`, from the symbol of an instance of [`SIGNATURE`].
 pub(super) fn parameter_list(symbol: &str) -> Option<String> {
     let instance = signature(symbol)?;
     let function = instance.strip_prefix(SIGNATURE)?.rsplit_once('>')?.0;
     Some(function.get(function.find('(')?..=function.rfind(')')?)?.into())
 }
 
-/// Whether two names differ in spaces at most.
+/// Whether two names are equal apart from white space.
 pub(super) fn same(a: &str, b: &str) -> bool {
     a.split_whitespace().flat_map(str::chars).eq(b.split_whitespace().flat_map(str::chars))
 }
@@ -54,7 +55,7 @@ pub(super) fn split(signature: &str) -> Option<(&str, Vec<&str>)> {
     Some((name, types.into_iter().map(str::trim).filter(|cpp| !cpp.is_empty()).collect()))
 }
 
-/// How closely `name` describes a kernel: 0 is exactly, and `None` not at all.
+/// How closely `name` matches a kernel's symbol: 0 is an exact match, and `None` is no match.
 fn distance(name: &str, symbol: &str) -> Option<usize> {
     let Some(signature) = signature(symbol) else { return (name == symbol).then_some(0) };
     let qualified = split(&signature)?.0;

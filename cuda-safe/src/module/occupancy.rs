@@ -15,7 +15,7 @@ pub struct Occupancy {
     pub blocks_per_multiprocessor: usize,
     /// Blocks that the whole device holds at once.
     pub blocks: usize,
-    /// The share of a multiprocessor's warps that they take, from 0 to 1.
+    /// The fraction of a multiprocessor's warps that those blocks occupy, from 0 to 1.
     pub fraction: f64,
 }
 

@@ -1,4 +1,5 @@
-//! The records that one submission has locked: waiting for what they show, and adding to them.
+//! The records that one submission has locked. The submission waits for the conflicting uses in
+//! them, and then adds its own.
 
 use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
 
@@ -14,13 +15,14 @@ use crate::driver::cu;
 use crate::driver::sys::CUstreamCaptureStatus;
 use crate::error::ensure;
 
-/// As many accesses as a launch with a tuple of arguments has, with its module.
+/// The most accesses that a launch with a tuple can have: 16 arguments and the module.
 pub(crate) const INLINE_ACCESSES: usize = 17;
 
 /// Accesses in the order in which their records are locked.
 pub(super) type Sorted<'a> = SmallVec<[&'a Access<'a>; INLINE_ACCESSES]>;
 
-/// Fills `sorted` with those of `accesses` that name any bytes, if the stream can reach them all.
+/// Fills `sorted` with the accesses that are not empty, in locking order. Fails if the stream
+/// cannot reach one of them.
 #[inline]
 pub(super) fn sort<'a>(
     sorted: &mut Sorted<'a>,
@@ -60,11 +62,12 @@ fn check_reach(access: &Access<'_>, timeline: &Timeline) -> Result<()> {
     Ok(())
 }
 
-/// The locked resources of one submission. Its drop records what a panic would otherwise lose.
+/// The locked resources of one submission. If the submission panics, the drop still records the
+/// work that it may have enqueued.
 pub(super) struct Locked<'a> {
     timeline: &'a Arc<Timeline>,
     held: SmallVec<[Held<'a>; INLINE_ACCESSES]>,
-    /// The epoch of work that may have been enqueued, until the records show it.
+    /// The epoch of work that may have been enqueued but is not in the records yet.
     unrecorded: Option<u64>,
     needs_mark: bool,
 }
@@ -75,8 +78,9 @@ struct Held<'a> {
     lock: Lock<'a>,
 }
 
-/// Reads that the record already shows share the lock, so that a thread which blocks on one
-/// stream's full queue does not hold up other streams that use the same module or weights.
+/// The lock on one record. A read that the record already shows takes a shared lock, so that a
+/// thread which blocks on one stream's full queue does not hold up other streams that use the same
+/// module or weights.
 enum Lock<'a> {
     Shared(Ranked<RwLockReadGuard<'a, Record>>),
     Exclusive(Ranked<RwLockWriteGuard<'a, Record>>),
@@ -141,7 +145,8 @@ impl<'a> Locked<'a> {
             self.timeline.check_usable_here()?;
             check_not_captured_by_lender(self.timeline)?;
         }
-        // Slices of one buffer mostly conflict with the same use. No two timelines share an epoch.
+        // The last epoch that was waited for, since slices of one buffer mostly conflict with the
+        // same use. An epoch identifies its timeline too.
         let mut followed = 0;
         for held in &self.held {
             let (tracked, record) = (held.accesses[0].tracked, held.lock.record());
@@ -166,7 +171,8 @@ impl<'a> Locked<'a> {
         Ok(())
     }
 
-    /// A capture waits for nothing, but its closure too must have the resources to itself.
+    /// Ends the epochs of the recorded uses, so that no other submission can take the fast path to
+    /// these resources. A capture waits for nothing, but its closure still needs exclusive access.
     #[cold]
     pub(super) fn unsettle(&mut self) {
         for Held { accesses, lock } in &mut self.held {
@@ -179,7 +185,7 @@ impl<'a> Locked<'a> {
         }
     }
 
-    /// Runs `enqueue`, gives up the right to, and adds the work to the records.
+    /// Runs `enqueue`, releases the stream's enqueuing lock, and adds the work to the records.
     #[inline]
     pub(super) fn enqueue(&mut self, enqueuing: Guard<'_, ()>, enqueue: Enqueue<'_>) -> Result<()> {
         self.unrecorded = Some(self.timeline.epoch());
@@ -198,7 +204,8 @@ impl<'a> Locked<'a> {
         let mut needs_mark = self.needs_mark;
         for Held { accesses, lock } in &mut self.held {
             let tracked = accesses[0].tracked;
-            // The host or another stream will wait for this, and should not wait for what follows.
+            // The host or another stream will wait for this work. A mark here keeps that wait from
+            // covering later work too.
             needs_mark |= tracked.reach == Reach::Host;
             needs_mark |= lock.record().take_owed_mark();
             for access in *accesses {
@@ -221,12 +228,13 @@ impl<'a> Locked<'a> {
 impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
-        // Without its mark, the work is waited for through a later one.
+        // If the mark cannot be recorded, waiters use a later mark.
         let _ = self.record();
     }
 }
 
-/// A graph of the lender's would use our memory at times that no record shows.
+/// Refuses a borrowed stream that its owner is capturing. The owner's graph would use our memory at
+/// times that no record shows.
 #[cold]
 fn check_not_captured_by_lender(timeline: &Timeline) -> Result<()> {
     let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;

@@ -1,8 +1,8 @@
 //! The order in which locks are taken, which debug builds check.
 //!
-//! Every lock of this crate is counted while a thread holds it. That thread then runs none of the
-//! user's code: drops are put off, and hooks are left out. The one exception is the closure that the
-//! user gives to a submission, in which whatever needs an earlier rank is an `Err`.
+//! Each thread counts the locks of this crate that it holds. While it holds any, it runs no user
+//! code: drops are deferred, and hooks are skipped. The one exception is the closure of a
+//! submission. Inside that closure, any call that needs a lock of an earlier rank returns an error.
 
 use std::cell::Cell;
 use std::fmt;
@@ -13,14 +13,14 @@ use std::sync::{Condvar, LockResult, Mutex, MutexGuard, PoisonError};
 use super::{release, scope};
 use crate::Result;
 
-/// A thread may take a lock only if all that it holds come earlier in this table.
+/// A thread may take a lock only if all the locks that it holds come earlier in this table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(dead_code, reason = "some belong to features")]
 pub(crate) enum Rank {
-    /// A [`Lock`] of another crate. Their order among themselves is that crate's to keep.
+    /// A [`Lock`] of another crate. That crate is responsible for the order among its own locks.
     Caller,
-    /// The turn to use an NCCL communicator or a cuRAND generator, or to plan an FFT. It is held
-    /// across submissions and waits.
+    /// Exclusive use of an NCCL communicator, a cuRAND generator or the FFT planner. This lock is
+    /// held across submissions and waits.
     Turn,
     /// A graph's plan for its replays.
     Replay,
@@ -38,7 +38,7 @@ pub(crate) enum Rank {
     Series,
     /// The state of a handle of one of NVIDIA's libraries.
     Vendor,
-    /// The turn to compile one source.
+    /// The right to compile one source.
     Compiling,
     /// The list of primary contexts.
     Primaries,
@@ -86,16 +86,16 @@ impl Drop for Holding {
     #[inline]
     fn drop(&mut self) {
         HELD.with(|held| held[self.0 as usize].update(|count| count - 1));
-        // Drops may have been put off all through the calls that such a lock was held across.
+        // Locks of these ranks are held across whole calls, which may have deferred some drops.
         if self.0 < Rank::Record {
             release::collect_if_due();
         }
     }
 }
 
-/// A guard of the standard library's, with its rank.
+/// A lock guard from the standard library, with its rank.
 pub(crate) struct Ranked<G> {
-    // Dropped first, so that the lock is free when what was put off runs.
+    // Dropped first, so that the lock is free when the deferred drops run.
     guard: G,
     holding: Holding,
 }
@@ -103,7 +103,8 @@ pub(crate) struct Ranked<G> {
 pub(crate) type Guard<'a, T> = Ranked<MutexGuard<'a, T>>;
 
 impl<G> Ranked<G> {
-    /// Locks through poison: what these locks guard is whole at every point that can panic.
+    /// Takes a lock and ignores poisoning: the data under these locks is consistent at every point
+    /// that can panic.
     #[inline]
     #[track_caller]
     pub(crate) fn take(rank: Rank, lock: impl FnOnce() -> LockResult<G>) -> Self {
@@ -150,10 +151,10 @@ pub(crate) fn lock_as<T>(rank: Rank, mutex: &Mutex<T>) -> Guard<'_, T> {
 
 /// A mutex that is safe to hold across calls of this library.
 ///
-/// Those calls may drop the value of some [`Resource`](crate::Resource), or run a hook of
-/// [`Pool::on_trim`](crate::Pool::on_trim). If that code wants an ordinary mutex which the caller
-/// holds, the thread deadlocks. While a thread holds a `Lock`, such drops are put off, an allocation
-/// that fails runs no hook, and starting a capture is an `Err`.
+/// A call of this library may drop the value of some [`Resource`](crate::Resource), or run a hook
+/// of [`Pool::on_trim`](crate::Pool::on_trim). If that drop or hook locks an ordinary mutex which
+/// the caller holds, the thread deadlocks. While a thread holds a `Lock`, such drops are deferred,
+/// an allocation that fails runs no hook, and starting a capture is an error.
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -170,10 +171,10 @@ impl<T> Lock<T> {
         Self(Mutex::new(value))
     }
 
-    /// Waits until no other thread holds it. A panic under it does not poison it.
+    /// Takes the lock, waiting until no other thread holds it. A panic does not poison the lock.
     ///
     /// # Errors
-    /// Inside a submission or a host callback, for which the holder may be waiting.
+    /// Inside a submission or a host callback, since the lock's holder may be waiting for either.
     #[inline]
     pub fn lock(&self) -> Result<LockGuard<'_, T>> {
         scope::check_free("taking a `Lock`")?;
@@ -181,7 +182,7 @@ impl<T> Lock<T> {
     }
 }
 
-/// The value in a [`Lock`], which is unlocked when this is dropped.
+/// Access to the value in a [`Lock`]. Dropping the guard releases the lock.
 #[must_use = "the lock is free again at once"]
 pub struct LockGuard<'a, T>(Guard<'a, T>);
 

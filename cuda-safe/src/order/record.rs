@@ -8,18 +8,18 @@ use smallvec::SmallVec;
 use super::standing::Standing;
 use super::{Access, Fence, Timeline, Touch};
 
-/// With this many uses, the finished ones are looked for.
+/// A record with more uses than this is searched for finished ones.
 const TIDY_FROM: usize = 32;
-/// Past this many unfinished uses, each stream's are merged, which can only make waits longer.
+/// Past this many unfinished uses, each stream's uses are merged, which can only make waits longer.
 const MAX_USES: usize = 256;
-/// What has passed from one stream to another is likely to again, so this many of its next uses end
-/// with a mark.
+/// A resource that has passed from one stream to another is likely to do so again, so this many of
+/// its next uses end with a mark.
 const MARKS_AFTER_HAND_OVER: u8 = 8;
 
 /// Work on one stream, up to an epoch, that reads or writes `start..end`.
 pub(crate) struct Use {
     pub(crate) timeline: Arc<Timeline>,
-    /// Atomic, so that a repeated read can renew it under the shared lock.
+    /// Atomic, so that a repeated read can move the use to a later epoch under the shared lock.
     epoch: AtomicU64,
     start: usize,
     end: usize,
@@ -36,7 +36,7 @@ impl Use {
         Fence { timeline: Arc::clone(&self.timeline), epoch: self.epoch() }
     }
 
-    /// Whether its epoch has not ended yet.
+    /// Whether the use's epoch has not ended yet.
     #[inline]
     pub(super) fn is_current(&self) -> bool {
         self.epoch() == self.timeline.epoch()
@@ -57,7 +57,7 @@ impl Use {
         self.start < access.end && access.start < self.end
     }
 
-    /// Whether this use, renewed, says all that `access` would.
+    /// Whether moving this use to `epoch` would record everything that `access` does.
     #[inline]
     fn stands_for(&self, access: &Access<'_>, timeline: &Timeline, epoch: u64) -> bool {
         let same = (self.start, self.end, self.write) == (access.start, access.end, access.write);
@@ -68,21 +68,22 @@ impl Use {
     }
 }
 
-/// How far a record has given up telling one stream's uses apart.
+/// How finely a record tells one stream's uses apart.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Grain {
     #[default]
     Fine,
-    /// It has many, which are apart only because their stream was sharing.
+    /// The record has many uses, and keeps them apart only because their stream was
+    /// [sharing](Timeline::is_sharing).
     FineForNow,
-    /// It has merged them, and keeps doing so while there are still few, since each access goes
-    /// through them all.
+    /// The record has merged its uses. It goes on merging them even while there are few, since each
+    /// access scans them all.
     Coarse,
 }
 
 #[derive(Default)]
 pub(super) struct Record {
-    /// Oldest first. A use leaves once it has finished, or another is ordered after it.
+    /// Oldest first. A use is removed once it has finished, or a later use supersedes it.
     pub(super) uses: SmallVec<[Use; 2]>,
     standing: Vec<Standing>,
     tidy_above: usize,
@@ -100,7 +101,7 @@ impl Record {
         record
     }
 
-    /// Whether a use is in `epoch`, and that has not ended.
+    /// Whether the record has a use in `epoch`, and that epoch has not ended.
     #[inline]
     pub(super) fn is_current(&self, epoch: u64) -> bool {
         self.uses.iter().any(|earlier| earlier.epoch() == epoch && earlier.is_current())
@@ -117,14 +118,15 @@ impl Record {
         self.owed_marks.store(MARKS_AFTER_HAND_OVER, Relaxed);
     }
 
-    /// Whether the use that is being noted is to end with a mark.
+    /// Whether the use that is being recorded must end with a mark. If so, one fewer is owed.
     #[inline]
     pub(super) fn take_owed_mark(&self) -> bool {
         self.owed_marks.fetch_update(Relaxed, Relaxed, |owed| owed.checked_sub(1)).is_ok()
     }
 
     pub(super) fn stand(&mut self, standing: Standing) {
-        // Nothing else would remove those of old graphs from weights that are only ever read.
+        // Remove the standing uses of old graphs here. On weights that are only ever read, nothing
+        // else would.
         self.flatten(Standing::is_over, |over| over.series.epoch.load(Relaxed));
         self.standing.push(standing);
     }
@@ -135,7 +137,8 @@ impl Record {
         self.standing.iter().any(|standing| standing.may_conflict(timeline, write))
     }
 
-    /// Makes `uses` show all that a read or a write from `timeline`, or from the host, conflicts with.
+    /// Converts to ordinary uses every standing use that conflicts with a read or a write from
+    /// `timeline`, or from the host if that is `None`.
     #[inline]
     pub(super) fn lapse_for(&mut self, timeline: Option<&Timeline>, write: bool) {
         if self.has_standing_conflict(timeline, write) {
@@ -143,7 +146,8 @@ impl Record {
         }
     }
 
-    /// All uses of a resource that no routine holds any more. It takes no lock.
+    /// All the uses of a resource that is being dropped, and so is held by no routine. Takes no
+    /// lock.
     #[inline]
     pub(super) fn final_uses(&mut self) -> &[Use] {
         if !self.standing.is_empty() {
@@ -152,8 +156,8 @@ impl Record {
         &self.uses
     }
 
-    /// Turns the `chosen` standing uses into ordinary ones. Those supersede nothing, since they may
-    /// be older than what the record shows.
+    /// Turns the `chosen` standing uses into ordinary ones. The new uses supersede nothing, since
+    /// they may be older than the uses that the record already has.
     #[cold]
     fn flatten(&mut self, chosen: impl Fn(&Standing) -> bool, epoch_of: impl Fn(&Standing) -> u64) {
         for standing in self.standing.extract_if(.., |standing| chosen(standing)) {
@@ -193,7 +197,7 @@ impl Record {
         self.uses.iter().filter(|earlier| earlier.write || write).map(Use::fence).collect()
     }
 
-    /// The use that can be renewed in place of noting `access`.
+    /// An existing use that can be moved to `epoch`, so that `access` needs no new one.
     #[inline]
     pub(super) fn stand_in(
         &self,
@@ -207,7 +211,8 @@ impl Record {
     /// Notes a read under the shared lock, for which [`stand_in`](Self::stand_in) found a use.
     #[inline]
     pub(super) fn renew(&self, access: &Access<'_>, timeline: &Timeline, epoch: u64) {
-        // If the epoch has ended since, that use is no longer recognised: renew all that may be it.
+        // If the epoch has ended since the lock was taken, `stand_in` no longer finds that use.
+        // Then renew every use that could be the one.
         let renew = |earlier: &Use| {
             if earlier.epoch() < epoch {
                 earlier.epoch.fetch_max(epoch, Relaxed);
@@ -260,7 +265,8 @@ impl Record {
         }
     }
 
-    /// A write stands for all that it came after; a read, for earlier reads on its own stream.
+    /// Removes the bytes of `access` from the uses that it supersedes. A write supersedes every use
+    /// that it overlaps, and a read supersedes earlier reads on its own stream.
     fn remove_superseded(&mut self, access: &Access<'_>, timeline: &Timeline) {
         let mut index = 0;
         while let Some(earlier) = self.uses.get_mut(index) {
@@ -311,12 +317,12 @@ impl Record {
         self.tidy_above = self.uses.len() * 2;
     }
 
-    /// Merges neighbouring uses of `timeline`, and likewise those that it already comes after, but not
-    /// across bytes on which another stream may be working beside it.
+    /// Merges neighbouring uses of `timeline`, and neighbouring uses that `timeline` already
+    /// follows. It never merges across bytes that another stream may be using concurrently.
     fn merge_neighbours(&mut self, timeline: &Timeline) {
         let is_before = |u: &Use| u.is_on(timeline) || timeline.follows(&u.timeline, u.epoch());
         let (mut before, beside): (Vec<_>, Vec<_>) = self.uses.drain(..).partition(is_before);
-        // Its own go last, as the latest.
+        // The uses of `timeline` itself go last, since they are the latest.
         before.sort_unstable_by_key(|u| (u.is_on(timeline), u.timeline.id(), u.write, u.start));
         before.dedup_by(|next, merged| {
             let is_between = |other: &Use| {

@@ -1,4 +1,7 @@
-//! Releasing things when it is safe to: after their last use, and outside locks and callbacks.
+//! Deferred release: objects are freed after their last use, and outside locks and callbacks.
+//!
+//! A release that cannot run yet waits in a global list. A *pass* goes through that list and runs
+//! the releases that have become ready.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -12,18 +15,19 @@ use crate::{Stream, driver};
 static WAITING: Mutex<Vec<Waiting>> = Mutex::new(Vec::new());
 /// Whether `WAITING` may hold anything.
 static ANY: AtomicBool = AtomicBool::new(false);
-/// Whether something was put off that may need no more than a free thread.
+/// Whether a release was deferred only because its thread was inside a lock, a submission or a
+/// callback, so that it may be ready now.
 static DUE: AtomicBool = AtomicBool::new(false);
-/// How many the last pass left in `WAITING`.
+/// How many releases the last pass left in `WAITING`.
 static LEFT: AtomicUsize = AtomicUsize::new(0);
-/// Up to this many, every drop makes a pass.
+/// With up to this many releases waiting, every drop makes a pass.
 const FEW: usize = 32;
 
 thread_local! {
     static IN_ACTION: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether this thread is releasing something, which may be in the middle of any other call.
+/// Whether this thread is running a release, which can happen in the middle of any other call.
 pub(crate) fn is_under_way() -> bool {
     IN_ACTION.get()
 }
@@ -71,8 +75,8 @@ pub(crate) fn after(core: &Arc<Core>, fences: Vec<Fence>, action: impl FnOnce() 
     start(Some(core), fences, true, action);
 }
 
-/// Like [`soon`], with later work on `stream` ordered after `fences`. If it cannot be, `action` waits
-/// until they have passed.
+/// Like [`soon`], but first orders later work on `stream` after `fences`. If that fails, `action`
+/// waits until the fences have passed.
 pub(crate) fn behind(stream: Stream, fences: Vec<Fence>, action: impl FnOnce() + Send + 'static) {
     let core = Arc::clone(stream.context().core());
     soon(&core, move || {
@@ -88,7 +92,7 @@ pub(crate) fn behind(stream: Stream, fences: Vec<Fence>, action: impl FnOnce() +
     });
 }
 
-/// Like [`soon`], for the end of a context itself.
+/// Like [`soon`], but binds no context. This is for destroying a context.
 pub(crate) fn unbound(action: impl FnOnce() + Send + 'static) {
     start(None, Vec::new(), false, action);
 }
@@ -142,19 +146,21 @@ impl Waiting {
     }
 }
 
-/// Releases everything that has become ready. It does not wait for what has not.
+/// Runs every release that is ready, without waiting for the others.
 pub(crate) fn collect() {
     collect_within(Duration::ZERO);
 }
 
-/// Like [`collect`], but does not leave what is ready to a pass that another thread is making. That
-/// pass may be running a user's drop which waits for this thread, so there is a limit.
+/// Like [`collect`], but if another thread is making a pass, waits for that pass and then makes its
+/// own. The wait has a time limit, since the other pass may be running a user's drop which waits
+/// for this thread.
 pub(crate) fn collect_all() {
     collect_within(Duration::from_secs(1));
 }
 
 fn collect_within(patience: Duration) {
-    /// It has no rank: users' drops run under it, so it is only ever tried.
+    /// This lock has no rank, because users' drops run under it. It is only ever taken with
+    /// `try_lock`.
     static PASS: Mutex<()> = Mutex::new(());
     thread_local! {
         /// Keeps each release from starting another pass inside this one.
@@ -185,8 +191,9 @@ fn collect_within(patience: Duration) {
     put_off(still_waiting);
 }
 
-/// The form of [`collect`] for drops and allocations, of which a long run must not take quadratic
-/// time. A pass over many is made only once as many calls have gone by without one.
+/// The amortised form of [`collect`], so that a long run of drops or allocations does not take
+/// quadratic time. With `n` releases waiting, where `n` is over [`FEW`], only about one call in `n`
+/// makes a pass.
 pub(crate) fn collect_in_turn() {
     static SKIPPED: AtomicUsize = AtomicUsize::new(0);
     let left = LEFT.load(Relaxed);

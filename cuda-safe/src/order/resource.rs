@@ -20,18 +20,19 @@ use crate::launch::Pointer;
 use crate::memory::Block;
 use crate::{Context, Result, Stream};
 
-/// A resource's record, and what it owns. Its drop releases that after the last use.
+/// A resource: its record, and the memory or value that it owns. Dropping it releases the memory or
+/// value after the last use.
 pub(crate) struct Tracked {
     record: RwLock<Record>,
     pub(super) settled: Settled,
-    /// The end of an access to all of it.
+    /// The resource's size: an access of `0..extent` covers all of it.
     pub(super) extent: usize,
     writes: AtomicU64,
     pub(super) watches: Watches,
     /// Set for a module once it has given out a variable that its kernels may write.
     pub(crate) is_written_by_launches: AtomicBool,
-    /// Live host guards. They grow under the exclusive lock, and shrink under none, so that a guard
-    /// can be dropped anywhere.
+    /// The counts of live host guards. They grow under the exclusive lock, but shrink under no
+    /// lock, so that a guard can be dropped anywhere.
     host_readers: AtomicUsize,
     host_writers: AtomicUsize,
     pub(crate) reach: Reach,
@@ -60,13 +61,14 @@ pub(crate) enum Owner {
     Value(KeepAlive),
     /// Dropped as soon as the stream has been ordered after the last use.
     InOrder(Stream, KeepAlive),
-    /// A buffer that was made in a capture. Once that has ended, it holds the scratch memory that it
-    /// lies in. Until then only that capture can use it, since its bytes may be another buffer's too.
+    /// A buffer that was made in a capture. Once the capture has ended, this holds the scratch
+    /// memory that the buffer lies in. Until then only that capture can use the buffer, since its
+    /// bytes may belong to another buffer too.
     Captured(OnceLock<Vec<Arc<Tracked>>>),
 }
 
 impl Tracked {
-    /// A resource of `extent` bytes, or `usize::MAX` where it has no size.
+    /// A resource of `extent` bytes. Pass `usize::MAX` for a resource that has no size.
     pub(crate) fn new(core: &Arc<Core>, reach: Reach, owner: Owner, extent: usize) -> Arc<Self> {
         Arc::new(Self::with_record(core, reach, owner, extent, Record::default()))
     }
@@ -83,7 +85,8 @@ impl Tracked {
         Arc::new(tracked)
     }
 
-    /// A block whose allocation, its first write, is being enqueued on `timeline`.
+    /// A block whose allocation is being enqueued on `timeline`. The allocation counts as its first
+    /// write.
     #[inline]
     pub(crate) fn allocated(timeline: &Arc<Timeline>, block: Block, bytes: usize) -> Arc<Self> {
         let epoch = timeline.epoch();
@@ -121,7 +124,7 @@ impl Tracked {
         }
     }
 
-    /// Whether it is a buffer of a capture that has not ended.
+    /// Whether this is a buffer that was made in a capture which has not ended yet.
     #[inline]
     pub(crate) fn is_unborn(&self) -> bool {
         matches!(&self.owner, Owner::Captured(memory) if memory.get().is_none())
@@ -138,8 +141,8 @@ impl Tracked {
         Ok(())
     }
 
-    /// Makes an [unborn](Self::is_unborn) buffer a real one, which lies in `memory` and was first
-    /// written by the work before `filled`.
+    /// Makes an [unborn](Self::is_unborn) buffer usable outside its capture. The buffer lies in
+    /// `memory`, and its first write is the work before the fence `filled`.
     pub(crate) fn bring_to_life(&self, memory: Vec<Arc<Self>>, filled: &Fence) {
         let mut record = self.exclusive();
         *record = Record::written(&filled.timeline, filled.epoch, self.extent);
@@ -148,8 +151,8 @@ impl Tracked {
         }
     }
 
-    /// Whether work on `timeline` may skip the record where that has nothing new to say. Host guards
-    /// and other contexts' streams are checked each time.
+    /// Whether work on `timeline` may take the fast paths that skip the record. Memory that can
+    /// have host guards, and streams of other contexts, must be checked on every submission.
     #[inline]
     pub(super) fn has_short_cuts_on(&self, timeline: &Timeline) -> bool {
         self.reach != Reach::Host && Arc::ptr_eq(&self.core, timeline.core())
@@ -170,22 +173,23 @@ impl Tracked {
         self.writes.load(Relaxed)
     }
 
-    /// Writers exclude each other, so a plain store loses no count.
+    /// Counts a write, and raises the watches on `bytes`. Writers exclude each other, so a plain
+    /// store loses no count.
     #[inline]
     pub(super) fn note_write(&self, bytes: Range<usize>) {
         self.writes.store(self.write_count() + 1, Relaxed);
         self.watches.note_write(bytes);
     }
 
-    /// Whether no stream but that of `timeline` may still be using it. It does not wait for the
-    /// lock, which this very thread may hold.
+    /// Whether `timeline` is the only stream that may still be using the resource. This does not
+    /// wait for the record's lock, which the calling thread may hold.
     #[inline]
     pub(crate) fn is_only_on(&self, timeline: &Timeline) -> bool {
         self.settled.allows(timeline.epoch(), true)
             || self.record.try_read().is_ok_and(|record| record.is_only_on(timeline))
     }
 
-    /// Whether no stream is still using it, as far as can be told without waiting.
+    /// Whether no stream is still using the resource, as far as can be told without waiting.
     pub(crate) fn is_idle(&self) -> bool {
         let fences = self.exclusive().host_conflicts(true);
         fences.iter().all(|fence| fence.has_passed())
@@ -212,7 +216,8 @@ impl Tracked {
         Ok(claim)
     }
 
-    /// Whether a live host guard conflicts with a read, or a write. Asked under the lock.
+    /// Whether a live host guard conflicts with a read, or with a write. The caller holds the
+    /// record's lock.
     #[inline]
     pub(super) fn host_forbids(&self, write: bool) -> bool {
         self.host_writers.load(Acquire) > 0 || (write && self.host_readers.load(Acquire) > 0)
@@ -259,24 +264,25 @@ impl HostClaim<'_> {
 impl Drop for HostClaim<'_> {
     fn drop(&mut self) {
         if self.write {
-            // For the watches that were made while the host was writing.
+            // Raise the watches that were made while the host was writing.
             self.tracked.watches.note_write(0..usize::MAX);
         }
         self.count().fetch_sub(1, Release);
     }
 }
 
-/// A read or a write of a [`Span`](crate::Span) or a [`Resource`], as
-/// [`Stream::submit`](crate::Stream::submit) takes it. That of a span is also a kernel argument.
+/// A read or a write of a [`Span`](crate::Span) or a [`Resource`].
+/// [`Stream::submit`](crate::Stream::submit) takes a list of accesses, and has an example. An
+/// access to a span can also be passed to a kernel, which gets a pointer.
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
     pub(crate) tracked: &'a Arc<Tracked>,
     pub(crate) start: usize,
     pub(crate) end: usize,
     pub(crate) write: bool,
-    /// Whether it is a read that only needs to be ordered as a write.
+    /// Whether the access only reads, even if `write` is set so that it is ordered as a write.
     pub(crate) changes_nothing: bool,
-    /// Made by a copy engine, which needs no peer access.
+    /// Whether a copy engine makes the access. Copy engines need no peer access.
     pub(crate) by_copy: bool,
     pub(crate) pointer: Option<Pointer>,
     pub(crate) unless_written: Option<&'a Watch>,
@@ -313,7 +319,8 @@ pub(crate) struct Touch {
 }
 
 impl Touch {
-    /// The access to `tracked`, which has been checked for peer access before.
+    /// This touch as an access to `tracked`. It skips the check for peer access, which was made
+    /// before.
     pub(crate) fn of(self, tracked: &Arc<Tracked>) -> Access<'_> {
         let Self { start, end, write, changes_nothing } = self;
         Access { start, end, changes_nothing, ..Access::whole(tracked, write).by_copy() }
@@ -341,15 +348,15 @@ impl Access<'_> {
         self.tracked.settled.allows(epoch, self.write)
     }
 
-    /// The same use, which as a kernel argument is checked as a pointer to `U`.
+    /// The same access, but type-checked as a pointer to `U` when it is passed to a kernel.
     #[inline]
     #[must_use]
     pub fn cast<U: bytemuck::Pod>(self) -> Self {
         Self { pointer: self.pointer.map(Pointer::cast::<U>), ..self }
     }
 
-    /// The same use of only the bytes in `range`, counted from the start of the span. It spares the
-    /// new handle that [`Span::slice`](crate::Span::slice) makes.
+    /// The same access, narrowed to the bytes in `range`, which counts from the start of the span.
+    /// This is cheaper than [`Span::slice`](crate::Span::slice), which makes a new handle.
     ///
     /// # Errors
     /// If the range is backwards or ends past the span.
@@ -376,11 +383,14 @@ impl fmt::Debug for Access<'_> {
 /// Any value that work on a stream depends on: a library's handle, a plan, a generator's state.
 /// Clones share the value.
 ///
-/// Submissions that name it are ordered as they are for memory, and a writer's closure runs alone.
-/// The value is dropped after the last of them has finished on the GPU, with the context bound.
-/// That may be inside any later call of this library, on any thread, so a mutex that its drop
-/// takes and that is held across such calls must be a [`Lock`](crate::Lock).
-/// A capture is an `Err` there, and a panic ends only the drop.
+/// Submissions that name a resource are ordered as they are for memory, and the closure of a
+/// submission that writes it has exclusive access.
+///
+/// The value is dropped, with the context bound, after the last of those submissions has finished
+/// on the GPU. The drop may run inside any later call of this library, on any thread. So if the
+/// drop takes a mutex that is also held across such calls, that mutex must be a
+/// [`Lock`](crate::Lock). Starting a capture inside the drop is an error, and a panic there ends
+/// only the drop.
 ///
 /// ```
 /// # use cuda_safe::{Resource, Stream};
@@ -410,19 +420,19 @@ impl<T: Any + Send + Sync> Resource<T> {
 }
 
 impl<T> Resource<T> {
-    /// A use that may overlap other reads.
+    /// An access that may run concurrently with other reads.
     #[inline]
     pub fn read(&self) -> Access<'_> {
         Access::whole(&self.tracked, false)
     }
 
-    /// A use that is ordered against every other.
+    /// An access that is ordered against every other access.
     #[inline]
     pub fn write(&self) -> Access<'_> {
         Access::whole(&self.tracked, true)
     }
 
-    /// The context that it belongs to.
+    /// The context that the resource belongs to.
     pub fn context(&self) -> Context {
         Context::of(&self.tracked.core)
     }

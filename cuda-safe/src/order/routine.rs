@@ -1,4 +1,4 @@
-//! A submission that is made again and again, in a time that hardly grows with what it names.
+//! A submission that is repeated, at a cost that hardly grows with the number of its accesses.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,13 +15,13 @@ use crate::Result;
 /// On how many streams a routine keeps its standing uses.
 const STREAMS: usize = 4;
 
-/// A fixed list of accesses, whose [standing uses](super::standing) spare each run the records.
+/// A fixed list of accesses. Its [standing uses](super::standing) let each run skip the records.
 pub(crate) struct Routine {
     /// In the order of locking.
     resources: Vec<Named>,
     /// The bytes that each run changes.
     changes: Vec<(Arc<Tracked>, Range<usize>)>,
-    /// Oldest first.
+    /// One series for each stream that the routine has run on recently, oldest first.
     series: Vec<Arc<Series>>,
 }
 
@@ -46,8 +46,8 @@ impl Routine {
         }
     }
 
-    /// As [`Stream::submit`](crate::Stream::submit) of its own accesses and of `extra`, outside a
-    /// capture.
+    /// Like [`Stream::submit`](crate::Stream::submit) with the routine's accesses and `extra`. It
+    /// must not be called in a capture.
     pub(crate) fn run(
         &mut self,
         timeline: &Arc<Timeline>,
@@ -56,7 +56,7 @@ impl Routine {
     ) -> Result<()> {
         inside_submission(timeline, || {
             let series = self.series_on(timeline);
-            // Each further attempt locks more of the records, so they come to an end.
+            // Each further attempt locks more of the records, so the loop ends.
             while !self.try_run(&series, extra, enqueue)? {}
             Ok(())
         })
@@ -100,7 +100,8 @@ impl Routine {
         }
         admit(extra)?;
         series.epoch.store(timeline.epoch(), Relaxed);
-        // Under the series' lock, which keeps out other streams' writers as a record's lock would.
+        // This holds the series' lock, which excludes other streams' writers as a record's lock
+        // would.
         self.changes.iter().for_each(|(tracked, bytes)| tracked.note_write(bytes.clone()));
         lapsed.retain(|&index| {
             let Named { tracked, touches } = &self.resources[index];

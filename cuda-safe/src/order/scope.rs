@@ -11,9 +11,9 @@ use crate::{Result, driver};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
     Free,
-    /// It holds resources' locks.
+    /// The thread is inside a submission, and holds resources' locks.
     Submission,
-    /// It is the driver's, and may not call CUDA.
+    /// The thread belongs to the driver and is running a host callback, so it may not call CUDA.
     Callback,
 }
 
@@ -38,7 +38,7 @@ pub(crate) fn may_order_work() -> bool {
     current() == Scope::Free && !locks::holds_from(Rank::Record)
 }
 
-/// Restores the scope that was left.
+/// A guard that restores the previous scope when it is dropped.
 pub(crate) struct Entered(Scope);
 
 #[inline]
@@ -80,7 +80,7 @@ pub(crate) fn check_may_wait(what: &str) -> Result<()> {
     check_not_capturing(what)
 }
 
-/// Runs a user's code where a panic must go no further.
+/// Runs a user's code, and stops any panic from unwinding into the caller.
 pub(crate) fn contain_panic(work: impl FnOnce()) {
     if let Err(payload) = catch_unwind(AssertUnwindSafe(work)) {
         // The payload's own drop may panic.

@@ -1,16 +1,20 @@
-//! The short cut for work that stays on one stream.
+//! The fast path for work that stays on one stream.
 //!
-//! Once a resource's record shows a stream using all of it in the current epoch, another use by that
-//! stream would wait for nothing and change nothing. Nobody can get in between unnoticed: a
-//! conflicting use must come after that one, and so must end the epoch, which cannot happen while
-//! the stream is enqueuing. Such a use needs neither the record nor its lock.
+//! A resource is *settled* on a stream once its record shows that stream using all of it in the
+//! current epoch. Another such use by that stream would wait for nothing and leave the record as it
+//! is, so it needs neither the record nor its lock.
+//!
+//! No conflicting use can slip in unnoticed. It would have to wait for the recorded use, and so end
+//! that use's epoch, and an epoch cannot end while its stream is enqueuing.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// How many streams can take the short cut to one resource at once. Others lock its record.
+/// How many streams can read one resource on the fast path at once. Further streams lock the
+/// record.
 const READERS: usize = 7;
 
-/// The epochs in which the record shows a use of the whole resource. No two timelines share one.
+/// The epochs in which the record shows a use of the whole resource. An epoch identifies its
+/// timeline too.
 #[derive(Default)]
 pub(super) struct Settled {
     written: AtomicU64,
@@ -23,8 +27,8 @@ impl Settled {
         self.written.store(epoch, Relaxed);
     }
 
-    /// Takes the place of an epoch that has ended. Taking another stream's would only have the two
-    /// push each other out.
+    /// Stores `epoch` in a slot that is empty or whose epoch has ended. If it took another stream's
+    /// live slot, the two streams would only keep evicting each other.
     #[inline]
     pub(super) fn note_read(&self, epoch: u64, is_current: impl Fn(u64) -> bool) {
         let is_usable = |place: &&AtomicU64| match place.load(Relaxed) {

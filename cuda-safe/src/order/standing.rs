@@ -1,10 +1,12 @@
 //! Uses that stand for every run of a [`Routine`](super::Routine) on one stream.
 //!
-//! A record normally shows the epoch of each use, so that a run over a thousand resources would
-//! have to renew a thousand records. A standing use takes its epoch from the series of runs that it
-//! belongs to, and one store renews them all. Whoever may conflict with it from another stream or
-//! from the host first makes it *lapse*: it turns into ordinary uses, and the next run visits that
-//! record again. So while a use stands, its stream is ordered after all that conflicts with it.
+//! A record normally holds the epoch of each use, so a run over a thousand resources would have to
+//! update a thousand records. A *standing* use reads its epoch from the [`Series`] of runs that it
+//! belongs to, so one store updates them all.
+//!
+//! An access from another stream or from the host that may conflict with a standing use first makes
+//! that use *lapse*: the standing use turns into ordinary uses, and the next run visits the record
+//! again. So as long as a use stands, its stream is ordered after all conflicting work.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -16,7 +18,7 @@ use super::{Timeline, Touch};
 /// The runs of one routine on one stream.
 pub(super) struct Series {
     pub(super) timeline: Arc<Timeline>,
-    /// That of the latest run. It changes only under the lock of `lapsed`.
+    /// The epoch of the latest run. It changes only under the lock of `lapsed`.
     pub(super) epoch: AtomicU64,
     /// The routine's resources, by index, whose records hold no standing use of this series.
     lapsed: Mutex<Vec<usize>>,
@@ -46,7 +48,7 @@ pub(super) struct Standing {
 }
 
 impl Standing {
-    /// Whether a read or a write from `timeline`, or from the host, may have to wait for it.
+    /// Whether a read or a write from `timeline`, or from the host, may have to wait for this use.
     #[inline]
     pub(super) fn may_conflict(&self, timeline: Option<&Timeline>, write: bool) -> bool {
         (write || self.writes) && timeline.is_none_or(|own| !self.series.timeline.is(own))
@@ -56,7 +58,7 @@ impl Standing {
         self.series.is_over.load(Relaxed)
     }
 
-    /// Has the next run visit the record, and returns the epoch of the last run that did not.
+    /// Makes the next run visit the record again, and returns the epoch of the latest run so far.
     pub(super) fn lapse(&self) -> u64 {
         let mut lapsed = self.series.lapsed();
         lapsed.push(self.index);

@@ -12,16 +12,16 @@ use crate::graph::capture;
 use crate::{Result, Stream};
 
 impl Stream {
-    /// On this stream, reads and writes `accesses` with the work that `enqueue` puts on the raw
-    /// stream that it is given.
+    /// Puts your own raw work on this stream. `enqueue` gets the raw stream and enqueues the work,
+    /// and `accesses` names everything that the work reads and writes.
     ///
-    /// Every launch, copy and library call goes through here, and so can another crate's raw
+    /// Every launch, copy and library call goes through this method, and so can another crate's raw
     /// calls. It binds the context, makes the stream wait for conflicting work on other streams,
-    /// and keeps what was named alive until the work has finished. A resource may be named more
-    /// than once. If `enqueue` fails or panics, whatever it did enqueue is still accounted for.
+    /// and keeps the named resources alive until the work has finished. A resource may be named
+    /// more than once. If `enqueue` fails or panics, whatever it did enqueue is still tracked.
     ///
-    /// The resources are locked meanwhile, so `enqueue` should not wait for the GPU or for another
-    /// thread.
+    /// The resources are locked while `enqueue` runs, so it should not wait for the GPU or for
+    /// another thread.
     ///
     /// ```
     /// use cuda_safe::sys::v12_9::driver::Api;
@@ -37,8 +37,9 @@ impl Stream {
     /// ```
     ///
     /// # Errors
-    /// Those of `enqueue`. Before it runs: if a resource is of another context, if a host guard
-    /// conflicts, if what [`Access::unless_written`] names is written, or inside another submission or a host callback.
+    /// If `enqueue` fails. The call also fails, without running `enqueue`, if a resource belongs to
+    /// another context, if a host guard conflicts, if a watch given to [`Access::unless_written`]
+    /// has seen a write, or inside another submission or a host callback.
     #[inline]
     pub fn submit<R>(
         &self,
@@ -65,7 +66,7 @@ fn submit_dynamic(
     submit(timeline, accesses, enqueue)
 }
 
-/// [`Stream::submit`], with the short cut compiled into the caller.
+/// [`Stream::submit`], with the fast path inlined into the caller.
 #[inline(always)]
 pub(crate) fn submit(
     timeline: &Arc<Timeline>,
@@ -95,7 +96,8 @@ pub(crate) fn submit(
     )
 }
 
-/// Runs `work` with the context bound, and with whatever could deadlock on its locks refused.
+/// Runs `work` with the context bound, in a scope that refuses any call which could deadlock on the
+/// submission's locks.
 #[inline(always)]
 pub(super) fn inside_submission(
     timeline: &Timeline,
@@ -122,8 +124,8 @@ fn note_writes(accesses: &[Access<'_>]) {
     writes.for_each(|access| access.tracked.note_write(access.start..access.end));
 }
 
-/// Checks the submission's conditions, and then makes its writes known. Conflicting submissions are
-/// locked out by now.
+/// Checks the submission's [`unless_written`](Access::unless_written) conditions, and then
+/// announces its writes. The caller has already locked out conflicting submissions.
 #[inline]
 pub(super) fn admit(accesses: &[Access<'_>]) -> Result<()> {
     ensure!(!accesses.iter().any(is_outdated), InvalidState, "the watched memory has been written");
@@ -131,7 +133,10 @@ pub(super) fn admit(accesses: &[Access<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// The short cut can leave out the zones, whose records show whatever a settled span's record does.
+/// The slow path. It locks the records of the accesses that are not settled. If the epoch ends
+/// meanwhile, it starts again and locks all the records.
+///
+/// Settled accesses can leave out the zones, whose records show whatever a settled span's does.
 #[inline(never)]
 fn submit_with_records(
     timeline: &Arc<Timeline>,

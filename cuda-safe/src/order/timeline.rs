@@ -1,12 +1,14 @@
-//! A stream's progress, as other streams and the host can wait for it.
+//! A stream's progress, in a form that other streams and the host can wait for.
 //!
-//! Work belongs to the *epoch* in which it was enqueued. Whoever wants to wait for it first ends the
-//! epoch and then records an event, a *mark*, which so comes after all work of that epoch and
-//! earlier ones. A stream that nobody waits for stays in one epoch and records nothing.
+//! Work belongs to the *epoch* in which it was enqueued. To wait for some work, a caller first ends
+//! the epoch and then records an event, called a *mark*. The mark therefore comes after all work of
+//! that epoch and of earlier ones. A stream that nobody waits for stays in one epoch and records no
+//! events.
 //!
-//! A mark that is made only when it is wanted comes after all work submitted by then, which may be
-//! more than the waiter needs. So streams that have just waited for each other mark ahead of need:
-//! first each submission, then a few, and at last none, since a mark costs half a launch.
+//! A mark that is recorded on demand comes after all work submitted by then, which may be more than
+//! the waiter needs. So after one stream has waited for another, both record marks in advance: at
+//! first after each submission, then after a few, and finally after none, since a mark costs half
+//! as much as a launch.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -24,18 +26,19 @@ use crate::event::create_event;
 
 use crate::handle::{Handle, Raw};
 
-/// With this many marks, finished ones are looked for before another event is made.
+/// With this many marks, the events of finished marks are reused before another event is made.
 const REUSE_MARKS_FROM: usize = 32;
-/// More than a stream's queue holds. Past it the oldest mark is reused, which can only make a wait
-/// longer.
+/// More marks than a stream's queue can hold. Past this limit the oldest mark is reused, which can
+/// only make a wait longer.
 const MAX_MARKS: usize = 2048;
 /// How many other streams a stream remembers having waited for. Forgetting one costs a second wait.
 const REMEMBERED_WAITS: usize = 16;
-/// For how many submissions after a wait between streams both mark ahead of need.
+/// For how many submissions two streams record marks in advance, after one has waited for the
+/// other.
 const MARKING_FOR: u32 = 4096;
-/// How many of those, at first, get a mark each.
+/// How many of the first of those submissions get a mark each.
 const ALL_MARKED_FOR: u32 = 16;
-/// How many of the rest share one.
+/// How many of the remaining submissions share one mark.
 const SUBMISSIONS_PER_MARK: u32 = 128;
 
 /// Shared, so that nobody records an event again while another thread is about to wait for it.
@@ -45,9 +48,10 @@ pub(crate) struct Timeline {
     pub(crate) id: u64,
     raw: Raw<CUstream>,
     borrowed: bool,
-    /// Of a per-thread default stream: the one thread on which `raw` means it.
+    /// For a per-thread default stream, the only thread on which `raw` refers to this stream.
     thread: Option<ThreadId>,
-    /// Grows, and is never that of another timeline. It changes only under `enqueuing`.
+    /// The current epoch. It only grows, is unique among all timelines, and changes only under
+    /// `enqueuing`.
     epoch: AtomicU64,
     enqueuing: Mutex<()>,
     /// All work up to this epoch is known to have finished.
@@ -59,13 +63,13 @@ pub(crate) struct Timeline {
 }
 
 struct State {
-    /// `None` once closed. The last mark then covers all its work.
+    /// `None` once the timeline is closed. The last mark then covers all the stream's work.
     stream: Option<Handle<CUstream>>,
     marks: VecDeque<(u64, Event)>,
     spare: Vec<Event>,
     /// Whether the latest attempt at a mark failed.
     missed_mark: bool,
-    /// The id of another timeline, and the latest epoch of it that this one is ordered after.
+    /// Pairs of another timeline's id and the latest of its epochs that this timeline follows.
     waited: VecDeque<(u64, u64)>,
 }
 
@@ -133,7 +137,8 @@ impl Timeline {
         std::ptr::eq(self, other)
     }
 
-    /// Whether each submission ends with a mark for now.
+    /// Whether the stream has just waited for another or been waited for, or is borrowed. Each
+    /// submission then ends with a mark.
     #[inline]
     pub(super) fn is_sharing(&self) -> bool {
         self.marking_for.load(Relaxed) > MARKING_FOR - ALL_MARKED_FOR
@@ -160,7 +165,8 @@ impl Timeline {
         self.epoch.load(SeqCst)
     }
 
-    /// Ends the current epoch, and returns it: all work enqueued so far is of it or an earlier one.
+    /// Ends the current epoch, and returns it. All work enqueued so far belongs to that epoch or an
+    /// earlier one.
     pub(crate) fn end_epoch(&self) -> u64 {
         let _enqueuing = lock_as(Rank::Enqueuing, &self.enqueuing);
         self.epoch.swap(new_epoch(), SeqCst)
@@ -253,7 +259,7 @@ impl Timeline {
         }
     }
 
-    /// Makes `stream` wait for the work of `epoch`, and returns the epoch that it then follows.
+    /// Makes `stream` wait for the work of `epoch`. Returns the latest epoch that the wait covers.
     ///
     /// # Safety
     /// `stream` is alive, and its context is bound.
@@ -264,13 +270,14 @@ impl Timeline {
         Ok(covered.max(epoch))
     }
 
-    /// Whether later work here is known to come after the work of `epoch` on `other`.
+    /// Whether later work on this timeline is known to come after the work of `epoch` on `other`.
     #[inline]
     pub(super) fn follows(&self, other: &Timeline, epoch: u64) -> bool {
         other.is_known_finished(epoch) || lock_as(Rank::Timeline, &self.state).follows(other, epoch)
     }
 
-    /// Orders later work here after the work of `epoch` on `other`, and says whether that took a wait.
+    /// Orders later work on this timeline after the work of `epoch` on `other`. Returns whether a
+    /// wait had to be enqueued.
     ///
     /// # Safety
     /// This timeline is not closed, and its context is bound.
@@ -289,7 +296,8 @@ impl Timeline {
         Ok(true)
     }
 
-    /// Runs `enqueue` on the stream, if it is our own, open, and already after all of `others`.
+    /// Runs `enqueue` on the stream, if the stream is owned and open, and already follows all of
+    /// `others`.
     #[inline]
     pub(crate) fn if_after<'a, R>(
         &self,
@@ -340,20 +348,21 @@ impl Timeline {
         Ok(idle)
     }
 
-    /// Fails if a graph of this stream has raised an alarm. It follows each wait that the user asked for.
+    /// Fails if a graph on this stream has raised an alarm. Each wait that the user asks for calls
+    /// this afterwards.
     #[inline]
     pub(crate) fn check_alarms(&self) -> Result<()> {
         self.core.alarms.check(Some(self.id))
     }
 
-    /// Closes it without destroying the stream, all of whose work is known to have finished.
+    /// Closes the timeline without destroying the stream. All the stream's work must have finished.
     pub(crate) fn disown(&self) {
         let stream = lock_as(Rank::Timeline, &self.state).stream.take();
         stream.inspect(Handle::disown);
     }
 
-    /// Gives up the stream once no `Stream` is left. If the last mark cannot be recorded, the
-    /// stream stays until no record names it.
+    /// Releases the raw stream, once no `Stream` is left. If the last mark cannot be recorded, the
+    /// raw stream is kept until no record refers to this timeline.
     pub(crate) fn close(&self) {
         let mut state = lock_as(Rank::Timeline, &self.state);
         let all_marked = state.stream.is_none() || (self.borrowed && !state.missed_mark);

@@ -15,14 +15,15 @@ use crate::driver;
 /// Up to this many watches of a resource are searched one by one.
 const FEW: usize = 16;
 
-/// Tells whether any of some bytes have been written since [`Access::watch`] made it. Writes to other
-/// bytes of the same allocation do not show.
+/// A flag that tells whether a range of bytes has been written since [`Access::watch`] made the
+/// flag. Writes to other bytes of the same allocation do not raise it. `Access::watch` has an
+/// example.
 #[derive(Debug)]
 pub struct Watch(Arc<AtomicBool>);
 
 impl Watch {
-    /// Whether a submission, a captured one too, or a host guard has named one of the bytes as
-    /// written. The GPU may not have got there yet.
+    /// Whether a submission (captured or not) or a host guard has named one of the bytes as
+    /// written. The GPU may not have made the write yet.
     #[inline]
     pub fn is_written(&self) -> bool {
         self.0.load(Acquire)
@@ -30,8 +31,8 @@ impl Watch {
 }
 
 impl<'a> Access<'a> {
-    /// Makes a value that depends on what these bytes hold now, such as a cached result. `make` is
-    /// given a [`Watch`] of them to keep.
+    /// Makes a value that depends on the current contents of these bytes, such as a cached result.
+    /// `make` gets a [`Watch`] on the bytes, to store in the value.
     ///
     /// ```
     /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -53,8 +54,8 @@ impl<'a> Access<'a> {
         })
     }
 
-    /// The live values of type `W` from [`watch`](Self::watch) that a write of these bytes would
-    /// outdate, and that no earlier write has.
+    /// The live values of type `W`, made by [`watch`](Self::watch), that a write of these bytes
+    /// would outdate. Values that an earlier write has outdated are left out.
     #[inline]
     pub fn watchers<W: Any + Send + Sync>(self) -> impl Iterator<Item = Arc<W>> + use<W> {
         let mut found = SmallVec::<[_; 4]>::new();
@@ -65,9 +66,9 @@ impl<'a> Access<'a> {
         found.into_iter().filter_map(|watcher| watcher.downcast().ok())
     }
 
-    /// The same use, with which a submission is an `Err`, and does nothing, if `watch`
-    /// [is written](Watch::is_written). No other thread can write these bytes between that check and
-    /// the submitted work.
+    /// The same access, made conditional: if `watch` [is written](Watch::is_written), the
+    /// submission returns an error and does nothing. No other thread can write these bytes between
+    /// the check and the submitted work.
     #[inline]
     #[must_use]
     pub fn unless_written(self, watch: &'a Watch) -> Self {
@@ -82,7 +83,7 @@ struct Entry {
 }
 
 impl Entry {
-    /// Whether its `Watch` still exists.
+    /// Whether the entry's `Watch` still exists.
     #[inline]
     fn is_live(&self) -> bool {
         Arc::strong_count(&self.is_written) > 1
@@ -92,7 +93,7 @@ impl Entry {
 /// The watches of one resource whose bytes have not been written yet.
 #[derive(Default)]
 pub(super) struct Watches {
-    /// Spares a write the lock where there are none.
+    /// Whether there are any entries. If not, a write skips the lock.
     any: AtomicBool,
     entries: Mutex<Entries>,
 }
@@ -100,11 +101,11 @@ pub(super) struct Watches {
 #[derive(Default)]
 struct Entries {
     recent: SmallVec<[Entry; 2]>,
-    /// By the logarithm of the length, then by the start, and then by the flag's address. Among
-    /// ranges of like length, those that overlap a given one start near it. Even an empty map would
-    /// add to the cost of freeing a buffer.
+    /// Keyed by the logarithm of the range's length, then by its start, and then by the flag's
+    /// address. Among ranges of similar length, those that overlap a given range start near it.
+    /// This is an `Option` because dropping even an empty map would slow down freeing a buffer.
     older: Option<BTreeMap<(u32, usize, usize), Entry>>,
-    /// When `older` has grown to this size, the dead ones are looked for.
+    /// When `older` has grown to this size, its dead entries are removed.
     prune_at: usize,
 }
 
@@ -137,7 +138,8 @@ impl Watches {
         }
     }
 
-    /// Calls `keeps` with each entry that overlaps `bytes`, and removes those that it refuses.
+    /// Calls `keeps` with each entry that overlaps `bytes`, and removes the entry if it returns
+    /// `false`.
     fn visit(&self, bytes: Range<usize>, mut keeps: impl FnMut(&Entry) -> bool) {
         if bytes.is_empty() || driver::forked() {
             return;

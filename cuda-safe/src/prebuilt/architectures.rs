@@ -3,13 +3,14 @@
 use crate::error::{ensure, error};
 use crate::{Result, Version};
 
-/// Whoever builds the program overrides the crate's own list with this.
+/// The environment variable with which whoever builds the program can override the crate's own
+/// list.
 pub(super) const VARIABLE: &str = "CUDA_SAFE_ARCHITECTURES";
 
 /// The first of each family that CUDA 13 knows, and 8.9, which brought fp8.
 const DEFAULT: [(u32, u32); 6] = [(7, 5), (8, 0), (8, 9), (9, 0), (10, 0), (12, 0)];
 
-/// Ascending, and each once.
+/// The architectures to build for, in ascending order and without duplicates.
 pub(super) fn choose(asked: Option<&[Version]>) -> Result<Vec<Version>> {
     let listed = std::env::var_os(VARIABLE).filter(|list| !list.is_empty());
     let mut all = match (listed, asked) {

@@ -36,7 +36,7 @@ const VARIABLES: &[&str] = &[
 #[must_use = "nothing is built before `compile`"]
 #[doc(alias = "bindgen_cuda", alias = "aot")]
 pub struct Build {
-    /// Each with its name. A file that cannot be read is reported by `compile`.
+    /// Each source with its module's name. A file that cannot be read is reported by `compile`.
     sources: Vec<Result<(String, Source)>>,
     architectures: Option<Vec<Version>>,
     has_ptx: bool,
@@ -75,8 +75,9 @@ impl Build {
         self
     }
 
-    /// The compute capabilities to build for, in place of 7.5, 8.0, 8.9, 9.0, 10.0 and 12.0. One
-    /// that is too new for the compiler gets only PTX. `CUDA_SAFE_ARCHITECTURES` overrides both lists.
+    /// The compute capabilities to build for, in place of 7.5, 8.0, 8.9, 9.0, 10.0 and 12.0. A
+    /// capability that is too new for the compiler gets only PTX. `CUDA_SAFE_ARCHITECTURES`
+    /// overrides both this list and the default.
     pub fn architectures(self, capabilities: impl IntoIterator<Item = Version>) -> Self {
         Self { architectures: Some(capabilities.into_iter().collect()), ..self }
     }
@@ -93,8 +94,9 @@ impl Build {
         Self { is_optional: true, ..self }
     }
 
-    /// Writes each `NAME.kernels` to `folder` in place of `OUT_DIR`, and tells cargo nothing. This is
-    /// for use outside a build script, with [`Prebuilt::from_bytes`](crate::Prebuilt::from_bytes).
+    /// Writes each `NAME.kernels` to `folder` in place of `OUT_DIR`, and prints no instructions for
+    /// cargo. This is for use outside a build script, with
+    /// [`Prebuilt::from_bytes`](crate::Prebuilt::from_bytes).
     pub fn folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(folder.into()), ..self }
     }
@@ -102,8 +104,9 @@ impl Build {
     /// Compiles every source for every architecture, on as many threads as cargo allows.
     ///
     /// # Errors
-    /// If a file cannot be read, two modules have one name, there is no compiler, or a source does
-    /// not compile: the message then holds the compiler's log. Nothing is written.
+    /// If a file cannot be read, two modules have the same name, there is no compiler, or a source
+    /// does not compile. In the last case the message holds the compiler's log. Nothing is written
+    /// after any of these errors.
     pub fn compile(self) -> Result<()> {
         let sources: Vec<_> = self.sources.iter().cloned().collect::<Result<_>>()?;
         check(&sources)?;
@@ -161,7 +164,8 @@ impl Build {
         })
     }
 
-    /// Each line of `text` is an instruction of its own, so that none can pass for another.
+    /// Prints one instruction for each line of `text`, so that cargo cannot read a line as another
+    /// instruction.
     fn tell_cargo(&self, instruction: &str, text: &str) {
         if self.folder.is_none() {
             let lines = text.lines().filter(|line| !line.trim().is_empty());
@@ -247,7 +251,7 @@ fn in_parallel<J: Sync, R: Send>(
         indices.map_while(run).collect::<Vec<_>>()
     };
     let mut results = thread::scope(|scope| {
-        // What a thread that cannot start would have done falls to the others.
+        // If a thread cannot start, the other threads take its jobs.
         let start = |_| thread::Builder::new().spawn_scoped(scope, take_turns).ok();
         let others: Vec<_> = (1..threads.min(jobs.len())).filter_map(start).collect();
         let mut results = take_turns();

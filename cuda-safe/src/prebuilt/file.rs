@@ -1,4 +1,4 @@
-//! The `.kernels` file: a magic text, a checksum, and then fields that each follow their length.
+//! The `.kernels` file: a magic string, a checksum, and then length-prefixed fields.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use crate::compile::{join_fields, split_fields};
 use crate::error::error;
 use crate::{Binary, Error, Result, Version};
 
-/// Its number changes with the layout of this file or of a [`Binary`].
+/// The number in this string must change whenever the layout of the file or of a [`Binary`] does.
 const MAGIC: &[u8] = b"cuda-safe kernels 1\n";
 
 pub(super) struct Contents<'a> {
@@ -22,7 +22,7 @@ pub(super) struct Contents<'a> {
 pub(super) struct Code<'a> {
     pub(super) architecture: Version,
     pub(super) is_ptx: bool,
-    /// Whether it may use instructions that later architectures lack.
+    /// Whether the code may use instructions that later architectures lack.
     pub(super) is_specific: bool,
     /// An encoded [`Binary`].
     pub(super) encoded: &'a [u8],
@@ -88,7 +88,7 @@ impl<'a> Code<'a> {
     }
 }
 
-/// The compilers' name for it, such as `sm_90a`.
+/// The compilers' name for the code's target, such as `sm_90a`.
 impl fmt::Display for Code<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = if self.is_ptx { "compute" } else { "sm" };

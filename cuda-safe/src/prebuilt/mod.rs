@@ -14,7 +14,8 @@ use crate::driver::sys::CUresult;
 use crate::error::error;
 use crate::{Context, Module, Result, Version};
 
-/// The kernels that a [`Build`] compiled under `name`, as a [`Prebuilt`] that is part of the program.
+/// Embeds in the program the kernels that a [`Build`] compiled under `name`, and gives them as a
+/// [`Prebuilt`].
 ///
 /// ```ignore
 /// let module = cuda_safe::include_kernels!("attention").load(gpu.context())?;
@@ -44,10 +45,10 @@ macro_rules! include_kernels {
 pub struct Prebuilt<'a>(&'a [u8]);
 
 impl<'a> Prebuilt<'a> {
-    /// Takes the contents of a `.kernels` file, for one that is read at run time.
+    /// Wraps the contents of a `.kernels` file, such as one that is read at run time.
     ///
     /// # Safety
-    /// A [`Build`] wrote them. Damage is noticed when they are loaded, but a forgery is not.
+    /// A [`Build`] wrote the bytes. Loading detects accidental damage, but not a forgery.
     pub const unsafe fn from_bytes(bytes: &'a [u8]) -> Self {
         Self(bytes)
     }

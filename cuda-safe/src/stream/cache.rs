@@ -1,4 +1,4 @@
-//! What a stream keeps only to save time, and gives up when memory is wanted.
+//! Values that a stream keeps only to save time, and drops when memory is needed.
 
 use std::any::Any;
 use std::sync::{Arc, Mutex};
@@ -23,8 +23,9 @@ fn find<T: Any + Send + Sync>(values: &[Arc<dyn Any + Send + Sync>]) -> Option<A
 }
 
 impl Stream {
-    /// Like [`local`](Self::local), for scratch memory and whatever else can be made again. The
-    /// stream lets go of the value in [`Pool::trim`](crate::Pool::trim), and when memory runs out.
+    /// Like [`local`](Self::local), for scratch memory and anything else that can be made again.
+    /// The stream drops its reference to the value in [`Pool::trim`](crate::Pool::trim), and when
+    /// memory runs out.
     ///
     /// ```
     /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -35,7 +36,7 @@ impl Stream {
     /// ```
     ///
     /// # Errors
-    /// Those of `make`, which is then tried again on the next call.
+    /// If `make` fails. Nothing is stored then, and the next call tries again.
     #[inline]
     pub fn cached<T: Any + Send + Sync>(&self, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         driver::api()?;
@@ -43,7 +44,7 @@ impl Stream {
         if let Some(value) = find(&lock(values)) {
             return Ok(value);
         }
-        // Of two threads that race, one's value is dropped, after the lock.
+        // If two threads race, the loser's value is dropped after the lock is released.
         let made = Arc::new(make()?);
         let mut values = lock(values);
         Ok(find(&values).unwrap_or_else(|| {

@@ -8,12 +8,13 @@ use crate::order::scope::{self, Scope};
 use crate::{Error, Result, Stream};
 
 impl Stream {
-    /// Runs `callback` on a thread of the driver's once the work submitted so far has finished, and
-    /// holds later work back until it returns. It runs after a failure too, and is told of it.
+    /// Runs `callback` on one of the driver's threads once the work submitted so far has finished.
+    /// Later work waits until the callback returns. If the earlier work failed, the callback still
+    /// runs, and gets the error.
     ///
-    /// Inside it, every call of this library is an `Err`, and drops take effect later. A panic ends
-    /// the callback and nothing else. Callbacks may share a thread, so one should not wait for
-    /// another.
+    /// Inside the callback, every call of this library returns an error, and drops take effect
+    /// later. A panic ends the callback and nothing else. Callbacks may share a thread, so one
+    /// callback should not wait for another.
     ///
     /// ```
     /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -28,13 +29,14 @@ impl Stream {
     #[doc(alias = "cuLaunchHostFunc", alias = "cuStreamAddCallback", alias = "launchHostFunc")]
     pub fn then<F: FnOnce(Result<()>) + Send + 'static>(&self, callback: F) -> Result<()> {
         scope::check_not_capturing("a host callback")?;
-        // It stays here until the driver has it, so that a failure drops it outside the submission.
+        // The callback stays in this variable until the driver has accepted it, so that after a
+        // failure it is dropped outside the submission.
         let mut ours = Some(Box::new(callback));
         self.submit(&[], |stream| {
             let callback = ours.take().map_or(std::ptr::null_mut(), Box::into_raw);
             // `cuLaunchHostFunc` would never run, or free, the callback after an error.
-            // SAFETY: this closure runs once, so the pointer is the box, which `run::<F>` takes back.
-            // If the call fails that never runs, and the box is still ours.
+            // SAFETY: this closure runs once, so the pointer is the box, which `run::<F>` takes
+            // back. If the call fails, `run` is never called, and the box is still ours.
             unsafe {
                 cu!(cuStreamAddCallback(stream, Some(run::<F>), callback.cast(), 0))
                     .inspect_err(|_| ours = Some(Box::from_raw(callback)))

@@ -10,11 +10,12 @@ use crate::order::scope;
 use crate::{Event, EventFlags, Resource, Result, Stream};
 
 impl Stream {
-    /// Makes `event` stand for the work submitted so far, in place of what it stood for. In a capture,
-    /// each replay does that, so events can time or await a part of a graph.
+    /// Records `event` after the work submitted so far, replacing any earlier recording. In a
+    /// capture, each replay records the event, so events can time a part of a graph or wait for
+    /// one.
     ///
     /// # Errors
-    /// If the event is of another context, or in a capture under a condition.
+    /// If the event belongs to another context, or in the body of a condition in a capture.
     #[doc(alias = "cuEventRecord", alias = "cuEventRecordWithFlags")]
     pub fn record(&self, event: &Event) -> Result<()> {
         ensure!(
@@ -29,7 +30,7 @@ impl Stream {
         }
         capture::check_outermost(self.context().core(), "recording an event")?;
         let as_node = CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL.0;
-        // SAFETY: both handles are alive, and the graph keeps the event so.
+        // SAFETY: both handles are alive, and the graph keeps the event alive.
         self.submit(&[Resource::new(self.context(), event.clone()).read()], |stream| unsafe {
             cu!(cuEventRecordWithFlags(event.as_raw(), stream, as_node))
         })?;
@@ -46,17 +47,17 @@ impl Stream {
         Ok(event)
     }
 
-    /// Holds later work back until what `event` now stands for has finished. Work that shares
-    /// buffers needs no such call.
+    /// Makes later work on this stream wait for the latest recording of `event`. Work that shares
+    /// buffers is ordered without this call.
     ///
-    /// In a capture that has not recorded the event, each replay waits for what the event stands for
-    /// when that replay is submitted.
+    /// In a capture that has not itself recorded the event, each replay waits for the recording
+    /// that is the latest when the replay is submitted.
     ///
     /// # Errors
-    /// In a capture under a condition.
+    /// In the body of a condition in a capture.
     #[doc(alias = "cuStreamWaitEvent", alias = "wait_for_event")]
     pub fn wait_for(&self, event: &Event) -> Result<()> {
-        // SAFETY: both handles are alive, and a graph keeps the event so.
+        // SAFETY: both handles are alive, and a graph keeps the event alive.
         let wait = |stream, flags| unsafe { cu!(cuStreamWaitEvent(stream, event.as_raw(), flags)) };
         if !capture::is_active() {
             return self.submit(&[], |stream| wait(stream, 0));
@@ -70,11 +71,12 @@ impl Stream {
         self.submit(&[kept.read()], |stream| wait(stream, as_node))
     }
 
-    /// Holds later work back until all that its context has been given so far has finished, on other
-    /// libraries' streams too.
+    /// Makes later work on this stream wait for all work submitted so far in its context, including
+    /// work on other libraries' streams.
     ///
-    /// The host goes on. With a driver older than CUDA 12.5, or while another thread captures a graph,
-    /// this is [`Context::synchronize`](crate::Context::synchronize).
+    /// The host does not wait. But with a driver older than CUDA 12.5, or while another thread
+    /// captures a graph, the call falls back to
+    /// [`Context::synchronize`](crate::Context::synchronize).
     ///
     /// # Errors
     /// If the context is lost, or inside a capture, a submission or a callback.
@@ -85,7 +87,7 @@ impl Stream {
         let event = Event::new(context, EventFlags::NO_TIMING)?;
         // SAFETY: both handles are alive.
         let record = || unsafe { cu!(cuCtxRecordEvent(context.as_raw(), event.as_raw())) };
-        // That call would end a capture, and older drivers lack it.
+        // `cuCtxRecordEvent` would invalidate a capture, and older drivers lack it.
         let no_capture = context.core().gate.exclude_captures();
         match no_capture.is_some_and(|_held| context.with_current(record).is_ok()) {
             true => self.wait_for(&event),
@@ -96,7 +98,7 @@ impl Stream {
     /// The time that the GPU takes for the work that `submit` puts on this stream.
     ///
     /// # Errors
-    /// Those of `submit` and of that work, or inside a capture.
+    /// If `submit` or its work fails, or inside a capture.
     #[doc(alias = "prepared_timed_call", alias = "benchmark")]
     pub fn time(&self, submit: impl FnOnce() -> Result<()>) -> Result<Duration> {
         scope::check_may_wait("timing work")?;

@@ -33,7 +33,7 @@ impl fmt::Debug for Finished {
 
 #[derive(Default)]
 struct State {
-    /// Whose alarms it reports: those of one timeline, or all of the context's.
+    /// Which alarms the future reports: those of one timeline, or all in the context.
     alarms: Option<(Arc<Core>, Option<u64>)>,
     outcome: Option<Result<()>>,
     waker: Option<Waker>,
@@ -75,7 +75,8 @@ fn watch(stream: &Stream, state: Arc<Mutex<State>>) -> Result<()> {
     })
 }
 
-/// An executor may run a task inside `wake`, and on the driver's thread it could not call CUDA.
+/// A channel to the thread that wakes futures. An executor may run a task inside `wake`, and that
+/// task could not call CUDA if it ran on the driver's callback thread.
 fn waking_thread() -> Result<Sender<Waker>> {
     static SENDER: Mutex<Option<Sender<Waker>>> = Mutex::new(None);
     let mut sender = lock(&SENDER);
@@ -99,7 +100,7 @@ impl Future for Finished {
 
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<()>> {
         if driver::forked() {
-            // The child has no thread that would finish it.
+            // A forked child has no thread that would complete the future.
             return Poll::Ready(driver::api().map(drop));
         }
         // Cloning and dropping a waker run the executor's code, so both happen outside the lock.
@@ -123,7 +124,8 @@ impl Stream {
             if self.timeline().is_usable_here() {
                 return watch(self, state);
             }
-            // Another thread's default stream takes no callback from here, so a new stream follows it.
+            // This thread cannot add a callback to another thread's default stream, so a new stream
+            // waits for that stream and takes the callback.
             scope::check_may_wait("awaiting the GPU")?;
             let (follower, end) = (Self::new(self.context())?, self.timeline().fence_now());
             // SAFETY: the new stream is alive, and its context is bound.
@@ -135,7 +137,8 @@ impl Stream {
 }
 
 impl Event {
-    /// A future for what the event now stands for. `event.await` on a reference is the same.
+    /// A future for the work before the event's latest recording. `event.await` on a reference is
+    /// the same.
     pub fn finished(&self) -> Finished {
         Finished::start(&self.context(), None, |state| {
             scope::check_may_wait("awaiting the GPU")?;

@@ -23,12 +23,12 @@ use crate::memory::Backlog;
 use crate::order::{Timeline, release, scope};
 use crate::{Context, Device, Result};
 
-/// A queue of work on a GPU, and the starting point for nearly everything. Clones are the same
+/// A queue of work on a GPU, and the starting point for nearly everything. Clones refer to the same
 /// stream.
 ///
-/// Work on one stream runs in order. Work on different streams overlaps, unless it touches the same
-/// memory and one side writes: then it runs in the order in which it was submitted, with no events
-/// to manage. A stream does not synchronise with CUDA's legacy default stream.
+/// Work on one stream runs in order. Work on different streams runs concurrently, unless both sides
+/// use the same memory and one of them writes it. Such work runs in the order of submission, and
+/// you need no events for that. A stream does not synchronise with CUDA's legacy default stream.
 ///
 /// ```
 /// use cuda_safe::Stream;
@@ -92,7 +92,7 @@ impl Stream {
         Self::create(context, 0)
     }
 
-    /// A new stream whose kernels start before those of streams with a higher number.
+    /// A new stream with a priority. Kernels of a stream with a lower number start first.
     ///
     /// # Errors
     /// If `priority` is outside [`Context::stream_priorities`].
@@ -116,8 +116,9 @@ impl Stream {
     /// The driver's handle, which is valid while `self` lives. Raw work that touches this library's
     /// memory belongs in [`submit`](Self::submit).
     ///
-    /// While this thread [captures](Self::capture) in this context, it is the handle that takes this
-    /// stream's work for the graph, which is valid until that capture, or the body of a condition, ends.
+    /// While this thread [captures](Self::capture) in this context, the result is the raw stream
+    /// that records this stream's work into the graph. That handle is valid only until the capture,
+    /// or the body of the current condition, ends.
     pub fn as_raw(&self) -> CUstream {
         let captured = capture::is_active().then(|| capture::stream_of(self.timeline()));
         captured.and_then(Result::ok).unwrap_or(self.timeline().raw())
@@ -132,18 +133,18 @@ impl Stream {
         &self.0.timeline
     }
 
-    /// The context that it belongs to.
+    /// The context that the stream belongs to.
     #[inline]
     pub fn context(&self) -> &Context {
         &self.0.context
     }
 
-    /// The GPU that it runs on.
+    /// The GPU that the stream runs on.
     pub fn device(&self) -> Device {
         self.0.context.device()
     }
 
-    /// Its priority.
+    /// The stream's priority.
     ///
     /// # Errors
     /// If the context is lost.
@@ -190,14 +191,14 @@ impl Stream {
         self.context().with_current(|| unsafe { self.timeline().is_idle() })
     }
 
-    /// This stream's value of type `T`, made by `make` on first use: the place for a library's
-    /// handle. Scratch memory belongs in [`cached`](Self::cached).
+    /// This stream's value of type `T`, which `make` creates on first use. Keep a library's handle
+    /// here, and scratch memory in [`cached`](Self::cached).
     ///
-    /// The value may hold spans and resources. One that holds this `Stream`, or a `Buffer` made on
-    /// it, keeps the stream alive for good.
+    /// The value may hold spans and resources. If it holds this `Stream`, or a `Buffer` made on it,
+    /// that is a reference cycle, and the stream is never freed.
     ///
     /// # Errors
-    /// Those of `make`, which is then tried again on the next call.
+    /// If `make` fails. Nothing is stored then, and the next call tries again.
     pub fn local<T: Any + Send + Sync>(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
         driver::api()?;
         self.0.locals.get_or_make(make)

@@ -10,12 +10,13 @@ use crate::handle::{Handle, IntoRawError, Raw, check_sole_holder};
 use crate::{Context, Stream};
 
 impl Stream {
-    /// The calling thread's default stream in `context`, on which code that was compiled with
-    /// `--default-stream per-thread` works. While a clone lives, the thread gets the same again.
+    /// The calling thread's default stream in `context`. Code that was compiled with
+    /// `--default-stream per-thread` runs on this stream. While a clone lives, later calls on the
+    /// same thread return the same `Stream`.
     ///
-    /// CUDA gives other threads no way to name that stream. They can wait for it and use its buffers
-    /// on streams of their own, but work that they submit to it is an `Err`. Otherwise it is like a
-    /// [borrowed](Self::borrow_raw) stream.
+    /// CUDA gives other threads no way to name this stream. They can wait for it, and use its
+    /// buffers on streams of their own, but submitting work to it from another thread is an error.
+    /// Otherwise it is like a [borrowed](Self::borrow_raw) stream.
     ///
     /// ```
     /// # let context = cuda_safe::Stream::on_device(0)?.context().clone();
@@ -44,7 +45,7 @@ impl Stream {
         OWN.try_with(find_or_add).unwrap_or_else(|_| new())
     }
 
-    /// Takes a stream that other code made.
+    /// Takes ownership of a stream that other code made.
     ///
     /// # Safety
     /// `raw` is a live stream of `context`, which nothing else will destroy or capture.
@@ -71,11 +72,12 @@ impl Stream {
         Self::wrap(context, Handle::borrowed(context.core(), raw, Box::new(keep_alive)), true)
     }
 
-    /// Waits for its work, and gives the stream to other code, which destroys it.
+    /// Waits for the stream's work, and gives up ownership of the stream. The caller must destroy
+    /// it.
     ///
     /// # Errors
-    /// If it is borrowed, if a clone or a [`Buffer`](crate::Buffer) still holds it, or as for
-    /// [`synchronize`](Self::synchronize). The error gives the stream back.
+    /// If the stream is borrowed, if a clone or a [`Buffer`](crate::Buffer) still holds it, or as
+    /// for [`synchronize`](Self::synchronize). The error gives the stream back.
     pub fn into_raw(self) -> Result<CUstream, IntoRawError<Self>> {
         let timeline = self.timeline();
         let idle = check_sole_holder("stream", !timeline.is_borrowed(), Arc::strong_count(&self.0))

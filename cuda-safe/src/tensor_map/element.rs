@@ -8,13 +8,13 @@ use crate::{F8E4M3, F8E5M2};
 mod sealed {
     pub trait Sealed {
         const DATA: super::Data;
-        /// Whether the hardware knows it as a float, and so has a NaN for it.
+        /// Whether the hardware treats the type as a float, and so has a NaN for it.
         const IS_FLOAT: bool;
     }
 }
 
-/// What a tensor map can copy: the integers of up to 64 bits, and the floats. Those of 8 bits, and
-/// signed integers of up to 16, are copied as unsigned integers.
+/// An element type that a tensor map can copy: an integer of up to 64 bits, or a float. Floats of 8
+/// bits, and signed integers of up to 16 bits, are copied as unsigned integers.
 pub trait TensorElement: Pod + sealed::Sealed {}
 
 macro_rules! elements {

@@ -1,4 +1,4 @@
-//! Tensor maps, by which kernels have the Tensor Memory Accelerator (TMA) copy tiles of a tensor.
+//! Tensor maps, which let a kernel copy tiles of a tensor with the Tensor Memory Accelerator (TMA).
 //!
 //! ```no_run
 //! use cuda_safe::tensor_map::{Swizzle, Tensor};
@@ -30,9 +30,10 @@ use crate::{Access, Args, KernelArg, Reaches, Result, Span};
 
 /// A `CUtensorMap` that keeps its memory alive. A [`Tensor`] makes one.
 ///
-/// As a kernel argument, `&map` says that the kernel loads through it, and `&mut map` that it may
-/// store. For a map that the kernel finds in a struct or in memory, put [`to_bytes`](Self::to_bytes)
-/// there, and pass [`read`](Self::read) or [`write`](Self::write) in [`Reaches`].
+/// As a kernel argument, `&map` says that the kernel loads through the map, and `&mut map` that it
+/// may also store. If the kernel finds the map in a struct or in memory, put
+/// [`to_bytes`](Self::to_bytes) there, and pass [`read`](Self::read) or [`write`](Self::write) in a
+/// [`Reaches`].
 #[derive(Clone)]
 #[doc(alias = "CUtensorMap", alias = "TMA")]
 pub struct TensorMap {
@@ -47,8 +48,8 @@ impl TensorMap {
     /// Takes a map that other code encoded, such as one with an interleaved or packed layout.
     ///
     /// # Safety
-    /// The driver encoded `raw`, and all that it addresses lies in `memory`. A store writes a row
-    /// up to the next multiple of 16 bytes.
+    /// The driver encoded `raw`, and all the bytes that the map addresses lie in `memory`. That
+    /// includes the padding of each row to a multiple of 16 bytes, which a store writes too.
     pub unsafe fn from_raw<T: Pod>(raw: CUtensorMap, memory: &Span<T>) -> Self {
         Self { words: raw.opaque, memory: memory.bytes(), spill: 0 }
     }
@@ -58,7 +59,7 @@ impl TensorMap {
         CUtensorMap { opaque: self.words }
     }
 
-    /// The bytes of that struct. In device memory they must be aligned to 64 bytes.
+    /// The bytes of the driver's struct. In device memory they must be aligned to 64 bytes.
     pub fn to_bytes(&self) -> [u8; 128] {
         bytemuck::cast(self.words)
     }
@@ -71,7 +72,8 @@ impl TensorMap {
     /// A write of the tensor, which may read it too.
     ///
     /// # Errors
-    /// If the tensor's rows are no multiple of 16 bytes. The hardware would overwrite what follows each.
+    /// If the length of the tensor's rows is not a multiple of 16 bytes. The hardware would
+    /// overwrite the bytes that follow each row.
     pub fn write(&self) -> Result<Access<'_>> {
         ensure!(
             self.spill == 0,

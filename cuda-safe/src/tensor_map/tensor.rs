@@ -13,15 +13,15 @@ use crate::error::{ensure, error};
 use crate::{DeviceAttribute, Result, Span};
 
 const MAX_RANK: usize = 5;
-/// Of the address, of each stride, and of a row of a tile, in bytes.
+/// The alignment in bytes of the address, of each stride, and of the length of a tile's row.
 const ALIGNMENT: usize = 16;
 const MAX_TILE_SIDE: usize = 256;
 const MAX_STEP: usize = 8;
 const MAX_PIXELS: usize = 1024;
 const NOT_INTERLEAVED: CUtensorMapInterleave = CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
 
-/// How a tile's 16-byte pieces are shuffled in shared memory, to spread them over its banks. A row
-/// of the tile may be no longer than the pattern.
+/// How a tile's 16-byte pieces are shuffled in shared memory, to avoid bank conflicts. A row of the
+/// tile may be no longer than the pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[doc(alias = "CUtensorMapSwizzle")]
@@ -47,17 +47,18 @@ pub enum Promotion {
     Bytes256,
 }
 
-/// What one copy takes of a tensor of the shape `[channels, width, .., images]`, for a convolution.
+/// The window that one im2col copy gathers for a convolution, from a tensor of the shape
+/// `[channels, width, .., images]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Im2col<'a> {
     /// For each spatial axis, how far after the image's first pixel the filter's positions begin.
     /// Padding makes it negative.
     pub lower_corner: &'a [i32],
-    /// For each spatial axis, how far after the image's last pixel they end.
+    /// For each spatial axis, how far after the image's last pixel the filter's positions end.
     pub upper_corner: &'a [i32],
-    /// The channels of each pixel: 1 to 256.
+    /// How many channels of each pixel are copied: 1 to 256.
     pub channels: usize,
-    /// The pixels: 1 to 1,024.
+    /// How many pixels are copied: 1 to 1,024.
     pub pixels: usize,
 }
 
@@ -79,14 +80,15 @@ pub struct Tensor<'a, T> {
 struct Checked {
     memory: Span<u8>,
     shape: Vec<u64>,
-    /// In bytes. It has a spare at the end, since the driver refuses an empty list for one axis.
+    /// The strides in bytes, and one spare item, since the driver refuses an empty list for a
+    /// tensor with one axis.
     strides: Vec<u64>,
     steps: Vec<u32>,
 }
 
 impl<'a, T: TensorElement> Tensor<'a, T> {
-    /// The tensor of this shape that starts with `span`. The first axis is contiguous, and each
-    /// other follows the one before with no gap.
+    /// A tensor of this shape that starts at the first element of `span`. The first axis is
+    /// contiguous, and the other axes are packed with no gaps.
     pub fn new(span: &'a Span<T>, shape: impl AsRef<[usize]>) -> Self {
         Self {
             span,
@@ -100,8 +102,8 @@ impl<'a, T: TensorElement> Tensor<'a, T> {
         }
     }
 
-    /// The elements from one index to the next, for each axis but the first. Each must come to a
-    /// multiple of 16 bytes.
+    /// Sets the stride, in elements, of each axis but the first. Each stride must be a multiple of
+    /// 16 bytes.
     pub fn strides(self, strides: impl AsRef<[usize]>) -> Self {
         Self { strides: Some(strides.as_ref().into()), ..self }
     }
@@ -130,8 +132,9 @@ impl<'a, T: TensorElement> Tensor<'a, T> {
     /// The map that copies tiles of the shape `tile`, which may overhang the tensor.
     ///
     /// # Errors
-    /// If the tensor does not fit in its span, if its address, a stride or a row of the tile is no
-    /// multiple of 16 bytes, if a side of the tile is not 1 to 256, or if the GPU has no TMA.
+    /// If the tensor does not fit in its span; if its address, a stride or the length of a tile's
+    /// row is not a multiple of 16 bytes; if a side of the tile is outside 1 to 256; or if the GPU
+    /// has no TMA.
     #[doc(alias = "cuTensorMapEncodeTiled")]
     pub fn tiled(&self, tile: impl AsRef<[usize]>) -> Result<TensorMap> {
         let tile = tile.as_ref();
@@ -164,8 +167,9 @@ impl<'a, T: TensorElement> Tensor<'a, T> {
     /// The map that gathers the pixels under a convolution's filter.
     ///
     /// # Errors
-    /// As for [`tiled`](Self::tiled), unless there are three to five axes, or if the corners leave no
-    /// pixel or need more than 16, 8 or 5 bits, for one, two or three spatial axes.
+    /// As for [`tiled`](Self::tiled); if the tensor does not have three to five axes; or if the
+    /// corners leave no pixel. Also if a corner's offset does not fit in 16 bits with one spatial
+    /// axis, 8 bits with two, or 5 bits with three.
     #[doc(alias = "cuTensorMapEncodeIm2col")]
     pub fn im2col(&self, window: Im2col<'_>) -> Result<TensorMap> {
         self.encode(

@@ -16,10 +16,19 @@ use crate::order::{Owner, Reach, Tracked, release, scope};
 use crate::{Access, Context, Region, Result, Stream};
 
 /// Device memory that is laid out for [`Texture`](super::Texture)s and
-/// [`Surface`](super::Surface)s. Clones are the same array.
+/// [`Surface`](super::Surface)s. Clones refer to the same array.
 ///
-/// It is read and written through its [`region`](Self::region). It has no address, so a kernel
-/// cannot take it directly:
+/// ```
+/// use cuda_safe::texture::ArrayShape;
+///
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let array = gpu.cuda_array_from(ArrayShape::D2([2, 2]), &[1u8, 2, 3, 4])?;
+/// assert_eq!(gpu.download_region(array.region().part([1, 0], [1, 2])?)?, [2, 4]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// Copies and fills reach the array through its [`region`](Self::region). The array has no address,
+/// so a kernel cannot take it directly:
 ///
 /// ```compile_fail,E0277
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
@@ -52,8 +61,8 @@ fn destroy(array: CUarray) -> Result<()> {
     unsafe { cu!(cuArrayDestroy(array)) }
 }
 
-/// CUDA arrays. Each is an `Err` if the shape is empty or past the device's limits, if memory runs
-/// out, or inside a capture.
+/// CUDA arrays. Each method returns an error if the shape is empty or exceeds the device's limits,
+/// if memory runs out, or inside a capture.
 impl Stream {
     /// A new array of zeros.
     #[doc(alias = "cuArray3DCreate")]
@@ -103,14 +112,14 @@ impl<T: Texel> CudaArray<T> {
         Ok(Self::wrap(context, raw, shape, Box::new(Handle::owned(context.core(), raw, destroy))))
     }
 
-    /// Takes an array that other code made.
+    /// Takes ownership of an array that other code made.
     ///
     /// # Safety
     /// `raw` is a live array of `context`, whose elements are initialised. No work on it is pending,
     /// and nothing else will use or destroy it.
     ///
     /// # Errors
-    /// If its elements are not of `T`'s format. It is then still yours.
+    /// If the array's elements are not of `T`'s format. You then still own `raw`.
     pub unsafe fn from_raw(context: &Context, raw: CUarray) -> Result<Self> {
         // SAFETY: by this function's contract.
         let shape = unsafe { Self::shape_of(context, raw) }?;
@@ -124,7 +133,7 @@ impl<T: Texel> CudaArray<T> {
     /// are initialised. Other work on it is ordered as for [`Span::borrow_raw`](crate::Span::borrow_raw).
     ///
     /// # Errors
-    /// If its elements are not of `T`'s format.
+    /// If the array's elements are not of `T`'s format.
     pub unsafe fn borrow_raw(
         context: &Context,
         raw: CUarray,
@@ -165,18 +174,18 @@ impl<T: Texel> CudaArray<T> {
         self.storage.raw.get()
     }
 
-    /// The context that it belongs to.
+    /// The context that the array belongs to.
     pub fn context(&self) -> Context {
         Context::of(&self.storage.tracked.core)
     }
 
-    /// Its shape.
+    /// The array's shape.
     #[doc(alias = "get_descriptor_3d", alias = "cuArray3DGetDescriptor")]
     pub fn shape(&self) -> ArrayShape {
         self.shape
     }
 
-    /// All its elements, for copies and fills.
+    /// All the array's elements, for copies and fills.
     pub fn region(&self) -> Region<&Self> {
         let extent = self.shape.extent();
         Region::padded(self, extent, extent[0])

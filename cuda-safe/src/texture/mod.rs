@@ -18,9 +18,9 @@
 //! # Ok::<(), cuda_safe::Error>(())
 //! ```
 //!
-//! An object keeps its storage alive, and as a kernel argument names it. So the storage can be
-//! rewritten at any time, from any stream: earlier launches see the old values, and later ones the
-//! new.
+//! A texture or surface keeps its storage alive, and passing it to a kernel declares an access to
+//! that storage. So the storage can be rewritten at any time, from any stream: earlier launches see
+//! the old values, and later launches the new ones.
 
 mod array;
 mod object;

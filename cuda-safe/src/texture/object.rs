@@ -12,10 +12,11 @@ use crate::{
     Access, Args, Context, DeviceAttribute, KernelArg, Reaches, Region, Resource, Result, Span,
 };
 
-/// A kernel's read-only, cached and filtered view of a [`CudaArray`] or of device memory. Clones are
-/// the same texture.
+/// A kernel's read-only, cached and filtered view of a [`CudaArray`] or of device memory. Clones
+/// refer to the same texture. The [module's page](super) has an example.
 ///
-/// `&texture` is an argument for a `cudaTextureObject_t`. It is never one that writes:
+/// Pass `&texture` for a `cudaTextureObject_t` parameter. A kernel cannot write through a texture,
+/// so `&mut texture` does not compile:
 ///
 /// ```compile_fail,E0277
 /// fn push(texture: &mut cuda_safe::texture::Texture) -> cuda_safe::Result<()> {
@@ -27,10 +28,21 @@ use crate::{
 #[doc(alias = "cuTexObjectDestroy")]
 pub struct Texture(Object);
 
-/// A kernel's view of a [`CudaArray`] for reading and writing. Clones are the same surface.
+/// A kernel's view of a [`CudaArray`] for reading and writing. Clones refer to the same surface.
 ///
 /// As an argument for a `cudaSurfaceObject_t`, `&surface` says that the kernel reads the array and
 /// `&mut surface` that it may write.
+///
+/// ```
+/// use cuda_safe::texture::{ArrayShape, Surface};
+///
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let array = gpu.cuda_array::<f32>(ArrayShape::D2([4, 4]))?;
+/// let mut surface = Surface::new(&array)?;
+/// let mut args = cuda_safe::Args::new();
+/// args.push(&mut surface)?; // for a kernel that calls `surf2Dwrite`
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[doc(alias = "CUsurfObject", alias = "SurfaceObject")]
 #[doc(alias = "cuSurfObjectDestroy")]
@@ -102,11 +114,12 @@ impl Texture {
         Self::create::<T>(&array.context(), &resource, backing, sampling)
     }
 
-    /// A texture of `span`, for `tex1Dfetch`, which reads zero outside it. Of the settings, only
-    /// [`normalized_values`](Sampling::normalized_values) applies.
+    /// A texture of `span`, for `tex1Dfetch`, which reads zero outside the span. Of the settings,
+    /// only [`normalized_values`](Sampling::normalized_values) applies.
     ///
     /// # Errors
-    /// If any other is set, or the span is empty, too long or not aligned as a whole buffer is.
+    /// If any other setting is changed, or if the span is empty, too long, or less aligned than the
+    /// start of a buffer.
     pub fn of_span<T: Texel>(span: &Span<T>, sampling: Sampling) -> Result<Self> {
         ensure!(
             sampling.normalized_values() == Sampling::new().normalized_values(),
@@ -125,7 +138,7 @@ impl Texture {
         Self::create::<T>(&context, &resource, Backing::Span(span.bytes()), sampling)
     }
 
-    /// A texture of one slice of rows in device memory, for `tex2D`.
+    /// A texture of a 2-D region of device memory, for `tex2D`.
     ///
     /// # Errors
     /// As for [`new`](Self::new), or if the region is empty, too large, or its first element and its
@@ -173,7 +186,8 @@ impl Surface {
     /// A surface of `array`, for `surf2Dread`, `surf2Dwrite` and their like.
     ///
     /// # Errors
-    /// If the array is larger than a surface can be, or other code made it without allowing one.
+    /// If the array is larger than a surface can be, or other code made the array without surface
+    /// support.
     #[doc(alias = "cuSurfObjectCreate")]
     pub fn new<T: Texel>(array: &CudaArray<T>) -> Result<Self> {
         let (context, [_, limits]) = (array.context(), array.shape().limits());
@@ -195,8 +209,8 @@ impl Surface {
 macro_rules! objects {
     ($($object:ident($raw:ty), $destroy:ident;)+) => {$(
         impl $object {
-            /// Takes an object that other code made. Its storage is unknown here, so a launch names
-            /// that with [`Reaches`].
+            /// Takes ownership of an object that other code made. This library does not know the
+            /// object's storage, so a launch must name the storage with [`Reaches`].
             ///
             /// # Safety
             /// `raw` is a live object of this kind in `context`, which nothing else will destroy.
@@ -229,13 +243,13 @@ macro_rules! objects {
                 self.0.handle.raw()
             }
 
-            /// The context that it belongs to.
+            /// The context that the object belongs to.
             pub fn context(&self) -> Context {
                 self.0.handle.context()
             }
 
-            /// What to name with [`Reaches`] for a kernel that finds the handle in a struct or a
-            /// table, and reads through it.
+            /// The accesses to pass in [`Reaches`] for a kernel that finds the handle in a struct
+            /// or a table, and reads through it.
             pub fn reads(&self) -> impl Iterator<Item = Access<'_>> {
                 self.0.accesses(false)
             }

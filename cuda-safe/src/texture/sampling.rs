@@ -20,9 +20,10 @@ pub enum AddressMode {
     Clamp,
     /// The [border colour](Sampling::border).
     Border,
-    /// The texture, repeated. It needs [normalized coordinates](Sampling::normalized_coordinates).
+    /// The texture, repeated. This needs [normalized
+    /// coordinates](Sampling::normalized_coordinates).
     Wrap,
-    /// The texture, repeated and flipped each time. It needs normalized coordinates too.
+    /// The texture, repeated and flipped each time. This needs normalized coordinates too.
     Mirror,
 }
 
@@ -31,16 +32,23 @@ pub enum AddressMode {
 #[non_exhaustive]
 #[doc(alias = "filter_mode")]
 pub enum Filter {
-    /// The element that it lies in.
+    /// The element that the coordinate lies in.
     #[default]
     Point,
-    /// A blend of its neighbours, with weights in steps of 1/256. It needs values that are read as
-    /// floats.
+    /// A blend of the neighbouring elements, with weights in steps of 1/256. This needs values that
+    /// are read as floats.
     Linear,
 }
 
-/// The settings of a [`Texture`](super::Texture). By default a kernel reads elements as they are, by
-/// their index, and coordinates outside are clamped.
+/// The settings of a [`Texture`](super::Texture). By default a kernel reads elements unconverted
+/// and by their index, and coordinates outside the texture are clamped.
+///
+/// ```
+/// use cuda_safe::texture::{AddressMode, Filter, Sampling};
+///
+/// let tiled = Sampling::new().normalized_coordinates().address(AddressMode::Wrap);
+/// let smooth = tiled.filter(Filter::Linear);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[must_use]
 #[doc(alias = "TextureDescriptor")]
@@ -58,17 +66,17 @@ impl Sampling {
         Self::default()
     }
 
-    /// Sets what lies outside, on every axis.
+    /// Sets what coordinates outside the texture read, on every axis.
     pub fn address(self, mode: AddressMode) -> Self {
         self.address_by_axis([mode; 3])
     }
 
-    /// Sets what lies outside along `x`, `y` and `z`.
+    /// Sets what coordinates outside the texture read, along `x`, `y` and `z`.
     pub fn address_by_axis(self, address: [AddressMode; 3]) -> Self {
         Self { address, ..self }
     }
 
-    /// Sets what lies between elements.
+    /// Sets what coordinates between elements read.
     pub fn filter(self, filter: Filter) -> Self {
         Self { filter, ..self }
     }
@@ -78,18 +86,20 @@ impl Sampling {
         Self { normalized_coordinates: true, ..self }
     }
 
-    /// Reads integers of 8 or 16 bits as floats from 0, or -1 if they are signed, to 1.
+    /// Reads integers of 8 or 16 bits as floats: from 0 to 1 if they are unsigned, and from -1 to 1
+    /// if they are signed.
     pub fn normalized_values(self) -> Self {
         Self { normalized_values: true, ..self }
     }
 
-    /// Sets each channel of what [`AddressMode::Border`] reads, in place of zero. It needs values
-    /// that are read as floats.
+    /// Sets each channel of the colour that [`AddressMode::Border`] reads, in place of zero. This
+    /// needs values that are read as floats.
     pub fn border(self, border: [f32; 4]) -> Self {
         Self { border, ..self }
     }
 
-    /// Refuses what the driver would refuse without a reason, or silently ignore.
+    /// Converts to the driver's form. Refuses settings that the driver would ignore silently, or
+    /// refuse without saying why.
     pub(super) fn describe<T: Texel>(self) -> Result<CUDA_TEXTURE_DESC> {
         use CUarray_format as F;
         let is_float = matches!(T::FORMAT, F::CU_AD_FORMAT_FLOAT | F::CU_AD_FORMAT_HALF);

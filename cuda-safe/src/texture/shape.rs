@@ -47,7 +47,7 @@ pub(super) const PITCHED: Limits =
     limits!(MaximumTexture2DLinearWidth, MaximumTexture2DLinearHeight);
 
 impl ArrayShape {
-    /// Its size as a [`Region`](crate::Region), in which layers lie along `z`.
+    /// The shape's extent as a [`Region`](crate::Region), in which layers lie along `z`.
     pub fn extent(self) -> [usize; 3] {
         match self {
             Self::D1(x) => [x, 1, 1],

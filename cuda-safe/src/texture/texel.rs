@@ -12,8 +12,8 @@ use crate::driver::sys::CUarray_format;
 /// | `f16`, and arrays of it | `tex2D<float>` |
 /// | `f64`, `u64`, `i64`, arrays of 1 or 2 of one, `Complex<f32>`, `Complex<f64>` | `cuda_safe::fetch2D<double>` and so on, from `<cuda_safe/texture.cuh>` |
 ///
-/// Those of the last row are carried as two or four 32-bit integers, so they cannot be interpolated.
-/// The hardware has no elements of three channels:
+/// The types in the last row are stored as two or four 32-bit integers, so they cannot be
+/// interpolated. The hardware has no elements of three channels:
 ///
 /// ```compile_fail,E0277
 /// # let gpu = cuda_safe::Stream::on_device(0)?;

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 /// The header that is included before every source.
 pub(super) const ALWAYS: &str = "cuda_safe/basics.cuh";
 
-/// Each text, and the names that it answers to. The names with no text are headers whose contents
-/// NVRTC or `basics.cuh` already has.
+/// The text of each header, and the names under which it can be included. The names with no text
+/// are headers whose contents NVRTC or `basics.cuh` already has.
 const HEADERS: &[(&str, &[&str])] = &[
     (include_str!("basics.cuh"), &[ALWAYS]),
     (
@@ -48,13 +48,13 @@ pub(super) fn stands_in_for(name: &str) -> bool {
     headers().any(|header| header.0 == name)
 }
 
-/// Changes whenever the prelude does.
+/// A hash that changes whenever the prelude does.
 pub(super) fn digest() -> u128 {
     static DIGEST: LazyLock<u128> = LazyLock::new(|| super::cache::key(HEADERS));
     *DIGEST
 }
 
-/// The headers that are no stand-ins for a real compiler's own.
+/// The headers that nvcc needs too, because they do not stand in for headers of its own.
 pub(super) fn additions<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
     headers().filter(|(name, _)| name.ends_with(".cuh") || name.ends_with(".hpp"))
 }

@@ -1,4 +1,5 @@
-//! Copies between regions. Those of a slice go through pinned chunks, a tile at a time.
+//! Copies between regions. A copy from or to a host slice is staged through pinned chunks, one tile
+//! at a time.
 
 use std::sync::Arc;
 
@@ -18,16 +19,16 @@ use crate::{Access, Result, Span, Stream};
 pub(super) const MAX_PITCH: usize = i32::MAX as usize;
 
 impl Stream {
-    /// Copies one [`Region`] over another of the same extent. Each may be in a slice, in any kind of
-    /// buffer or in a CUDA array, of any context.
+    /// Copies one [`Region`] into another of the same extent. Each may be in a slice, in any kind
+    /// of buffer or in a CUDA array, of any context.
     ///
-    /// With a slice at either end it behaves as [`copy_from_host`](Self::copy_from_host) or
-    /// [`copy_to_host`](Self::copy_to_host), and is done with the slice when it returns. Otherwise it
-    /// behaves as [`copy`](Self::copy).
+    /// With a slice at either end, the call behaves like [`copy_from_host`](Self::copy_from_host)
+    /// or [`copy_to_host`](Self::copy_to_host), and has finished with the slice when it returns.
+    /// Otherwise it behaves like [`copy`](Self::copy).
     ///
     /// # Errors
-    /// As for those; if the extents differ or the regions overlap; or if rows in a buffer are 2 GiB
-    /// or more apart, with gaps between them.
+    /// As for those methods; if the extents differ or the regions overlap; or if a buffer's rows
+    /// have gaps between them and start 2 GiB or more apart.
     #[doc(alias = "cuMemcpy2DAsync", alias = "cuMemcpy3DAsync", alias = "cuMemcpy3DPeerAsync")]
     #[doc(alias = "memcpy_htoa", alias = "memcpy_atoh", alias = "memcpy_dtoa")]
     #[doc(alias = "memcpy_atod", alias = "memcpy_atoa", alias = "memcpy2DToArray")]
@@ -47,8 +48,8 @@ impl Stream {
             return Ok(());
         }
         let [source, target] = [from.layout, to.layout].map(|it| it.in_bytes(size_of::<T>()));
-        // SAFETY: a region lies inside its memory, which is borrowed until this returns: uniquely,
-        // if it is a slice that is written.
+        // SAFETY: a region lies inside its memory, which is borrowed until this returns. A slice
+        // that is written is borrowed mutably.
         unsafe {
             match (from.memory.place(), to.memory.place()) {
                 (Place::Gpu(from), Place::Gpu(to)) => {
@@ -75,8 +76,8 @@ impl Stream {
     pub fn download_region<T: Pod>(&self, from: Region<impl RegionSource<T>>) -> Result<Vec<T>> {
         let (extent, len) = (from.extent(), from.layout.len());
         let mut host = room_for::<T>(len)?;
-        // SAFETY: that many were reserved, and zeros are a `Pod`. `resize` would count through
-        // elements of no size too, of which there can be 2⁶⁴.
+        // SAFETY: `len` elements were reserved, and zeros are a valid `Pod`. (`resize` would loop
+        // over zero-sized elements too, of which there can be 2⁶⁴.)
         unsafe {
             host.as_mut_ptr().write_bytes(0, len);
             host.set_len(len);
@@ -114,7 +115,7 @@ impl Stream {
         })
     }
 
-    /// The two ends have one extent.
+    /// Copies between two ends of the same extent.
     pub(super) fn copy_on_gpu(&self, from: &End<'_>, to: &End<'_>) -> Result<()> {
         if let (Some(from), Some(to)) = (from.as_span(), to.as_span()) {
             return self.copy(&from?, &to?);
@@ -157,7 +158,8 @@ impl Stream {
                 }
             };
         }
-        // SAFETY: both boxes lie inside their memory, apart from each other, and are named.
+        // SAFETY: both boxes lie inside their memory, do not overlap, and are named in the
+        // submission.
         self.submit(&accesses, |stream| unsafe {
             if (from_context, to_context) == (here, here) {
                 return cu!(cuMemcpy3DAsync_v2(&description!(CUDA_MEMCPY3D {}), stream));
@@ -172,8 +174,8 @@ impl Stream {
 }
 
 /// # Safety
-/// The layouts have one extent, and lie inside readable memory at `from` and other, writable memory
-/// at `to`.
+/// The layouts have the same extent. `source` lies inside readable memory at `from`, and `target`
+/// inside separate, writable memory at `to`.
 unsafe fn copy_rows(from: *const u8, source: Layout, to: *mut u8, target: Layout) {
     let contiguous = source.is_contiguous() && target.is_contiguous();
     let (width, count) =
@@ -184,10 +186,11 @@ unsafe fn copy_rows(from: *const u8, source: Layout, to: *mut u8, target: Layout
     }
 }
 
-/// A box of bytes that is not empty, and lies inside memory that the GPU reaches.
+/// The source or the target of a copy: a box of bytes that is not empty, and lies inside memory
+/// that the GPU can reach.
 pub(super) struct End<'a>(pub(super) OnGpu<'a>, pub(super) Layout);
 
-/// One end, as the driver takes it.
+/// An [`End`] in the form that the driver takes.
 struct Described {
     memory: CUmemorytype,
     address: CUdeviceptr,

@@ -8,7 +8,7 @@ use crate::driver::cu;
 use crate::memory::copy::repeated_word;
 use crate::{Result, Span, Stream};
 
-/// The most device memory that a fill takes, to copy from.
+/// The largest temporary buffer that a fill allocates to copy its value from.
 const TILE_BYTES: usize = 16 << 20;
 
 impl Stream {
@@ -54,10 +54,11 @@ impl Stream {
         })
     }
 
-    /// `layout` lies inside `span`, and its rows are aligned to `word` and made of whole ones.
+    /// Fills with a 2-D `memset`. `layout` must lie inside `span`, and its rows must be aligned to
+    /// `word` and be a whole number of words long.
     fn set_rows(&self, span: &Span<u8>, layout: Layout, word: &[u8]) -> Result<()> {
         let ([pitch, rows, _], [width, height, depth]) = (layout.whole, layout.extent);
-        // Slices with no rows between them are one tall slice.
+        // Slices with no rows between them can be set as one tall slice.
         let (height, depth) = if height == rows { (height * depth, 1) } else { (height, depth) };
         let (first, count) = (span.as_raw() + layout.bounds().start as u64, width / word.len());
         self.submit(&[span.write().within(layout.bounds())?], |stream| {

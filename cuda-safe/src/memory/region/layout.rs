@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
+/// A box inside a 3-D block of memory. The unit along x is an element or a byte.
+///
 /// `origin + extent` is within `whole` on each axis, and the product of `whole` is the size of real
-/// memory, so no offset overflows. The unit along x is an element or a byte.
+/// memory, so no offset overflows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
-    /// The length of a row with its padding, the rows in a slice, and the slices.
+    /// The length of a row with its padding, the number of rows in a slice, and the number of
+    /// slices.
     pub(crate) whole: [usize; 3],
     pub(super) origin: [usize; 3],
     pub(crate) extent: [usize; 3],
@@ -25,7 +28,7 @@ impl Layout {
         if self.is_empty() { 0 } else { self.extent.iter().product() }
     }
 
-    /// The same box with x counted in bytes. It must not be empty.
+    /// The same box with x counted in bytes. The box must not be empty.
     pub(super) fn in_bytes(mut self, element_size: usize) -> Self {
         for sizes in [&mut self.whole, &mut self.origin, &mut self.extent] {
             sizes[0] *= element_size;
@@ -33,7 +36,7 @@ impl Layout {
         self
     }
 
-    /// The box of `tile`, whose origin is counted from this one's.
+    /// The box of `tile`, whose origin is relative to this box's origin.
     pub(super) fn part(self, tile: Tile) -> Self {
         let origin = [0, 1, 2].map(|axis| self.origin[axis] + tile.origin[axis]);
         Self { origin, extent: tile.extent, ..self }
@@ -44,7 +47,7 @@ impl Layout {
         x + self.whole[0] * (y + self.whole[1] * z)
     }
 
-    /// From the first unit to past the last. It must not be empty.
+    /// The offsets from the box's first unit to just past its last. The box must not be empty.
     pub(crate) fn bounds(&self) -> Range<usize> {
         self.offset([0; 3])..self.offset(self.extent.map(|size| size - 1)) + 1
     }
@@ -59,7 +62,8 @@ impl Layout {
         (0..depth).flat_map(move |z| (0..height).map(move |y| self.offset([0, y, z])))
     }
 
-    /// Whether two boxes of one extent share a byte, when their memory starts at these addresses.
+    /// Whether two boxes of the same extent share a byte, if their memory starts at `base` and
+    /// `other_base`.
     pub(super) fn overlaps(self, base: usize, other: Self, other_base: usize) -> bool {
         let (ours, theirs) = (self.bounds(), other.bounds());
         if base + ours.end <= other_base + theirs.start
@@ -75,7 +79,7 @@ impl Layout {
         })
     }
 
-    /// Boxes of at most `most` units that make up this one, the largest first.
+    /// Splits the box into tiles of at most `most` units. No tile is larger than the first.
     pub(super) fn tiles(self, most: usize) -> impl ExactSizeIterator<Item = Tile> {
         let whole = self.extent;
         let width = whole[0].min(most);

@@ -36,7 +36,7 @@ use crate::{Dims, Result, Span};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// A shared slice is no target:
+/// A shared slice cannot be a target:
 ///
 /// ```compile_fail,E0277
 /// # use cuda_safe::Region;
@@ -46,7 +46,7 @@ use crate::{Dims, Result, Span};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// and both ends have one type of element:
+/// The source and the target must have the same element type:
 ///
 /// ```compile_fail,E0277
 /// # use cuda_safe::Region;
@@ -66,7 +66,7 @@ impl<'a, T: Pod> Region<&'a [T]> {
     /// and take a [`part`](Self::part).
     ///
     /// # Errors
-    /// If the extent does not make the slice's length.
+    /// If the product of the extent is not the slice's length.
     pub fn of_slice(slice: &'a [T], extent: impl Into<Dims>) -> Result<Self> {
         Self::checked(slice.len(), slice, extent.into())
     }
@@ -76,7 +76,7 @@ impl<'a, T: Pod> Region<&'a mut [T]> {
     /// Like [`of_slice`](Region::of_slice), as a target.
     ///
     /// # Errors
-    /// As there.
+    /// As for `of_slice`.
     pub fn of_slice_mut(slice: &'a mut [T], extent: impl Into<Dims>) -> Result<Self> {
         Self::checked(slice.len(), slice, extent.into())
     }
@@ -86,7 +86,7 @@ impl<'a, T: Pod> Region<&'a Span<T>> {
     /// Like [`of_slice`](Region::of_slice), for any kind of buffer, as a source or a target.
     ///
     /// # Errors
-    /// As there.
+    /// As for `of_slice`.
     pub fn of_span(span: &'a Span<T>, extent: impl Into<Dims>) -> Result<Self> {
         Self::checked(span.len(), span, extent.into())
     }
@@ -103,19 +103,20 @@ impl<M> Region<M> {
         Ok(Self::padded(memory, extent, extent[0]))
     }
 
-    /// `memory` holds that many rows of `pitch` elements.
+    /// A region with padded rows. `memory` must hold all the rows of `extent`, each `pitch`
+    /// elements long.
     pub(crate) fn padded(memory: M, extent: [usize; 3], pitch: usize) -> Self {
         let whole = [pitch, extent[1], extent[2]];
         Self { memory, layout: Layout { whole, ..Layout::dense(extent) } }
     }
 
-    /// Its width, height and depth.
+    /// The region's width, height and depth.
     pub fn extent(&self) -> [usize; 3] {
         self.layout.extent
     }
 
-    /// The box of `extent` elements that starts at `origin`, counted from this region's own corner.
-    /// Axes past those given stay whole. There are at most three:
+    /// The box of `extent` elements that starts at `origin`, relative to this region's own corner.
+    /// Axes that are not given keep their whole extent. There are at most three axes:
     ///
     /// ```compile_fail,E0080
     /// cuda_safe::Region::of_slice(&[0], 1)?.part([0; 4], [1; 4])?;
@@ -123,7 +124,7 @@ impl<M> Region<M> {
     /// ```
     ///
     /// # Errors
-    /// If it does not lie inside this region.
+    /// If the box does not lie inside this region.
     pub fn part<const N: usize>(self, origin: [usize; N], extent: [usize; N]) -> Result<Self> {
         const { assert!(N <= 3, "a region has at most three axes") };
         let whole = self.layout.extent;
@@ -150,7 +151,8 @@ impl<M> fmt::Debug for Region<M> {
     }
 }
 
-/// Memory of `T` that a [`Region`] can be copied from. It is sealed for each `T`:
+/// Memory of `T` that a [`Region`] can be copied from. Other crates cannot implement this trait,
+/// even for a `T` of their own:
 ///
 /// ```compile_fail,E0277
 /// struct Large([u8; 4096]);
@@ -159,7 +161,8 @@ impl<M> fmt::Debug for Region<M> {
 #[expect(private_bounds, reason = "it seals the trait")]
 pub trait RegionSource<T>: Memory<T> {}
 
-/// Memory of `T` that a [`Region`] can be copied to. A shared slice cannot be made one:
+/// Memory of `T` that a [`Region`] can be copied to. Other crates cannot implement this trait, so
+/// they cannot make a shared slice writable:
 ///
 /// ```compile_fail,E0277
 /// #[derive(Clone, Copy)]
