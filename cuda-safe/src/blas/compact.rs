@@ -1,7 +1,7 @@
 //! Level 2 for matrices in LAPACK's band and packed storage.
 //!
-//! Each raw call here is sound for one reason: the storage has been found to hold the matrix, the
-//! vectors to fit it, and `submit` is given them all.
+//! Every raw call here is sound for the same reason: the storage has been checked to hold the
+//! matrix, the vectors have been checked to fit it, and all of them are passed to `submit`.
 
 use cuda_sys::v12_9::cublas::{
     cublasDiagType_t as Diagonal, cublasFillMode_t as Fill, cublasOperation_t as Op,
@@ -42,10 +42,11 @@ impl Reading {
     }
 }
 
-/// A matrix that is zero outside a band of diagonals. Each of its columns is stored as
-/// `above + 1 + below` elements, with the main diagonal's at index `above`.
+/// A matrix that is zero outside a band of diagonals, in LAPACK's band storage. Each column is
+/// stored as `above + 1 + below` elements, of which the one at index `above` is on the main
+/// diagonal.
 ///
-/// It stands for a Hermitian or triangular matrix if it is square and has diagonals on one side only.
+/// A square band with diagonals on only one side can stand for a Hermitian or triangular matrix.
 #[derive(Clone, Copy, Debug)]
 pub struct Band<'a, T> {
     storage: Matrix<'a, T>,
@@ -66,7 +67,8 @@ impl<'a, T: Scalar> Band<'a, T> {
         Ok(Self { storage, rows: shape[0], below, above, reading: Reading::default() })
     }
 
-    /// Its side, its size, and its number of diagonals beside the main one.
+    /// For a band that is one triangle: which triangle, the matrix's order, and the number of
+    /// diagonals beside the main one.
     fn triangle(self) -> Result<(Fill, usize, i64)> {
         let Self { rows, below, above, .. } = self;
         let columns = self.storage.layout.columns;
@@ -79,7 +81,8 @@ impl<'a, T: Scalar> Band<'a, T> {
     }
 }
 
-/// One triangle of a Hermitian or triangular matrix, column after column with no gaps.
+/// One triangle of a Hermitian or triangular matrix in LAPACK's packed storage: column after
+/// column, with no gaps.
 #[derive(Clone, Copy, Debug)]
 pub struct Packed<'a, T> {
     storage: Matrix<'a, T>,

@@ -32,7 +32,8 @@ pub trait MatrixElement: Pod + sealed::Stored {}
 
 /// What [`gemm`](super::gemm) multiplies: every [`Scalar`], `f16` and `bf16`.
 pub trait GemmElement: MatrixElement + sealed::Element {
-    /// The type of `alpha` and `beta`, in which sums are made: `f32` for the 16-bit types.
+    /// The type of `alpha` and `beta`, in which products are accumulated: `f32` for the 16-bit
+    /// types.
     type Factor: Scalar;
 }
 

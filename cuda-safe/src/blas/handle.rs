@@ -92,7 +92,7 @@ impl<'a> Operand<'a> {
     }
 }
 
-/// Refuses what is misaligned, and an output that overlaps another operand.
+/// Refuses a misaligned operand, and an output that overlaps another operand.
 #[inline]
 pub(crate) fn check_operands(operands: &[Operand<'_>]) -> Result<()> {
     for (index, a) in operands.iter().enumerate() {
@@ -118,7 +118,7 @@ pub(crate) fn check_operands(operands: &[Operand<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// Submits `call`, whose factors are on the host.
+/// Submits `call` in the host pointer mode, for scalar factors that are on the host.
 #[inline]
 pub(super) fn submit(
     gpu: &Stream,
@@ -128,7 +128,8 @@ pub(super) fn submit(
     submit_in(gpu, cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST, operands, &mut call)
 }
 
-/// Submits `call`, whose factor or result is among its operands.
+/// Submits `call` in the device pointer mode, for a scalar factor or result that is among
+/// `operands`.
 pub(super) fn submit_on_device(
     gpu: &Stream,
     operands: &[Operand<'_>],
@@ -158,16 +159,17 @@ fn submit_in(
     })
 }
 
-/// A stream's handle. With a workspace of its own, results do not depend on what other streams do.
+/// A stream's cuBLAS handle. It has a workspace of its own, so results do not depend on what other
+/// streams do.
 pub(super) struct Handle {
     raw: Raw<cublasHandle_t>,
-    /// Used only by work that names the handle, and so freed after it.
+    /// Used only by work that names the handle, and so freed after that work.
     pub(super) workspace: Span<u8>,
     settings: Mutex<Settings>,
     spares: Resource<Spares<Raw<cublasHandle_t>>>,
 }
 
-/// What the handle was last told, since telling it again costs time.
+/// The handle's current settings, cached because setting them again costs time.
 #[derive(Default)]
 struct Settings {
     stream: Option<Raw<CUstream>>,
@@ -202,8 +204,8 @@ impl Handle {
         Ok(handle)
     }
 
-    /// The raw handle for a user's calls on `stream`, after which none of its settings is trusted.
-    /// The submission names it as written.
+    /// The raw handle, set up for a user's calls on `stream`. The user may change its settings, so
+    /// the cached ones are forgotten. The caller's submission must name the handle as written.
     pub(super) fn lend(&self, stream: CUstream) -> Result<cublasHandle_t> {
         let mut settings = lock_as(Rank::Vendor, &self.settings);
         self.prepare(&mut settings, stream, cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST)?;
@@ -223,7 +225,8 @@ impl Handle {
             settings.stream = None;
             let (workspace, bytes) = (self.workspace.as_raw() as *mut _, self.workspace.len());
             let full_sums = cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
-            // SAFETY: both handles are alive, and so is the workspace, which a new stream resets.
+            // SAFETY: both handles are alive, and so is the workspace. (Setting the stream resets
+            // the workspace, so it is set last.)
             unsafe {
                 cublas!(cublasSetMathMode(raw, full_sums))?;
                 cublas!(cublasSetStream_v2(raw, stream))?;

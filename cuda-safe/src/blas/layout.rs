@@ -41,7 +41,8 @@ impl Layout {
         })
     }
 
-    /// `self` is packed. The step of an axis of one element does not matter.
+    /// This packed layout with the given steps, if they fit its order. The step of an axis of one
+    /// element does not matter.
     #[inline]
     fn with_steps(self, [down, across]: [usize; 2]) -> Option<Self> {
         let (outer, inner) = if self.row_major { (down, across) } else { (across, down) };
@@ -51,7 +52,8 @@ impl Layout {
         (contiguous && lead >= self.lead).then_some(Self { lead, ..self })
     }
 
-    /// The same elements in the other order, which a single row or column may allow.
+    /// The same elements in the other order (row- or column-major). That may be possible for a
+    /// single row or column.
     pub(crate) fn reordered(self) -> Option<Self> {
         let packed = Self::packed(self.rows, self.columns, !self.row_major);
         let Self { row_major, lead, .. } = packed.with_steps(self.steps())?;
@@ -125,7 +127,8 @@ impl Layout {
         }
     }
 
-    /// Its bytes, in a span at `address` that it lies [`within`](Self::within).
+    /// The bytes that the layout covers in a span at `address`. It must lie
+    /// [`within`](Self::within) that span.
     #[inline]
     pub(super) fn footprint(self, address: usize, element: usize) -> Footprint {
         let start = address + self.offset * element;
@@ -150,7 +153,8 @@ impl fmt::Display for Layout {
     }
 }
 
-/// Runs of bytes, each `pitch` after the last, in `start..end`. A single run has no pitch.
+/// The bytes of a view: runs of `run` bytes in `start..end`, each `pitch` after the previous one.
+/// For a single run, `pitch` is 0.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Footprint {
     pub(super) start: usize,
@@ -160,7 +164,8 @@ pub(super) struct Footprint {
 }
 
 impl Footprint {
-    /// Never misses a common byte. It tells blocks of one matrix apart, but not all that interleave.
+    /// A conservative test for a common byte. It tells separate blocks of one matrix apart, but may
+    /// report an overlap for other views that only interleave.
     #[inline]
     pub(super) fn may_overlap(self, other: Self) -> bool {
         if self.start.max(other.start) >= self.end.min(other.end) {

@@ -1,7 +1,7 @@
-//! Vectors with vectors.
+//! BLAS level 1: operations on vectors.
 //!
-//! Each raw call here is sound for one reason: its vectors are checked views of equal length, its
-//! scalars are one element each, and `submit` is given them all.
+//! Every raw call here is sound for the same reason: its vectors are checked views of equal length,
+//! its scalars are one element each, and all of them are passed to `submit`.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -152,10 +152,11 @@ pub fn rot<'a, T: Scalar>(
     })
 }
 
-/// Fetches a result. cuBLAS's own way to do that would wait while the operands are locked.
+/// Computes a result on the device, and downloads it. If cuBLAS returned the result to the host
+/// itself, it would wait for the GPU while the operands are locked.
 fn fetched<R: Pod>(gpu: &Stream, compute: impl FnOnce(&Span<R>) -> Result<()>) -> Result<R> {
     scope::check_may_wait("returning a number to the host")?;
-    // SAFETY: `compute` writes it, or it is never read.
+    // SAFETY: `compute` writes the element, or else it is never read.
     let result = unsafe { gpu.uninit(1) }?;
     compute(&result)?;
     let mut value = [R::zeroed()];
@@ -170,7 +171,7 @@ macro_rules! reductions {
         $(#[$more:meta])* $into:ident -> $device:ty: $s:ident $d:ident $c:ident $z:ident;
     )+) => {$(
         $(#[$doc])*
-        /// It waits for the result.
+        /// This waits for the result.
         pub fn $name<'a, T: Scalar>(
             gpu: &Stream,
             $x: impl Into<Vector<'a, T>>,
@@ -232,14 +233,15 @@ reductions! {
     asum(x) -> T::Real = |sum| sum;
     asum_into -> T::Real: cublasSasum_v2_64 cublasDasum_v2_64 cublasScasum_v2_64 cublasDzasum_v2_64;
 
-    /// The index of the first element with the greatest `|re| + |im|`, unless there is no element.
+    /// The index of the first element with the greatest `|re| + |im|`, or `None` for an empty
+    /// vector.
     #[doc(alias = "cublasIsamax", alias = "cublasIdamax", alias = "cublasIcamax")]
     #[doc(alias = "cublasIzamax")]
     iamax(x) -> Option<usize> = from_zero;
     /// As in BLAS, this counts from 1, and 0 means that there is no element.
     iamax_into -> i64: cublasIsamax_v2_64 cublasIdamax_v2_64 cublasIcamax_v2_64 cublasIzamax_v2_64;
 
-    /// The index of the first element with the least `|re| + |im|`, unless there is no element.
+    /// The index of the first element with the least `|re| + |im|`, or `None` for an empty vector.
     #[doc(alias = "cublasIsamin", alias = "cublasIdamin", alias = "cublasIcamin")]
     #[doc(alias = "cublasIzamin")]
     iamin(x) -> Option<usize> = from_zero;

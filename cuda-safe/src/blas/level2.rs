@@ -1,7 +1,8 @@
-//! Matrices with vectors. A form that cuBLAS lacks at this level is a level 3 call with one column.
+//! BLAS level 2: matrices with vectors. A form that cuBLAS lacks at this level runs as a level 3
+//! call with one column.
 //!
-//! Each raw call here is sound for one reason: its operands are checked views whose shapes have
-//! been found to fit, and `submit` is given them all.
+//! Every raw call here is sound for the same reason: its operands are views whose bounds and shapes
+//! have been checked, and all of them are passed to `submit`.
 
 use cuda_sys::v12_9::cublas::cublasOperation_t as Op;
 

@@ -1,8 +1,8 @@
-//! Matrices with matrices. cuBLAS writes column-major order, so a row-major output is computed as
-//! its transpose.
+//! BLAS level 3: matrices with matrices. cuBLAS writes in column-major order, so a row-major output
+//! is computed as its transpose.
 //!
-//! Each raw call here is sound for one reason: its operands are checked views whose shapes have
-//! been found to fit, and `submit` is given them all.
+//! Every raw call here is sound for the same reason: its operands are views whose bounds and shapes
+//! have been checked, and all of them are passed to `submit`.
 
 use bytemuck::Zeroable;
 use cuda_sys::v12_9::cublas::{
@@ -21,8 +21,9 @@ use crate::{Result, Stream};
 /// `C = alpha A B + beta C`, for single matrices or for batches. A single `A` or `B` serves every
 /// matrix of a batch.
 ///
-/// `f32` is never rounded to TF32, and the 16-bit types are summed in `f32`. Up to 8192 sums of up
-/// to 64 terms are made by a kernel of this crate's own, which is quicker to launch.
+/// `f32` is never rounded to TF32, and the 16-bit types are accumulated in `f32`. Small products
+/// (up to 8192 output elements in all, and `k` up to 64) use this crate's own kernel, which is
+/// quicker to launch.
 #[inline]
 #[doc(alias = "cublasSgemm", alias = "cublasGemmEx")]
 #[doc(alias = "gemm_strided_batched", alias = "cublasDgemm")]
@@ -39,7 +40,8 @@ pub fn gemm<T: GemmElement>(
     named("gemm", || multiply(gpu, T::COMPUTE, alpha, a, b, beta, c))
 }
 
-/// [`gemm`] that may round its inputs to TF32's 11 significant bits, for tensor cores' speed.
+/// Like [`gemm`], but may round its inputs to TF32's 11 significant bits, in order to run on tensor
+/// cores.
 pub fn gemm_tf32<T: Scalar<Real = f32>>(
     gpu: &Stream,
     alpha: T,
@@ -184,13 +186,15 @@ macro_rules! rank_updates {
                     return Ok(());
                 }
                 if $a.layout.is_empty() {
-                    // An empty sum is a product of zeros. cuBLAS may not scale `C` without one.
+                    // With `k = 0`, cuBLAS may not scale `C`. A column of zeros gives the same
+                    // result.
                     let zeros = gpu.zeros(n)?;
                     let $a = Matrix::row_major(&zeros, n, 1)?;
                     $(let $b = $a;)?
                     return $name(gpu, Zeroable::zeroed(), $a, $($b,)? beta, c);
                 }
-                // What is in memory may be the conjugate of `C`, which takes the conjugate update.
+                // The matrix in memory may be the conjugate of `C`, which then needs the conjugate
+                // update.
                 let flip = stored.matrix.conjugated;
                 let alpha = Aligned(if flip { alpha.conjugate() } else { alpha });
                 let $a = if flip { $a.h().t() } else { $a };
@@ -287,7 +291,8 @@ pub(super) fn triangular<T: Scalar>(
     })
 }
 
-/// `C = alpha A + beta B`, which also transposes and changes order. `C` may be `A` or `B` itself.
+/// `C = alpha A + beta B`. This can also transpose a matrix, or change its order. `C` may be `A` or
+/// `B` itself.
 #[doc(alias = "cublasSgeam", alias = "cublasDgeam", alias = "cublasCgeam")]
 #[doc(alias = "cublasZgeam")]
 pub fn geam<T: Scalar>(

@@ -9,13 +9,13 @@ use super::{Matrix, Scalar};
 use crate::error::ensure;
 use crate::{Launch, Result, Span, Stream, vendor};
 
-/// Replaces each square matrix of a batch with its factors `P A = L U`: `U`, and below the diagonal
-/// `L`, whose own diagonal is ones. It suits many small matrices.
+/// Replaces each square matrix of a batch with its factors `P A = L U`. `U` is on and above the
+/// diagonal, and `L`, whose diagonal is all ones, is below it. This suits many small matrices.
 ///
 /// As in LAPACK, `pivots` gets `n` row numbers for each matrix, counted from 1. `singular` gets one
-/// number for each: 0, or the position from 1 of the first zero on `U`'s diagonal. Unlike LAPACK,
-/// cuBLAS leaves the factors after that zero unfinished, and takes a complex pivot for zero if its square
-/// underflows.
+/// number for each matrix: 0, or the position (from 1) of the first zero on `U`'s diagonal. Unlike
+/// LAPACK, cuBLAS leaves the factors after that zero unfinished, and treats a complex pivot as zero
+/// if its square underflows.
 #[doc(alias = "cublasSgetrfBatched", alias = "rf_batched")]
 #[doc(alias = "lu_factor", alias = "cublasDgetrfBatched")]
 #[doc(alias = "cublasCgetrfBatched", alias = "cublasZgetrfBatched")]
@@ -45,7 +45,7 @@ pub fn getrf<T: Scalar>(
     })
 }
 
-/// `B = A⁻¹ B` for each matrix of a batch, from what [`getrf`] made of `A`.
+/// `B = A⁻¹ B` for each matrix of a batch, given the factors and pivots of `A` from [`getrf`].
 ///
 /// Pivots that `getrf` could not have made give a meaningless result, and do no other harm.
 #[doc(alias = "cublasSgetrsBatched", alias = "lu_solve", alias = "solve")]
@@ -80,8 +80,8 @@ pub fn getrs<T: Scalar>(
     })
 }
 
-/// Writes the inverse of each matrix of a batch, from what [`getrf`] made of it. `singular` is
-/// filled as there, and the inverse of a singular matrix is meaningless.
+/// Writes the inverse of each matrix of a batch, given its factors and pivots from [`getrf`].
+/// `singular` is filled as by `getrf`, and the inverse of a singular matrix is meaningless.
 ///
 /// Pivots that `getrf` could not have made give a meaningless result, and do no other harm.
 #[doc(alias = "cublasSgetriBatched", alias = "ri_batched", alias = "inverse")]
@@ -117,7 +117,7 @@ pub fn getri<T: Scalar>(
     })
 }
 
-/// The size and the number of the matrices.
+/// Checks the factors and their lists, and returns the order and the number of the matrices.
 fn check_factors<T: Scalar>(
     a: Matrix<'_, T>,
     pivots: &Span<i32>,
@@ -133,7 +133,8 @@ fn check_factors<T: Scalar>(
     Ok((n as i32, layout.count as i32))
 }
 
-/// These calls have no 64-bit form, so positions in one matrix and among the pivots must fit 31 bits.
+/// Checks that `b` is a batch as long as `a`, and is small enough. These calls have no 64-bit form,
+/// so an index into one matrix or into the pivots must fit in 31 bits.
 fn check_partner<T: Scalar>(a: Matrix<'_, T>, b: Matrix<'_, T>) -> Result<()> {
     let (a, b) = (a.layout, b.layout);
     ensure!(a.count == b.count, InvalidArgument, "{a} and {b} are different numbers of matrices");
@@ -146,7 +147,7 @@ fn check_partner<T: Scalar>(a: Matrix<'_, T>, b: Matrix<'_, T>) -> Result<()> {
     Ok(())
 }
 
-/// Lets `update` change `matrix`, through a copy if that is not in column-major order.
+/// Lets `update` change `matrix`, through a copy if the matrix is not in column-major order.
 fn in_column_major<T: Scalar>(
     gpu: &Stream,
     matrix: Matrix<'_, T>,
@@ -158,8 +159,9 @@ fn in_column_major<T: Scalar>(
     if std::ptr::eq(usable.span, matrix.span) { Ok(()) } else { assign(gpu, Some(usable), matrix) }
 }
 
-/// The addresses of the matrices of two batches, and then the pivots. A kernel writes them before
-/// each call, so they are right in a graph too, and no user can change them.
+/// The pointer arrays that cuBLAS's batched calls take, for two batches, followed by a copy of the
+/// pivots that is in range. A kernel writes them before each call, so they are correct in a graph
+/// too, and no user can change them.
 pub(crate) struct Tables {
     words: Span<usize>,
     count: usize,

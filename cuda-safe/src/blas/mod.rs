@@ -11,19 +11,19 @@
 //! # Ok::<(), cuda_safe::Error>(())
 //! ```
 //!
-//! The functions have BLAS's names, and take views in place of its sizes and flags. Transposing a
-//! view is free, so there is no argument for an operation or a side: `X A = B` is solved by
-//! `trsm(gpu, one, a.t(), b.t())`. Operands may mix row- and column-major order. Where cuBLAS has
-//! no form for a mix, an operand goes through a temporary copy.
+//! The functions have BLAS's names, and take views in place of BLAS's sizes and flags. Transposing
+//! a view is free, so there is no argument for an operation or a side: `X A = B` is solved by
+//! `trsm(gpu, one, a.t(), b.t())`. Operands may mix row- and column-major order. If cuBLAS has no
+//! form for a mix, an operand goes through a temporary copy.
 //!
 //! Where `beta` is zero, the output is not read. Only the functions that return a number wait for
 //! the GPU, and all others can be captured in a graph.
 //!
 //! # Errors
 //!
-//! Each function is an `Err`, with its outputs untouched, if the shapes do not fit, if an output is
-//! conjugated or overlaps itself or another operand, if a complex element is not aligned to its
-//! whole size, or if cuBLAS is missing or refuses.
+//! Each function returns an error, and leaves its outputs untouched, if the shapes do not fit, if
+//! an output is conjugated or overlaps itself or another operand, if a complex element is not
+//! aligned to its whole size, or if cuBLAS is missing or refuses the call.
 
 mod compact;
 pub(crate) mod element;

@@ -9,8 +9,9 @@ use crate::{Access, Context, Resource, Result, Stream};
 
 /// [`Stream::submit`] with this stream's cuBLAS handle, for raw calls that read and write `accesses`.
 ///
-/// The handle has its stream and a workspace, and takes factors from the host. `enqueue` may change
-/// those and the math mode, which are set again for the next call. It must put back any other setting.
+/// The handle is set to this stream, has a workspace, and is in the host pointer mode. `enqueue`
+/// may change those settings and the math mode, since they are set again for the next call. It must
+/// restore any other setting that it changes.
 ///
 /// ```no_run
 /// use cuda_safe::sys::v12_9::cublas::Api;
@@ -35,7 +36,8 @@ pub fn with_handle<R>(
     gpu.submit(&[accesses, &[handle.write()]].concat(), |stream| enqueue(handle.lend(stream)?))
 }
 
-/// What `cublasLtMatmul` takes beside its operands. All of it is valid inside [`with_lt_handle`].
+/// The arguments of `cublasLtMatmul` other than its operands. They are valid only inside
+/// [`with_lt_handle`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct LtHandle {
@@ -43,9 +45,9 @@ pub struct LtHandle {
     pub handle: cublasLtHandle_t,
     /// The stream to enqueue on.
     pub stream: CUstream,
-    /// Device memory, aligned to 256 bytes, that the work may use as it likes.
+    /// Scratch memory on the device, aligned to 256 bytes.
     pub workspace: *mut std::ffi::c_void,
-    /// Its size.
+    /// The size of the workspace.
     pub workspace_bytes: usize,
 }
 
@@ -60,7 +62,7 @@ pub fn with_lt_handle<R>(
     accesses: &[Access<'_>],
     enqueue: impl FnOnce(LtHandle) -> Result<R>,
 ) -> Result<R> {
-    // A write of the cuBLAS handle stands for one of its workspace.
+    // Naming the cuBLAS handle as written gives exclusive use of its workspace too.
     let (blas, lt) = (Handle::of(gpu)?, Lt::of(gpu.context())?);
     let (workspace, workspace_bytes) = (blas.workspace.as_raw() as *mut _, blas.workspace.len());
     gpu.submit(&[accesses, &[blas.write(), lt.read()]].concat(), |stream| {

@@ -13,8 +13,8 @@ pub(super) const NO_OP: &[Op] = &[Op::CUBLAS_OP_N];
 pub(super) const ANY_OP: &[Op] = &[Op::CUBLAS_OP_N, Op::CUBLAS_OP_T, Op::CUBLAS_OP_C];
 
 impl<'a, T: GemmElement> Matrix<'a, T> {
-    /// This matrix in a form that takes one of the `allowed` operations: itself, or a column-major
-    /// copy that is kept in `copy`.
+    /// This matrix in a form that cuBLAS can read with one of the `allowed` operations: either the
+    /// matrix itself, or a column-major copy that is kept in `copy`.
     #[inline]
     pub(super) fn usable(
         self,

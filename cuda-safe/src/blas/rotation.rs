@@ -10,8 +10,8 @@ use crate::error::ensure;
 use crate::order::scope;
 use crate::{Result, Stream};
 
-/// The `cos` and `sin` with which [`rot`](super::rot) turns `(a, b)` into `(r, 0)`, and then `r`. It
-/// may wait for the GPU.
+/// Finds the rotation with which [`rot`](super::rot) turns `(a, b)` into `(r, 0)`, and returns
+/// `(cos, sin, r)`. The call may wait for the GPU.
 #[doc(alias = "cublasSrotg", alias = "cublasDrotg", alias = "cublasCrotg")]
 #[doc(alias = "cublasZrotg")]
 pub fn rotg<T: Scalar>(gpu: &Stream, a: T, b: T) -> Result<(T::Real, T, T)> {
@@ -19,7 +19,8 @@ pub fn rotg<T: Scalar>(gpu: &Stream, a: T, b: T) -> Result<(T::Real, T, T)> {
         scope::check_may_wait("returning a number to the host")?;
         let ([mut r, mut b, mut sin], mut cos) =
             ([a, b, T::zeroed()].map(Aligned), T::Real::zeroed());
-        // SAFETY: only locals are used, and in the host's pointer mode only until the call returns.
+        // SAFETY: only locals are passed. In the host pointer mode, cuBLAS has finished with them
+        // when the call returns.
         submit(gpu, &[], |handle| unsafe {
             cublas!(T: cublasSrotg_v2 cublasDrotg_v2 cublasCrotg_v2 cublasZrotg_v2
                 (handle, (&raw mut r).cast(), (&raw mut b).cast(), (&raw mut cos).cast(),
@@ -33,18 +34,18 @@ pub fn rotg<T: Scalar>(gpu: &Stream, a: T, b: T) -> Result<(T::Real, T, T)> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ModifiedRotation<T> {
-    /// The rows of the matrix for [`rotm`], with the ones that BLAS leaves to a flag filled in.
+    /// The rows of the matrix for [`rotm`]. The elements that BLAS implies by a flag are filled in.
     pub matrix: [[T; 2]; 2],
     /// The new weights.
     pub weights: [T; 2],
-    /// What it turns `x` into.
+    /// The value that the rotation turns `x` into.
     pub x: T,
 }
 
-/// The matrix that turns the real `(x, y)` into `(x', 0)`, and new weights that keep the sum of
-/// `weights[0] x²` and `weights[1] y²`. It may wait for the GPU.
+/// Finds the matrix that turns the real `(x, y)` into `(x', 0)`, and new weights that preserve the
+/// sum `weights[0] x² + weights[1] y²`. The call may wait for the GPU.
 ///
-/// It is also an `Err` if a number is not finite, or a weight is over 10³⁰ (10²⁹⁰ for `f64`).
+/// It also fails if a number is not finite, or a weight is over 10³⁰ (10²⁹⁰ for `f64`).
 #[doc(alias = "cublasSrotmg", alias = "cublasDrotmg")]
 pub fn rotmg<T: Scalar<Real = T> + From<f32> + Into<f64>>(
     gpu: &Stream,
@@ -53,7 +54,8 @@ pub fn rotmg<T: Scalar<Real = T> + From<f32> + Into<f64>>(
 ) -> Result<ModifiedRotation<T>> {
     named("rotmg", || {
         scope::check_may_wait("returning a number to the host")?;
-        // The routine rescales a weight until it is in range, which an infinity never is.
+        // The routine rescales a weight until it is in range, so it would loop forever on an
+        // infinity.
         let most = if size_of::<T>() == 4 { 1e30 } else { 1e290 };
         let [own, point] = [weights, [x, y]].map(|pair| pair.map(Into::<f64>::into));
         let fits =

@@ -1,4 +1,4 @@
-//! Products so small that cuBLAS takes longer to choose a kernel than one of our own takes to run.
+//! Products so small that our own kernel finishes sooner than cuBLAS can choose one of its kernels.
 
 use super::handle::check_operands;
 use super::layout::Layout;
@@ -8,14 +8,14 @@ use crate::{Launch, Reaches, Result, Stream, vendor};
 const MAX_TERMS: usize = 64;
 const MAX_SUMS: usize = 8192;
 
-/// Whether the output `c` of sums of `terms` terms is for [`multiply`]. So is any with no terms,
-/// which cuBLAS does not promise to scale.
+/// Whether [`multiply`] should compute the output `c`, where `terms` is the inner dimension `k`. It
+/// takes every product with `k = 0`, since cuBLAS does not promise to scale `c` then.
 #[inline]
 pub(super) fn suits(c: Layout, terms: usize) -> bool {
     terms == 0 || (terms <= MAX_TERMS && c.rows * c.columns * c.count <= MAX_SUMS)
 }
 
-/// The shapes fit, and `c` is writable.
+/// The caller has checked that the shapes fit, and that `c` is writable.
 #[inline]
 pub(super) fn multiply<T: GemmElement>(
     gpu: &Stream,

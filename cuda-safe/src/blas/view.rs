@@ -12,6 +12,17 @@ use crate::{Buffer, Result, Span};
 
 /// A matrix, or a batch of equally spaced matrices, that lies within a span. Views are free to
 /// make and to copy.
+///
+/// ```
+/// use cuda_safe::blas::Matrix;
+///
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let buffer = gpu.zeros::<f32>(12)?;
+/// let a = Matrix::row_major(&buffer, 3, 4)?;
+/// assert_eq!(a.t().block(0..2, 0..3)?.shape(), [2, 3]);
+/// assert_eq!(a.diagonal()?.len(), 3);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<'a, T> {
     pub(crate) span: &'a Span<T>,
@@ -47,15 +58,17 @@ impl<'a, T: MatrixElement> Matrix<'a, T> {
     /// The matrix whose element `(i, j)` is at `i * steps[0] + j * steps[1]`.
     ///
     /// # Errors
-    /// If the span is too short, or unless one step is 1 and the other clears a whole row or
-    /// column. The step of an axis of one element does not matter.
+    /// If the span is too short, or if the steps are neither row- nor column-major. One step must
+    /// be 1, and the other at least the length of a row or column along that first step. The step
+    /// of an axis of one element does not matter.
     #[inline]
     #[doc(alias = "lda")]
     pub fn strided(span: &'a Span<T>, shape: [usize; 2], steps: [usize; 2]) -> Result<Self> {
         Self::checked(span, Layout::strided(shape, steps)?)
     }
 
-    /// `count` such matrices, each `stride` elements after the last. Those of an input may overlap.
+    /// A batch of `count` such matrices, each `stride` elements after the previous one. The
+    /// matrices of an input may overlap.
     ///
     /// # Errors
     /// If the span is too short.
@@ -142,14 +155,14 @@ impl<'a, T: MatrixElement> Matrix<'a, T> {
         Ok(self)
     }
 
-    /// The number of rows, which is that of columns.
+    /// Checks that the matrix is square, and returns its number of rows.
     pub(crate) fn square(self) -> Result<usize> {
         let layout = self.layout;
         ensure!(layout.rows == layout.columns, InvalidArgument, "{layout} is not square");
         Ok(layout.rows)
     }
 
-    /// Checks that it can be written, and has the shape of the result.
+    /// Checks that the matrix can be written, and has the shape of the result.
     #[inline]
     pub(crate) fn output(self, shape: [usize; 2]) -> Result<Self> {
         let (layout, [rows, columns]) = (self.layout, shape);
@@ -163,7 +176,8 @@ impl<'a, T: MatrixElement> Matrix<'a, T> {
         Ok(self)
     }
 
-    /// What cuBLAS must do to the column-major matrix in memory to get this one, if it can.
+    /// The operation that turns the column-major matrix in memory into this view, if cuBLAS has
+    /// one.
     #[inline]
     pub(super) fn op(self) -> Option<Op> {
         match (self.layout.row_major, self.conjugated) {
@@ -189,7 +203,7 @@ impl<'a, T: MatrixElement> Matrix<'a, T> {
         self.layout.lead as i64
     }
 
-    /// The shape as cuBLAS takes it. Each length of a view that has elements fits.
+    /// The shape as cuBLAS takes it. The lengths fit in an `i64` unless the view is empty.
     #[inline]
     pub(crate) fn sizes(self) -> [i64; 2] {
         self.shape().map(|len| len as i64)
@@ -200,7 +214,8 @@ impl<'a, T: MatrixElement> Matrix<'a, T> {
         Operand::new(self.span, self.layout, false)
     }
 
-    /// A read, or nothing if these are the very elements of `output`, whose write covers them.
+    /// A read of the view. If it has exactly the elements of `output`, the read is empty, since the
+    /// output's write covers them.
     pub(super) fn read_unless(self, output: Self) -> Operand<'a> {
         let place = |m: Self| (m.address(), Layout { offset: 0, ..m.layout }, m.conjugated);
         let count = if place(self) == place(output) { 0 } else { self.layout.count };
@@ -214,6 +229,14 @@ impl<'a, T: MatrixElement> Matrix<'a, T> {
 }
 
 /// Equally spaced elements of a span. A reference to a span or a buffer converts into one.
+///
+/// ```
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let buffer = gpu.zeros::<f32>(10)?;
+/// let every_third = cuda_safe::blas::Vector::strided(&buffer, 4, 3)?;
+/// assert_eq!(every_third.len(), 4);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 // One column in row-major order, whose `lead` is the step.
 pub struct Vector<'a, T>(pub(super) Matrix<'a, T>);
@@ -235,7 +258,7 @@ impl<'a, T: MatrixElement> Vector<'a, T> {
         self.0.layout.rows
     }
 
-    /// Whether it has no elements.
+    /// Whether the vector has no elements.
     #[inline]
     pub fn is_empty(self) -> bool {
         self.len() == 0
@@ -257,8 +280,8 @@ impl<'a, T: MatrixElement> From<&'a Buffer<T>> for Vector<'a, T> {
 }
 
 /// One triangle of a square matrix, from [`Matrix::lower`] or [`Matrix::upper`]. It stands for a
-/// triangular, symmetric or Hermitian matrix, as the function that takes it says. The other
-/// triangle does not count, and is left as it is.
+/// triangular, symmetric or Hermitian matrix, depending on the function that takes it. The other
+/// triangle is ignored and left unchanged.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "uplo", alias = "cublasFillMode_t")]
 pub struct Triangle<'a, T> {
@@ -301,7 +324,7 @@ impl<'a, T: MatrixElement> Triangle<'a, T> {
         Triangle { matrix, lower: self.lower, unit: self.unit }
     }
 
-    /// Which triangle it is of the column-major matrix in memory.
+    /// Which triangle this is of the column-major matrix in memory.
     pub(super) fn fill(self) -> cublasFillMode_t {
         match self.lower != self.matrix.layout.row_major {
             true => cublasFillMode_t::CUBLAS_FILL_MODE_LOWER,

@@ -8,13 +8,22 @@ use crate::{Context, Resource, Result};
 
 /// The plans that [`Plan::cached`](super::Plan::cached) keeps for a context, shared by all threads.
 ///
-/// It holds up to 64 plans and 1 GiB at first, and drops the least recently used. It is emptied by
-/// [`Pool::trim`](crate::Pool::trim), and when device memory runs out.
+/// By default the cache holds up to 64 plans and 1 GiB, and drops the least recently used plans
+/// beyond that. It is emptied by [`Pool::trim`](crate::Pool::trim), and when device memory runs
+/// out.
+///
+/// ```
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let cache = cuda_safe::fft::PlanCache::of(gpu.context())?;
+/// cache.set_limits(8, 64 << 20);
+/// assert_eq!(cache.stats().max_plans, 8);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Debug)]
 #[doc(alias = "get_plan_cache")]
 pub struct PlanCache {
     state: Mutex<State>,
-    /// Held while planning, so that threads which want one plan make it once.
+    /// Held while planning, so that a plan which several threads want is made only once.
     planning: Mutex<()>,
 }
 
@@ -25,21 +34,22 @@ struct State {
     stats: PlanCacheStats,
 }
 
-/// What a [`PlanCache`] holds, and how it has fared.
+/// The contents, limits and hit counts of a [`PlanCache`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PlanCacheStats {
-    /// The plans that it holds.
+    /// The number of plans in the cache.
     pub plans: usize,
-    /// An estimate of their tables' size on the device, which cuFFT does not report.
+    /// An estimate of the size of those plans' tables on the device. cuFFT does not report the
+    /// size.
     pub bytes: usize,
-    /// The most plans that it may hold.
+    /// The limit on `plans`.
     pub max_plans: usize,
-    /// The most that `bytes` may be.
+    /// The limit on `bytes`.
     pub max_bytes: usize,
-    /// How often it had the plan that was asked for.
+    /// How often the cache had the plan that was asked for.
     pub hits: u64,
-    /// How often it made one.
+    /// How often a plan had to be made.
     pub misses: u64,
 }
 
@@ -58,12 +68,12 @@ impl PlanCache {
         })
     }
 
-    /// Its numbers now.
+    /// The cache's current statistics.
     pub fn stats(&self) -> PlanCacheStats {
         lock(&self.state).stats
     }
 
-    /// Sets both limits, and drops what is over them. A limit of 0 turns the cache off.
+    /// Sets both limits, and drops the plans that exceed them. A limit of 0 turns the cache off.
     #[doc(alias = "set_size", alias = "set_memsize")]
     pub fn set_limits(&self, max_plans: usize, max_bytes: usize) {
         self.change(|state| {
@@ -71,7 +81,8 @@ impl PlanCache {
         });
     }
 
-    /// Drops every plan. One that is still held, or still running, lasts until it is not.
+    /// Empties the cache. A plan that is still held or still running is destroyed once it is no
+    /// longer in use.
     pub fn clear(&self) {
         let mut dropped = Vec::new();
         self.change(|state| std::mem::swap(&mut state.plans, &mut dropped));
@@ -83,12 +94,14 @@ impl PlanCache {
             return Ok(plan);
         }
         scope::check_free("planning a transform")?;
-        // Hooks cannot make room under the lock, so that is done from outside it.
+        // Trim hooks do not run under the planning lock, so the retry after running out of memory
+        // is outside that lock.
         context.allocating(0, || self.make(context, key))
     }
 
     fn make(&self, context: &Context, key: Key) -> Result<Resource<RawPlan>> {
-        // First, since a thread that is capturing may want the lock.
+        // Wait for captures before taking the lock, since a thread that is capturing may want the
+        // lock.
         let _no_captures = key.exclude_captures(context)?;
         let _planning = lock_as(Rank::Turn, &self.planning);
         if let Some(plan) = self.find(&key) {
@@ -113,7 +126,7 @@ impl PlanCache {
         Some(state.plans[0].clone())
     }
 
-    /// Makes a change, and then keeps to the limits.
+    /// Applies `change`, and then evicts plans until the cache is within its limits.
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         change(&mut state);
@@ -132,8 +145,8 @@ impl PlanCache {
     }
 }
 
-/// One twiddle factor for each point of each axis. A convolution has twice the length, and its
-/// kernel and spectrum are kept too.
+/// Estimates a plan's tables as one twiddle factor for each point of each axis. Bluestein's
+/// convolution has twice the length, and its kernel and that kernel's spectrum are stored too.
 fn table_bytes(key: &Key) -> usize {
     let points = |&len: &usize| match needs_convolution(len) {
         true => len + 2 * (2 * len).next_power_of_two(),

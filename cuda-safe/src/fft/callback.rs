@@ -13,9 +13,10 @@ use crate::error::error;
 use crate::{Access, Binary, Context, Result, Source, Span, Target};
 
 /// A device function that [`Plan::with_callbacks`](super::Plan::with_callbacks) compiles into a
-/// transform, to spare a pass over memory.
+/// transform, which saves a pass over memory.
 ///
-/// With `T` as `float`, `double`, `float2` or `double2`, and `at` in elements, it is one of:
+/// The function has one of these signatures, where `T` is `float`, `double`, `float2` or `double2`,
+/// and `at` counts elements:
 ///
 /// ```c
 /// __device__ T load(void* input, unsigned long long at, void* data, void* shared);
@@ -36,18 +37,20 @@ struct Data {
 }
 
 impl Callback {
-    /// The function `name` in `source`. Its `data` is null.
+    /// The function `name` in `source`. Its parameter `data` is null by default.
     pub fn new(source: impl Into<Source>, name: impl Into<String>) -> Self {
         Self { source: source.into(), name: name.into(), data: None }
     }
 
-    /// Makes `data` point to memory that it only reads. The plan keeps the memory alive.
+    /// Passes the callback a pointer to `data`, which it only reads. The plan keeps the memory
+    /// alive.
     #[doc(alias = "callerInfo")]
     pub fn reading<T: Pod>(self, data: &Span<T>) -> Self {
         Self { data: Some(Data { span: data.bytes(), written: false }), ..self }
     }
 
-    /// Makes `data` point to memory that it may write. The plan keeps the memory alive.
+    /// Passes the callback a pointer to `data`, which it may write. The plan keeps the memory
+    /// alive.
     pub fn writing<T: Pod>(self, data: &Span<T>) -> Self {
         Self { data: Some(Data { span: data.bytes(), written: true }), ..self }
     }
@@ -96,7 +99,8 @@ impl Linked {
     }
 
     /// # Safety
-    /// `plan` has been created and not yet made, and does not outlive `self`.
+    /// `plan` has been created but not yet initialised by `cufftMakePlanMany64`, and does not
+    /// outlive `self`.
     pub(super) unsafe fn attach(&self, plan: cufftHandle) -> Result<()> {
         let (api, mut version) = (Api::get()?, 0);
         // SAFETY: only a local is written.

@@ -8,7 +8,8 @@ use super::{Callback, PlanCache, Shape, Signal, spectrum};
 use crate::error::error;
 use crate::{Context, Resource, Result, Span, Stream};
 
-/// A transform from elements of `I` to elements of `O`, ready to run. Clones are the same plan.
+/// A transform from elements of `I` to elements of `O`, ready to run. Clones refer to the same
+/// plan. The [module's page](super) has an example.
 ///
 /// | Plan | Runs |
 /// |---|---|
@@ -16,9 +17,9 @@ use crate::{Context, Resource, Result, Span, Stream};
 /// | `Plan<R, Complex<R>>` | `forward` |
 /// | `Plan<Complex<R>, R>` | `inverse` |
 ///
-/// Any number of streams can run one plan side by side: work areas come from the pool.
-/// To transform in place, give the same memory as input and output, [cast](Span::cast) if need be.
-/// Data that is not aligned to a complex element goes through a temporary copy.
+/// Any number of streams can run one plan concurrently, since each run takes its work area from the
+/// pool. To transform in place, pass the same memory as input and output, [cast](Span::cast) if
+/// necessary. Data that is not aligned to a complex element goes through a temporary copy.
 #[derive(Debug)]
 #[doc(alias = "cufftHandle", alias = "get_fft_plan", alias = "cufftDestroy")]
 pub struct Plan<I, O> {
@@ -42,7 +43,8 @@ impl<I: Signal, O: Signal<Spectrum = I::Spectrum>> Plan<I, O> {
         Self { raw, elements: PhantomData }
     }
 
-    /// A plan of your own. Making one takes milliseconds, and may wait for the whole device.
+    /// A new plan that is not cached. Making a plan takes milliseconds, and may wait for the whole
+    /// device.
     ///
     /// # Errors
     /// If the steps do not fit the lengths, if both types are real, or if cuFFT is missing or
@@ -53,7 +55,8 @@ impl<I: Signal, O: Signal<Spectrum = I::Spectrum>> Plan<I, O> {
         RawPlan::new(context, Self::key(shape)?, Vec::new()).map(Self::of)
     }
 
-    /// The plan that the context's [`PlanCache`] has, or a new one that is put there.
+    /// The plan from the context's [`PlanCache`]. If the cache lacks it, the plan is made and
+    /// added.
     ///
     /// # Errors
     /// As for [`new`](Self::new).
@@ -63,12 +66,14 @@ impl<I: Signal, O: Signal<Spectrum = I::Spectrum>> Plan<I, O> {
     }
 
     /// A plan that reads each input element with `load`, and writes each output element with
-    /// `store`. They are compiled into its kernels, which needs CUDA 12.8 or later and nvJitLink.
+    /// `store`. The callbacks are compiled into the plan's kernels, which needs CUDA 12.8 or later
+    /// and nvJitLink.
     ///
     /// # Safety
-    /// Each callback has the signature that [`Callback`] gives for its type, and no data race. It
-    /// touches only the transform's own elements, of the input read-only or of the output, and its
-    /// own data as it was declared. That data never overlaps an input or an output.
+    /// Each callback has the signature that [`Callback`] gives for its type, and no data race. A
+    /// callback only reads the transform's own input elements, accesses its own output elements,
+    /// and uses the callback's data as it was declared. That data never overlaps an input or an
+    /// output.
     ///
     /// # Errors
     /// As for [`new`](Self::new), or if a callback does not compile or link.
@@ -103,7 +108,8 @@ impl<I: Signal, O: Signal> Plan<I, O> {
         self.raw.work_bytes
     }
 
-    /// Calls `run` with the bytes that the transform reaches over, unless there are none.
+    /// Checks the spans' lengths, and calls `run` with the bytes that the transform covers. An
+    /// empty batch skips the call.
     #[inline]
     fn with_bytes(
         &self,
@@ -146,9 +152,10 @@ impl<T: Signal> Plan<T, T::Spectrum> {
 impl<T: Signal> Plan<T::Spectrum, T> {
     /// Transforms with the factor `exp(2πi jk/n)`, without waiting.
     ///
-    /// For a real output it works on a copy of the input, and ignores what no real signal's
-    /// spectrum can hold, as NumPy does; see [`make_hermitian`](super::make_hermitian). A plan with
-    /// callbacks leaves that last step to them.
+    /// For a real output, this works on a copy of the input. Like NumPy, it ignores the parts of
+    /// the input that no real signal's spectrum can have; see
+    /// [`make_hermitian`](super::make_hermitian). A plan with callbacks does not remove those
+    /// parts, and leaves that to the callbacks.
     ///
     /// # Errors
     /// As for [`forward`](Self::forward).
@@ -168,8 +175,9 @@ impl<T: Signal> Plan<T::Spectrum, T> {
         })
     }
 
-    /// [`inverse`](Self::inverse) at cuFFT's own speed. For a real output it leaves the input
-    /// meaningless, and the output too unless the input was a real signal's spectrum.
+    /// Like [`inverse`](Self::inverse), but without the copy and the clean-up of the input, and so
+    /// at cuFFT's own speed. For a real output, the input is overwritten with meaningless values,
+    /// and the output is meaningful only if the input was a real signal's spectrum.
     ///
     /// # Errors
     /// As for [`forward`](Self::forward).

@@ -39,7 +39,7 @@ pub(super) fn check(call: &str, status: Result<cufftResult, MissingSymbol>) -> R
     Err(vendor::failure(Library::Cufft, call, status.0, status.name(), kind))
 }
 
-/// All that tells one plan without callbacks from another.
+/// The key of the plan cache: everything that distinguishes plans without callbacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Key {
     pub(super) shape: Shape,
@@ -49,8 +49,9 @@ pub(super) struct Key {
 }
 
 impl Key {
-    /// Keeps captures out while it is planned, since cuFFT may wait for the whole device. It does so
-    /// for a convolution, so any other plan is also allowed in this thread's own capture.
+    /// Keeps other threads' captures out during planning, since cuFFT may wait for the whole
+    /// device. It is known to wait when it plans a Bluestein convolution, so only other plans are
+    /// allowed inside this thread's own capture.
     pub(super) fn exclude_captures<'a>(&self, context: &'a Context) -> Result<Option<Pass<'a>>> {
         let is_direct = !self.shape.lens().iter().any(|&len| needs_convolution(len));
         match Graph::current_capture() {
@@ -77,7 +78,8 @@ impl Key {
     }
 }
 
-/// Whether cuFFT transforms this length by Bluestein's convolution, for want of small factors.
+/// Whether cuFFT transforms this length by Bluestein's convolution, because it has a large prime
+/// factor.
 pub(super) fn needs_convolution(len: usize) -> bool {
     let without = |mut rest: usize, factor| {
         while rest.is_multiple_of(factor) {
@@ -94,7 +96,8 @@ pub(super) enum Direction {
     Inverse = 1,
 }
 
-/// A plan has no work area, and its tables are only read, so streams can run it side by side.
+/// A cuFFT plan. It owns no work area, and its tables are only read, so several streams can run it
+/// concurrently.
 #[derive(Debug)]
 pub(super) struct RawPlan {
     /// Locked from setting the stream and the work area until the transform is enqueued.
@@ -133,7 +136,7 @@ impl RawPlan {
         Ok(Resource::new(context, Self { handle, key, geometry, work_bytes, callbacks }))
     }
 
-    /// Runs it on spans that have been cut to its extents.
+    /// Runs the plan on spans that have been cut to its extents.
     pub(super) fn run(
         plan: &Resource<Self>,
         gpu: &Stream,
@@ -145,7 +148,8 @@ impl RawPlan {
         let is_aligned =
             |span: &Span<u8>| span.as_raw() as usize & (plan.key.complex_size - 1) == 0;
         if !is_aligned(output) {
-            // The whole is copied in first, since there may be gaps between the elements.
+            // The output is copied in first, so that any gaps between its elements keep their
+            // values.
             let whole = if in_place && input.len() > output.len() { input } else { output };
             let moved = copy_of(gpu, whole)?;
             let input = if in_place { moved.slice(..input.len())? } else { input.clone() };
@@ -163,12 +167,12 @@ impl RawPlan {
         accesses.extend(work.map(Span::write));
         accesses.extend(plan.callbacks.iter().filter_map(Linked::access));
         let addresses = [input.as_raw(), output.as_raw(), work.map_or(0, Span::as_raw)];
-        // SAFETY: the spans are aligned, hold the extents, are apart or fit for a transform in
-        // place, and are named.
+        // SAFETY: the spans are aligned, hold the plan's extents, and are named. They either do not
+        // overlap, or suit a transform in place.
         gpu.submit(&accesses, |stream| unsafe { plan.enqueue(stream, addresses, direction) })
     }
 
-    /// Refuses any other overlap.
+    /// Whether the spans describe a transform in place. Any other overlap is an error.
     #[inline]
     pub(super) fn is_in_place(&self, input: &Span<u8>, output: &Span<u8>) -> Result<bool> {
         if !input.overlaps(output) {
@@ -204,14 +208,16 @@ impl RawPlan {
     }
 }
 
-/// Scratch memory for one run, which `own` keeps: the stream's if it is small, and otherwise new.
+/// The work area for one run, which `own` keeps alive. A small one is the stream's cached buffer,
+/// and a larger one is newly allocated.
 #[inline]
 fn work_area<'a>(
     gpu: &'a Stream,
     bytes: usize,
     own: &'a mut Option<Span<u8>>,
 ) -> Result<Option<&'a Span<u8>>> {
-    /// Transforms that need no more are so quick that an allocation would show.
+    /// Transforms with a work area up to this size are so quick that an allocation would be a
+    /// noticeable cost.
     const SMALL: usize = 1 << 20;
     struct Small(Span<u8>);
     // SAFETY: only cuFFT sees it, as scratch memory.
@@ -258,7 +264,8 @@ fn make(key: &Key, geometry: &Geometry, callbacks: &[Linked]) -> Result<(Owned, 
             &mut work_bytes
         ))?;
         if Graph::current_capture().is_none() {
-            // Tables may be on their way on the default stream, which ours do not wait for.
+            // The tables may still be uploading on the default stream, which our streams do not
+            // wait for.
             cu!(cuStreamSynchronize(null_mut()))?;
         }
         Ok((owned, work_bytes))

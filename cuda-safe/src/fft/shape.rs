@@ -4,8 +4,8 @@ use crate::Result;
 use crate::error::{ensure, error};
 use crate::vendor::{Axis, extent, is_nested};
 
-/// The sizes of a batch of transforms, and where their elements lie. By default each is in
-/// row-major order, straight after the last.
+/// The sizes of a batch of transforms, and the layout of their elements. By default each transform
+/// is in row-major order, and directly follows the previous one.
 ///
 /// ```
 /// // Each of the 100 columns of a row-major matrix of 64 rows.
@@ -17,7 +17,7 @@ use crate::vendor::{Axis, extent, is_nested};
 #[must_use]
 pub struct Shape {
     rank: usize,
-    /// After ones, where the rank is below 3.
+    /// The lengths, padded at the front with ones if the rank is below 3.
     lens: [usize; 3],
     batch: usize,
     input: Option<Steps>,
@@ -25,7 +25,7 @@ pub struct Shape {
     padded: bool,
 }
 
-/// For the batch, and then for three axes.
+/// The distance between transforms, and then the steps of three axes.
 type Steps = [usize; 4];
 
 impl Shape {
@@ -45,18 +45,20 @@ impl Shape {
         Ok(Self { rank: lens.len(), lens: all, batch: 1, input: None, output: None, padded: false })
     }
 
-    /// Makes it `count` transforms, which may be none.
+    /// Sets the number of transforms, which may be 0.
     #[inline]
     pub fn batch(self, count: usize) -> Self {
         Self { batch: count, ..self }
     }
 
-    /// Sets the input's step along each axis, and the distance from each transform to the next, in
-    /// its own elements. Each step must be a multiple of the next that clears that whole axis.
-    /// Transforms may overlap, as a sliding window's do, unless the output is real.
+    /// Sets the input's step along each axis, and the distance from each transform to the next.
+    /// Both count input elements. Each step must be a multiple of the next axis's step, and large
+    /// enough to span that whole axis. Transforms may overlap, as with a sliding window, unless the
+    /// output is real.
     ///
     /// # Errors
-    /// Unless there is a step for each axis. A plan checks the rest.
+    /// If the number of steps is not the number of axes. The other conditions are checked when a
+    /// plan is made.
     #[doc(alias = "inembed", alias = "istride", alias = "idist")]
     pub fn input_steps(self, steps: &[usize], distance: usize) -> Result<Self> {
         Ok(Self { input: Some(self.steps(steps, distance)?), ..self })
@@ -65,14 +67,14 @@ impl Shape {
     /// As [`input_steps`](Self::input_steps), for the output, in which transforms may not overlap.
     ///
     /// # Errors
-    /// As there.
+    /// As for `input_steps`.
     #[doc(alias = "onembed", alias = "ostride", alias = "odist")]
     pub fn output_steps(self, steps: &[usize], distance: usize) -> Result<Self> {
         Ok(Self { output: Some(self.steps(steps, distance)?), ..self })
     }
 
-    /// Pads each row of a real signal to the size of its spectrum's, `2 * (n / 2 + 1)` numbers, as a
-    /// transform in place needs.
+    /// Pads each row of a real signal to the size of a row of its spectrum, `2 * (n / 2 + 1)`
+    /// numbers. A transform in place needs this.
     pub fn padded(self) -> Self {
         Self { padded: true, ..self }
     }
@@ -85,7 +87,7 @@ impl Shape {
         Ok(all)
     }
 
-    /// The lengths, after ones where the rank is below 3.
+    /// The lengths, padded at the front with ones if the rank is below 3.
     pub(super) fn three_lens(&self) -> [usize; 3] {
         self.lens
     }
@@ -162,7 +164,7 @@ pub(super) enum Kind {
     ToReal,
 }
 
-/// Where the input or the output lies, in its own elements.
+/// The layout of the input or of the output, counted in its own elements.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Side {
     /// The batch, and then three axes.
@@ -172,7 +174,8 @@ pub(super) struct Side {
 }
 
 impl Side {
-    /// cuFFT's form: the lengths of an array that holds it, the last step, and the distance.
+    /// The layout in cuFFT's terms: the lengths of the embedding array, the innermost stride, and
+    /// the distance between transforms.
     pub(super) fn embedding(&self, rank: usize) -> (Vec<i64>, i64, i64) {
         let axes = &self.axes[4 - rank..];
         let inner = axes.windows(2).map(|pair| pair[0].1 / pair[1].1);

@@ -8,12 +8,12 @@ use crate::{Address, Launch, Reaches, Result, Span, Stream, vendor};
 
 const SOURCE: &str = include_str!("kernels.cu");
 
-/// Drops from a half spectrum what no real signal's can hold. In one dimension that is the
-/// imaginary parts of bin 0 and, for an even length, of the last bin.
+/// Removes from a half spectrum the parts that no real signal's spectrum can have. In one dimension
+/// these are the imaginary parts of bin 0 and, for an even length, of the last bin.
 ///
 /// `spectrum` is laid out as the input of an inverse transform of `shape`. Only those two bins of
-/// each row are touched, and [`inverse_overwriting`](super::Plan::inverse_overwriting) then gives
-/// NumPy's result.
+/// each row are changed. Afterwards, [`inverse_overwriting`](super::Plan::inverse_overwriting)
+/// gives NumPy's result.
 ///
 /// # Errors
 /// If the span is too short, or the steps do not fit the lengths.
@@ -27,7 +27,8 @@ where
     symmetrise(gpu, &key, &side, &spectrum.bytes())
 }
 
-/// `spectrum` holds the extent of `side`, whose elements are distinct.
+/// The caller has checked that `spectrum` holds the extent of `side`, and that the elements of
+/// `side` do not overlap.
 pub(super) fn symmetrise(gpu: &Stream, key: &Key, side: &Side, spectrum: &Span<u8>) -> Result<()> {
     let name = if key.complex_size == 8 { "symmetrise<float>" } else { "symmetrise<double>" };
     let (kernel, lens) = (vendor::kernel(gpu, SOURCE, name)?, signal_lens(&key.shape, side));

@@ -1,8 +1,9 @@
 //! Finding out whether the ranks are about to make matching calls.
 //!
-//! Each rank sums up its calls in notes of one fixed size, and the notes are exchanged first: that
-//! of the collectives with all ranks, and that of the transfers with each peer concerned. Since a
-//! rank makes no call until its notes have matched, a note only ever meets a note.
+//! Each rank describes its calls in fixed-size summaries, which the ranks exchange before they make
+//! the calls. The summary of the collectives goes to all ranks, and the summaries of the transfers
+//! go to each peer concerned. A rank makes no real call until its summaries have matched, so a
+//! transfer of a summary is only ever paired with another such transfer.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,7 +16,8 @@ use super::link::Link;
 use crate::error::error;
 use crate::{Context, Error, HostBuffer, Result, Stream};
 
-/// A list of calls: a hash of it in two words, their number, and the sum of their counts.
+/// A summary of a list of calls: their hash in two words, their number, and the sum of their
+/// counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 struct Summary([u64; 4]);
@@ -41,21 +43,21 @@ impl fmt::Display for Summary {
 }
 
 #[derive(Debug, Default, PartialEq)]
-struct Notes {
+struct Summaries {
     collectives: Option<Summary>,
-    /// For each peer, what is sent to it and what is received from it.
+    /// For each peer, the summaries of what is sent to it and of what is received from it.
     transfers: BTreeMap<usize, [Summary; 2]>,
 }
 
-impl Notes {
+impl Summaries {
     fn of(calls: impl IntoIterator<Item = (Kind, usize)>) -> Self {
-        let mut notes = Self::default();
+        let mut summaries = Self::default();
         let reduction = |tag, Combine(data, op), root| [tag, data.0 as usize, op.0 as usize, root];
         for (kind, count) in calls {
             let words = match kind {
                 Kind::Send(peer) | Kind::Receive(peer) => {
                     let way = usize::from(kind == Kind::Receive(peer));
-                    notes.transfers.entry(peer).or_default()[way].add([0; 4], count);
+                    summaries.transfers.entry(peer).or_default()[way].add([0; 4], count);
                     continue;
                 }
                 Kind::AllReduce(combine) => reduction(1, combine, 0),
@@ -64,9 +66,9 @@ impl Notes {
                 Kind::Broadcast(root) => [4, 0, 0, root],
                 Kind::AllGather => [5, 0, 0, 0],
             };
-            notes.collectives.get_or_insert_default().add(words, count);
+            summaries.collectives.get_or_insert_default().add(words, count);
         }
-        notes
+        summaries
     }
 
     /// The first disagreement with each rank's collectives, or with each peer's transfers.
@@ -95,38 +97,41 @@ impl Notes {
     }
 }
 
-/// Where the notes are exchanged. It is pinned host memory, which NCCL's kernels use directly: copies
-/// to the device and back would take longer than the exchange.
+/// The buffer through which summaries are exchanged. It is pinned host memory, which NCCL's kernels
+/// use directly, since copies to the device and back would take longer than the exchange.
 #[derive(Debug)]
-pub(super) struct Board(HostBuffer<Summary>);
+pub(super) struct SummaryBuffer(HostBuffer<Summary>);
 
-impl Board {
-    /// Pinning may wait for kernels that wait for this rank, so it is done once, before joining.
+impl SummaryBuffer {
+    /// Pinning memory may wait for kernels that are waiting for this rank, so the buffer is made
+    /// once, before joining.
     pub(super) fn new(context: &Context, ranks: usize) -> Result<Self> {
-        // Two notes to each peer, two from it, and its note of collectives.
+        // For each peer: two summaries sent, two received, and the summary of its collectives.
         context.pinned(5 * ranks).map(Self)
     }
 }
 
-/// The outer error leaves the ranks out of step. The inner one is a disagreement that every rank
-/// concerned has seen too, so that all can go on.
+/// Exchanges the summaries of `calls`, and compares them. After an outer error the ranks are out of
+/// step. An inner error is a disagreement that every rank concerned has seen too, so they can all
+/// go on.
 pub(super) fn agree(
     link: &Link,
     gpu: &Stream,
-    Board(board): &mut Board,
+    SummaryBuffer(buffer): &mut SummaryBuffer,
     calls: &[Call],
 ) -> Result<Result<()>> {
-    let notes = Notes::of(calls.iter().map(|call| (call.kind, call.count)));
-    let gathered = notes.collectives.map_or(0, |_| link.ranks);
-    let peers = 2 * notes.transfers.len();
-    // The transfers' notes that go out, those that come in, and every rank's note of collectives.
-    let mut host: Vec<_> = notes.transfers.values().flatten().copied().collect();
-    host.resize(2 * peers + gathered, notes.collectives.unwrap_or_default());
-    board.host_mut()?[..host.len()].copy_from_slice(&host);
-    let part = |start: usize, len: usize| Ok::<_, Error>(board.slice(start..start + len)?.bytes());
+    let summaries = Summaries::of(calls.iter().map(|call| (call.kind, call.count)));
+    let gathered = summaries.collectives.map_or(0, |_| link.ranks);
+    let peers = 2 * summaries.transfers.len();
+    // The layout is: the transfers' outgoing summaries, their incoming ones, and every rank's
+    // summary of collectives.
+    let mut host: Vec<_> = summaries.transfers.values().flatten().copied().collect();
+    host.resize(2 * peers + gathered, summaries.collectives.unwrap_or_default());
+    buffer.host_mut()?[..host.len()].copy_from_slice(&host);
+    let part = |start: usize, len: usize| Ok::<_, Error>(buffer.slice(start..start + len)?.bytes());
 
     let mut exchange = Vec::new();
-    for (index, &peer) in notes.transfers.keys().enumerate() {
+    for (index, &peer) in summaries.transfers.keys().enumerate() {
         exchange.push(Call::send(part(2 * index, 2)?, peer));
         exchange.push(Call::receive(part(peers + 2 * index, 2)?, peer));
     }
@@ -134,17 +139,17 @@ pub(super) fn agree(
         let (input, output) = (part(2 * peers + link.rank, 1).ok(), part(2 * peers, gathered).ok());
         exchange.push(Call { kind: Kind::AllGather, count: size_of::<Summary>(), input, output });
     }
-    // SAFETY: as the module says, these meet only calls of the same size.
+    // SAFETY: as the module says, these calls are only paired with calls of the same size.
     unsafe { link.enqueue(gpu, &exchange) }?;
     link.synchronize()?;
 
-    let received = board.host()?;
+    let received = buffer.host()?;
     let (transfers, collectives) = received[peers..host.len()].split_at(peers);
-    let exchanges = notes.transfers.len() + usize::from(gathered > 0);
-    match notes.disagreement(collectives, transfers.as_chunks().0) {
+    let exchanges = summaries.transfers.len() + usize::from(gathered > 0);
+    match summaries.disagreement(collectives, transfers.as_chunks().0) {
         None => Ok(Ok(())),
         Some(error) if exchanges == 1 => Ok(Err(error)),
-        // Ranks whose own notes matched are going ahead.
+        // Ranks whose own summaries matched are going ahead with their calls.
         Some(error) => Err(error),
     }
 }
@@ -197,7 +202,8 @@ mod tests {
             let (a, b) = (sorted(&first), sorted(&second));
             let matching = (&a.0, &a.1, &a.2) == (&b.0, &b.2, &b.1);
             let accepts = |ours: &[_], theirs: &[_]| {
-                let [ours, theirs] = [ours, theirs].map(|calls| Notes::of(calls.iter().copied()));
+                let [ours, theirs] =
+                    [ours, theirs].map(|calls| Summaries::of(calls.iter().copied()));
                 let transfers = theirs.transfers.into_values().next().unwrap_or_default();
                 ours.disagreement(&[theirs.collectives.unwrap_or_default()], &[transfers]).is_none()
             };

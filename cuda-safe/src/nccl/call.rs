@@ -85,7 +85,7 @@ pub(super) enum Kind {
 #[derive(Clone, Debug)]
 pub(super) struct Call {
     pub(super) kind: Kind,
-    /// As NCCL takes it: in elements for a reduction, and otherwise in bytes.
+    /// The count as NCCL takes it: in elements for a reduction, and otherwise in bytes.
     pub(super) count: usize,
     pub(super) input: Option<Span<u8>>,
     pub(super) output: Option<Span<u8>>,
@@ -104,7 +104,8 @@ impl Call {
         self.input.iter().map(Span::read).chain(self.output.iter().map(Span::write))
     }
 
-    /// Whether one writes what the other uses. The calls of a group run in no order.
+    /// Whether either call writes memory that the other uses. The calls of a group run in no
+    /// defined order.
     pub(super) fn conflicts_with(&self, other: &Self) -> bool {
         let writes_over = |a: &Self, b: &Self| {
             let mut used = b.input.iter().chain(&b.output);
@@ -114,7 +115,8 @@ impl Call {
     }
 
     /// # Safety
-    /// `comm` is alive and ours to call, `stream` may use the spans, and the other ranks match it.
+    /// `comm` is alive and no other thread is calling it, `stream` may use the spans, and the other
+    /// ranks make matching calls.
     pub(super) unsafe fn enqueue(&self, comm: ncclComm_t, stream: CUstream) -> Result<()> {
         let [from, to] = [&self.input, &self.output]
             .map(|span| span.as_ref().map_or(0, Span::as_raw) as *mut std::ffi::c_void);

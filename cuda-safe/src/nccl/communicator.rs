@@ -8,7 +8,7 @@ use std::time::Duration;
 use cuda_sys::Library;
 use cuda_sys::v12_9::nccl::{ncclComm_t, ncclUniqueId};
 
-use super::agreement::{Board, agree};
+use super::agreement::{SummaryBuffer, agree};
 use super::call::Call;
 use super::link::Link;
 use super::peers::Joining;
@@ -22,14 +22,14 @@ use crate::{Access, Result, Stream, driver, vendor};
 /// Each rank pins 160 bytes for every rank.
 const MAX_RANKS: usize = 1 << 20;
 
-/// What the ranks of one new [`Communicator`] need to find each other.
+/// The id with which the ranks of a new [`Communicator`] find each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "ncclUniqueId")]
 pub struct UniqueId([u8; 128]);
 
 impl UniqueId {
-    /// A new id. This process listens for the ranks, on the interface that `NCCL_SOCKET_IFNAME`
-    /// names, and must live until they have joined.
+    /// A new id. This process then listens for the ranks, on the interface that
+    /// `NCCL_SOCKET_IFNAME` names, and must stay alive until they have joined.
     ///
     /// # Errors
     /// If NCCL is missing, or finds no network interface.
@@ -42,7 +42,7 @@ impl UniqueId {
         Ok(Self(bytemuck::cast(id.internal)))
     }
 
-    /// Its bytes, to send to the other ranks by any means.
+    /// The id's bytes, to send to the other ranks by any means.
     pub fn to_bytes(self) -> [u8; 128] {
         self.0
     }
@@ -53,26 +53,31 @@ impl UniqueId {
     }
 }
 
-/// One rank's end of a set of GPUs that exchange data. Each rank needs a thread or a process.
+/// One rank's handle to a set of GPUs that exchange data. Each rank needs a thread or a process of
+/// its own. The [module's page](super) has an example.
 ///
-/// Its work runs on the stream that it was made with, and is ordered against other streams like any
-/// other. Whatever waits for another rank for longer than the time limit, or loses the connection,
-/// aborts the communicator: that call and all later ones are an `Err`, and the outputs of
-/// unfinished calls are meaningless. The limit also counts earlier work on the stream.
+/// The communicator's work runs on the stream that it was made with, and is ordered against other
+/// streams like any other work. If a call waits for another rank for longer than the time limit, or
+/// loses the connection, the communicator is aborted. That call and all later ones then return an
+/// error, and the outputs of unfinished calls are meaningless. Time spent on earlier work on the
+/// stream counts towards the limit.
 ///
-/// A drop waits for its work, within the limit. Only [`Group::enqueue`](super::Group::enqueue) can be
-/// captured in a graph, which then keeps the communicator open.
+/// Dropping the communicator waits for its work, up to the time limit. Only
+/// [`Group::enqueue`](super::Group::enqueue) can be captured in a graph, and such a graph keeps the
+/// communicator open.
 ///
 /// # Errors
-/// Each collective and transfer is an `Err` if the lengths do not fit, if there is no such rank, if
-/// an output overlaps another span, if the ranks disagree, or if the communicator is aborted.
+/// Each collective and transfer returns an error if the lengths do not fit, if there is no such
+/// rank, if an output overlaps another span, if the ranks disagree, or if the communicator is
+/// aborted.
 #[derive(Debug)]
 #[doc(alias = "ncclComm_t", alias = "NcclCommunicator")]
 pub struct Communicator {
     link: Arc<Open>,
     gpu: Stream,
-    /// Keeps each group together with the check before it.
-    turn: Mutex<Board>,
+    /// Held from a group's check until its calls are made, so that no other thread's calls come
+    /// between.
+    turn: Mutex<SummaryBuffer>,
 }
 
 /// A link that is closed once its communicator and all graphs with its calls have been dropped.
@@ -110,8 +115,9 @@ impl Communicator {
     /// access to each other's memory pools, where their GPUs allow it.
     ///
     /// # Errors
-    /// If they have not within `time_limit`, if there are over 2²⁰ ranks or two share a GPU, or if
-    /// the stream is a per-thread one or is not of a primary context, which is all that NCCL works in.
+    /// If the others have not joined within `time_limit`, if there are over 2²⁰ ranks, or if two
+    /// ranks share a GPU. Also if the stream is a per-thread default stream or is not in a primary
+    /// context, since NCCL works only in primary contexts.
     #[doc(alias = "ncclCommInitRank", alias = "ncclCommInitRankConfig")]
     pub fn new(
         gpu: &Stream,
@@ -126,19 +132,21 @@ impl Communicator {
         check_stream(gpu)?;
         let _joining = Joining::announce(*id, gpu.context())?;
         let id = ncclUniqueId { internal: bytemuck::cast(id.0) };
-        let turn = Mutex::new(Board::new(gpu.context(), ranks)?);
+        let turn = Mutex::new(SummaryBuffer::new(gpu.context(), ranks)?);
         let link = Link::join(gpu.context(), id, rank, ranks, time_limit)?;
         Ok(Self { link: Arc::new(Open(link)), gpu: gpu.clone(), turn })
     }
 
-    /// All the ranks at once, for streams on different GPUs of this process. Give each to a thread.
+    /// Makes all the ranks at once, for streams on different GPUs of this process. Give each
+    /// communicator to a thread of its own.
     ///
     /// # Errors
     /// As for [`new`](Self::new).
     #[doc(alias = "ncclCommInitAll", alias = "initAll")]
     pub fn all(gpus: &[Stream], time_limit: Duration) -> Result<Vec<Self>> {
         scope::check_may_wait("making a communicator")?;
-        // Or the other ranks would wait out the limit, and report that in place of the cause.
+        // Check first, or the other ranks would wait until the time limit, and report a timeout in
+        // place of the cause.
         gpus.iter().try_for_each(check_stream)?;
         let id = &UniqueId::new()?;
         std::thread::scope(|scope| {
@@ -166,22 +174,23 @@ impl Communicator {
         self.link.ranks
     }
 
-    /// Changes the time limit, which for joining must often be longer than suits the work after it.
+    /// Changes the time limit. Joining often needs a longer limit than suits the work after it.
     pub fn set_time_limit(&self, time_limit: Duration) {
         *lock(&self.link.limit) = time_limit;
     }
 
-    /// The stream that its work runs on.
+    /// The stream that the communicator's work runs on.
     pub fn stream(&self) -> &Stream {
         &self.gpu
     }
 
     /// [`Stream::submit`] with the raw communicator and its stream, for NCCL calls that this crate
-    /// does not wrap. They form one group, under the time limit, as in
-    /// [`Group::enqueue`](super::Group::enqueue), whose contract your `unsafe` calls must keep.
+    /// does not wrap. The calls form one group and are under the time limit, as in
+    /// [`Group::enqueue`](super::Group::enqueue). Your `unsafe` calls must keep that method's
+    /// contract.
     ///
-    /// The communicator is in NCCL's non-blocking mode, and is valid only inside `enqueue`, which
-    /// must not destroy it.
+    /// The raw communicator is in NCCL's non-blocking mode. It is valid only inside `enqueue`,
+    /// which must not destroy it.
     ///
     /// # Errors
     /// If the communicator is aborted. Any failure here aborts it, and so does a panic in `enqueue`.
@@ -191,23 +200,24 @@ impl Communicator {
         accesses: &[Access<'_>],
         enqueue: impl FnOnce(ncclComm_t, CUstream) -> Result<()>,
     ) -> Result<()> {
-        // SAFETY: it is our turn.
+        // SAFETY: `in_turn` excludes other threads' calls.
         self.in_turn(|| unsafe { self.link.in_group(&self.gpu, accesses, enqueue) })
     }
 
-    /// Waits for what [`Group::enqueue`](super::Group::enqueue) has started. Only this tells whether
-    /// the data has arrived: after an abort, the stream itself goes on as if it had.
+    /// Waits for the calls that [`Group::enqueue`](super::Group::enqueue) has started. Only this
+    /// method tells whether the data has arrived, since after an abort the stream goes on as if it
+    /// had.
     ///
     /// # Errors
-    /// If the communicator is aborted, before or meanwhile.
+    /// If the communicator was aborted before the call or during it.
     #[doc(alias = "ncclCommGetAsyncError")]
     pub fn synchronize(&self) -> Result<()> {
         scope::check_may_wait("synchronising a communicator")?;
         self.link.synchronize()
     }
 
-    /// Ends its work at once, also where another thread is waiting in a call. All later calls are
-    /// an `Err`.
+    /// Ends the communicator's work at once, even if another thread is waiting in a call. All later
+    /// calls return an error.
     ///
     /// # Errors
     /// Inside a capture, a submission or a callback.
@@ -218,17 +228,17 @@ impl Communicator {
         Ok(())
     }
 
-    /// What a drop does, with the error if its work did not finish.
+    /// Closes the communicator as a drop would, but returns an error if its work did not finish.
     ///
     /// # Errors
-    /// As for [`synchronize`](Self::synchronize), or if a graph still holds calls of it. It is then
-    /// closed when the last such graph is dropped.
+    /// As for [`synchronize`](Self::synchronize), or if a graph still holds calls of the
+    /// communicator. In that case it is closed when the last such graph is dropped.
     #[doc(alias = "ncclCommDestroy", alias = "ncclCommFinalize")]
     pub fn close(self) -> Result<()> {
         scope::check_may_wait("closing a communicator")?;
         self.link.synchronize()?;
         if Arc::strong_count(&self.link) > 1 {
-            // A graph that has been dropped lets go once its last replay is seen to have finished.
+            // A dropped graph releases the link only once its last replay is seen to have finished.
             release::collect_all();
         }
         ensure!(
@@ -242,7 +252,7 @@ impl Communicator {
     pub(super) fn run(&self, calls: &[Call]) -> Result<()> {
         scope::check_free("an NCCL call")?;
         scope::check_not_capturing("an NCCL call other than `Group::enqueue`")?;
-        let mut board = lock_as(Rank::Turn, &self.turn);
+        let mut buffer = lock_as(Rank::Turn, &self.turn);
         self.link.check_alive()?;
         if calls.is_empty() {
             return Ok(());
@@ -251,8 +261,8 @@ impl Communicator {
         let accesses: Vec<_> = calls.iter().flat_map(Call::accesses).collect();
         self.gpu.submit(&accesses, |_| Ok(()))?;
         let out_of_step = |error| self.link.abort(error);
-        agree(&self.link, &self.gpu, &mut board, calls).map_err(out_of_step)??;
-        // SAFETY: the ranks have agreed, and it is our turn.
+        agree(&self.link, &self.gpu, &mut buffer, calls).map_err(out_of_step)??;
+        // SAFETY: the ranks have agreed, and the lock excludes other threads' calls.
         unsafe { self.link.enqueue(&self.gpu, calls) }.map_err(out_of_step)?;
         self.link.synchronize()
     }
@@ -260,11 +270,12 @@ impl Communicator {
     /// # Safety
     /// As for [`Group::enqueue`](super::Group::enqueue).
     pub(super) unsafe fn enqueue(&self, calls: &[Call]) -> Result<()> {
-        // SAFETY: by this function's contract, and it is our turn.
+        // SAFETY: by this function's contract, and `in_turn` excludes other threads' calls.
         self.in_turn(|| unsafe { self.link.enqueue(&self.gpu, calls) })
     }
 
-    /// Runs `enqueue` while no other thread makes a call, at once or in a capture.
+    /// Runs `enqueue` while no other thread makes a call. In a capture, it also ties the
+    /// communicator to the graph.
     fn in_turn(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<()> {
         scope::check_free("an NCCL call")?;
         if capture::is_active() {

@@ -8,10 +8,12 @@ use super::{Communicator, Number, Reduction};
 use crate::error::ensure;
 use crate::{Result, Span};
 
-/// Calls that run together, so that none waits for another: a rank that both sends and receives
-/// needs one. Its methods are [`Communicator`]'s, but only note the call.
+/// Calls that run together, so that none waits for another. A rank that both sends and receives
+/// needs a group. The methods are those of [`Communicator`], but they only add the call to the
+/// group.
 ///
-/// The ranks must group their calls alike. No call may write what another of the group uses.
+/// All ranks must group their calls in the same way. No call may write memory that another call of
+/// the group uses.
 ///
 /// ```no_run
 /// # fn ring(world: &cuda_safe::nccl::Communicator, out: &cuda_safe::Span<f32>,
@@ -36,22 +38,24 @@ impl Communicator {
 }
 
 impl Group<'_> {
-    /// Checks that the other ranks make matching calls, makes these, and waits for them.
+    /// Checks that the other ranks make matching calls, and then makes this group's calls and waits
+    /// for them.
     ///
     /// # Errors
-    /// If the ranks disagree: no output is then touched. That aborts the communicator only where
-    /// the group has transfers with several peers, or both transfers and collectives. Also if it is
-    /// aborted for another reason, before or meanwhile.
+    /// If the ranks disagree, in which case no output is touched. A disagreement aborts the
+    /// communicator only if the group has transfers with several peers, or both transfers and
+    /// collectives. Also if the communicator is aborted for another reason, before the call or
+    /// during it.
     #[doc(alias = "ncclGroupEnd")]
     pub fn run(&self) -> Result<()> {
         self.communicator.run(&self.calls)
     }
 
-    /// Puts the calls on the stream, with no check and without waiting for the GPU. Ask
-    /// [`Communicator::synchronize`] before you trust the outputs.
+    /// Puts the calls on the stream, without checking the other ranks' calls and without waiting
+    /// for the GPU. Call [`Communicator::synchronize`] before you trust the outputs.
     ///
-    /// It can be [captured](crate::Stream::capture). Each replay then counts as such a call, under the
-    /// time limit, and is an `Err` once the communicator is aborted.
+    /// This can be [captured](crate::Stream::capture). Each replay then counts as such a call: it
+    /// is under the time limit, and fails once the communicator is aborted.
     ///
     /// # Safety
     /// The other ranks concerned make matching calls, also with `enqueue`, at the same place in the
@@ -60,8 +64,8 @@ impl Group<'_> {
     /// the calls are captured, this holds for each replay, and the other ranks capture theirs too.
     ///
     /// # Errors
-    /// If the communicator is aborted. Any failure here aborts it, since the others count on this
-    /// rank.
+    /// If the communicator is aborted. Any failure here aborts it, since the other ranks rely on
+    /// this rank's calls.
     pub unsafe fn enqueue(&self) -> Result<()> {
         // SAFETY: by this function's contract.
         unsafe { self.communicator.enqueue(&self.calls) }
@@ -85,7 +89,8 @@ impl Group<'_> {
         Ok(self)
     }
 
-    /// A collective in which `part` may be piece `index` of `whole`, and otherwise is apart from it.
+    /// Checks that `part` is either piece `index` of `whole`, as in a call in place, or does not
+    /// overlap `whole`.
     fn check_apart<T: Pod>(part: &Span<T>, whole: &Span<T>, index: usize) -> Result<()> {
         let in_place = part.as_raw() == whole.as_raw() + (index * part.byte_len()) as u64;
         ensure!(
@@ -126,15 +131,16 @@ fn check_len<T: Pod>(what: &str, span: &Span<T>, pieces: usize, each: usize) -> 
     Ok(())
 }
 
-/// Gives a group the method that notes a call, and a communicator the one that makes it alone.
+/// Defines each call twice: as a method of `Group` that adds it, and as a method of `Communicator`
+/// that runs it alone.
 macro_rules! calls {
     ($(
         $(#[$doc:meta])*
         fn $name:ident<T: $bound:ident>($group:ident, $rank:pat, $ranks:pat
             $(, $parameter:ident: $type:ty)+) $body:block
     )+) => {
-        /// Each is an `Err` if the lengths do not fit, if there is no such rank, or if an output
-        /// overlaps another span.
+        /// Each method returns an error if the lengths do not fit, if there is no such rank, or if
+        /// an output overlaps another span.
         impl Group<'_> {$(
             $(#[$doc])*
             pub fn $name<T: $bound>(self $(, $parameter: $type)+) -> Result<Self> {
@@ -144,7 +150,8 @@ macro_rules! calls {
             }
         )+}
 
-        /// Each is a [`Group`] of one call that is [run](Group::run), and has the errors of both.
+        /// Each method makes a [`Group`] of one call and [runs](Group::run) it, and has the errors
+        /// of both steps.
         impl Communicator {$(
             $(#[$doc])*
             pub fn $name<T: $bound>(&self $(, $parameter: $type)+) -> Result<()> {
@@ -205,7 +212,8 @@ calls! {
         group.collective(Kind::AllGather, input.byte_len(), input, Some(output))
     }
 
-    /// Puts all ranks' inputs, in order, into the output of `root`. The others' are not used.
+    /// Puts all ranks' inputs, in order, into the output of `root`. The others' outputs are not
+    /// used.
     fn gather<T: Pod>(group, rank, ranks, input: &Span<T>, output: &Span<T>, root: usize) {
         let group = group.with(Call::send(input.bytes(), root))?;
         if rank != root {
@@ -225,7 +233,7 @@ calls! {
         group.with_each(input, Call::send)
     }
 
-    /// Makes piece `j` of rank `i`'s input piece `i` of rank `j`'s output.
+    /// Sends piece `j` of rank `i`'s input to piece `i` of rank `j`'s output.
     fn all_to_all<T: Pod>(group, _, ranks, input: &Span<T>, output: &Span<T>) {
         check_len("input", input, ranks, input.len() / ranks)?;
         check_len("output", output, 1, input.len())?;

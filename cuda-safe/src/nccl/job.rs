@@ -11,8 +11,9 @@ use super::{Communicator, UniqueId};
 use crate::error::{ensure, error};
 use crate::{Device, Error, Result, Stream};
 
-/// Each launcher's variables for the rank, the number of ranks and the rank within the host; and those
-/// that tell one of its jobs from another. Those that may run inside a Slurm job come first.
+/// For each launcher, its variables for the rank, the number of ranks and the rank within the host,
+/// and then the variables that identify one of its jobs. The launchers that may run inside a Slurm
+/// job come before Slurm itself.
 const LAUNCHERS: [([&str; 3], &[&str]); 4] = [
     (["RANK", "WORLD_SIZE", "LOCAL_RANK"], &["TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"]),
     (
@@ -44,10 +45,11 @@ pub struct Job {
 }
 
 impl Job {
-    /// What the launcher's environment variables say. Without any, this is the only rank.
+    /// Reads the launcher's environment variables. If there are none, this process is the only
+    /// rank.
     ///
     /// # Errors
-    /// If one is missing or not a number, or there is no such rank.
+    /// If a variable is missing or is not a number, or the rank is not below the number of ranks.
     pub fn from_env() -> Result<Self> {
         Self::from_variables(|name| std::env::var(name).ok())
     }
@@ -97,19 +99,20 @@ impl Job {
         self.local_rank
     }
 
-    /// This process's GPU: the host's ranks take those that they can see in turn.
+    /// This process's GPU. The visible GPUs are assigned to the host's ranks round-robin.
     ///
     /// # Errors
-    /// If there is none.
+    /// If there is no GPU.
     pub fn device(&self) -> Result<Device> {
         Device::get(self.local_rank % Device::count()?.max(1))
     }
 
-    /// Waits for the other processes to call this too, and gives the communicator of them all. Each
-    /// process's first call meets the others' first, and so on.
+    /// Waits for the other processes to call this method too, and returns a communicator of them
+    /// all. Each process's first call is matched with the others' first calls, and so on.
     ///
-    /// They meet in a hidden folder inside `shared`, which all can write, and remove it again. Whoever
-    /// can read it can join. MPICH gives its jobs no name, so those that start at once each need a
+    /// The processes exchange the id through a hidden folder inside `shared`, which all of them
+    /// must be able to write, and remove the folder afterwards. Anyone who can read the folder can
+    /// join. MPICH gives its jobs no name, so MPICH jobs that start at the same time each need a
     /// `shared` of their own.
     ///
     /// # Errors
@@ -136,14 +139,16 @@ fn unusable(folder: &Path) -> impl Fn(io::Error) -> Error {
     move |error| Error::io(format_args!("meeting the other ranks in {}", folder.display()), error)
 }
 
-/// Asks under a new name, so that nothing that an earlier job left can be taken for the answer.
+/// Asks rank 0 for the id, by making a `.ask` file and waiting for its `.id` file. The name is
+/// random, so that no file left by an earlier job can be taken for the answer.
 fn ask(folder: &Path, time_limit: Duration) -> Result<UniqueId> {
     let name = format!("{:016x}", RandomState::new().hash_one(std::process::id()));
-    let [question, answer] = ["ask", "id"].map(|ending| folder.join(&name).with_extension(ending));
+    let [question, answer] =
+        ["ask", "id"].map(|extension| folder.join(&name).with_extension(extension));
     fs::create_dir_all(folder).and_then(|()| fs::write(&question, [])).map_err(unusable(folder))?;
     let start = Instant::now();
     let found = loop {
-        // Listing the folder makes a network file system look again.
+        // Listing the folder makes a network file system refresh its cache.
         let _ = fs::read_dir(folder).map(Iterator::count);
         match fs::read(&answer).ok().and_then(|bytes| bytes.try_into().ok()) {
             None if start.elapsed() < time_limit => std::thread::sleep(POLL),
@@ -164,7 +169,7 @@ fn ask(folder: &Path, time_limit: Duration) -> Result<UniqueId> {
     })
 }
 
-/// Answers every question with `id` while `join` runs.
+/// Answers every `.ask` file in `folder` with `id` while `join` runs.
 fn answering<R>(folder: &Path, id: &UniqueId, join: impl FnOnce() -> Result<R>) -> Result<R> {
     fs::create_dir_all(folder).map_err(unusable(folder))?;
     let is_done = AtomicBool::new(false);
@@ -172,7 +177,7 @@ fn answering<R>(folder: &Path, id: &UniqueId, join: impl FnOnce() -> Result<R>) 
         while !is_done.load(Relaxed) {
             for entry in fs::read_dir(folder)? {
                 let path = entry?.path();
-                if path.extension().is_some_and(|ending| ending == "ask") {
+                if path.extension().is_some_and(|extension| extension == "ask") {
                     match fs::File::create_new(path.with_extension("id")) {
                         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                         file => file?.write_all(&id.to_bytes())?,

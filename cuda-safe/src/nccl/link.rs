@@ -1,7 +1,7 @@
-//! A raw communicator, and the time limit on all that it does.
+//! A raw communicator, called a *link*, and the time limit on all that it does.
 //!
-//! It is in NCCL's non-blocking mode, the only one in which a call that waits for a missing rank
-//! can be aborted. Aborting also ends kernels that wait for one.
+//! The communicator is in NCCL's non-blocking mode, the only mode in which a call that waits for a
+//! missing rank can be aborted. Aborting also ends the kernels that wait for that rank.
 
 use std::collections::VecDeque;
 use std::ffi::c_int;
@@ -24,7 +24,7 @@ use crate::handle::Raw;
 use crate::order::{Rank, lock, lock_as, scope};
 use crate::{Access, Context, Error, Event, EventFlags, Resource, Result, Stream};
 
-/// How often the watchdog looks.
+/// How often the watchdog thread checks the time limit.
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a wait spins before it starts to sleep.
 const SPIN: Duration = Duration::from_millis(2);
@@ -34,9 +34,10 @@ pub(super) struct Link {
     pub(super) rank: usize,
     pub(super) ranks: usize,
     pub(super) limit: Mutex<Duration>,
-    /// Whether a graph may hold calls of it.
+    /// Whether a graph may hold calls of this communicator.
     pub(super) is_in_graphs: AtomicBool,
-    /// Written by all its work, so that replays on other streams keep their place among the calls.
+    /// All the communicator's work writes this resource, so that replays on other streams stay in
+    /// order with the other calls.
     order: Resource<()>,
     pub(super) context: Context,
     state: Mutex<State>,
@@ -44,12 +45,12 @@ pub(super) struct Link {
 
 #[derive(Debug)]
 struct State {
-    /// Or why it was aborted.
+    /// The raw communicator, or the reason why it was aborted.
     raw: Result<Raw<ncclComm_t>>,
     /// An event after each unfinished group, oldest first.
     pending: VecDeque<Event>,
     spare: Vec<Event>,
-    /// When the oldest became the oldest.
+    /// When the first event in `pending` became the first.
     since: Instant,
 }
 
@@ -89,10 +90,12 @@ impl Link {
         let raw = state.raw.clone()?.get();
         step(raw, &mut state).inspect_err(|error| {
             let (context, raw) = (self.context.clone(), Raw::new(raw));
-            // SAFETY: the communicator is alive, and the lock is held until it is forgotten.
+            // SAFETY: the communicator is alive, and the lock is held until its handle has been
+            // removed from the state.
             let abort = move || context.with_current(|| unsafe { nccl!(ncclCommAbort(raw.get())) });
             if self.is_in_graphs.load(Relaxed) {
-                // NCCL stops its kernels at once, but returns only when those graphs are destroyed.
+                // NCCL stops its kernels at once, but the call returns only when those graphs are
+                // destroyed.
                 let _ = std::thread::Builder::new().name("nccl-abort".into()).spawn(abort);
             } else {
                 let _ = abort();
@@ -101,7 +104,8 @@ impl Link {
         })
     }
 
-    /// Returns the first reason that there was to abort.
+    /// Aborts the communicator. Returns the reason for the first abort, which may be an earlier
+    /// one.
     pub(super) fn abort(&self, reason: Error) -> Error {
         self.step(|_, _| Err::<(), _>(reason.clone())).err().unwrap_or(reason)
     }
@@ -139,7 +143,8 @@ impl Link {
         self.step(|raw, state| {
             while let Some(oldest) = state.pending.front() {
                 let finished = oldest.is_finished()?;
-                // Asked second, so that work which ended by failing is not taken as done.
+                // Check for errors after the event, so that work which ended by failing is not
+                // taken as done.
                 in_progress(raw)?;
                 if !finished {
                     return self.check_time(state.since).map(|()| false);
@@ -190,7 +195,8 @@ impl Link {
                     .unwrap_or_else(|| Err(error!(Other, "a panic interrupted its calls")))
                     .and(ended)
             })?;
-            // A thread of NCCL's launches the kernels, which must be before the submission ends.
+            // NCCL launches the kernels from a thread of its own, and must have done so before the
+            // submission ends.
             self.settle()?;
             // SAFETY: this is inside a submission on that stream.
             if capture::is_active() { Ok(()) } else { unsafe { self.watch(stream) } }
@@ -215,8 +221,8 @@ impl Link {
         })
     }
 
-    /// Lets its work finish and its last data leave, and frees it. No other call is under way, and no
-    /// graph holds any.
+    /// Waits for the communicator's work to finish and its last data to be sent, and frees it. No
+    /// other call may be in progress, and no graph may hold any of its calls.
     pub(super) fn close(&self) -> Result<()> {
         self.is_in_graphs.store(false, Relaxed);
         self.synchronize()?;
@@ -249,7 +255,8 @@ fn wait_until(mut is_done: impl FnMut() -> Result<bool>) -> Result<()> {
     Ok(())
 }
 
-/// `NCCL_CONFIG_INITIALIZER`, but for the mode. Other versions go by `size` and `version`.
+/// `NCCL_CONFIG_INITIALIZER`, but in non-blocking mode. Other versions of NCCL interpret the struct
+/// by its `size` and `version`.
 fn non_blocking() -> ncclConfig_t {
     const UNSET: c_int = c_int::MIN;
     ncclConfig_t {

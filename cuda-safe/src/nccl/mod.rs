@@ -16,9 +16,10 @@
 //!
 //! Under `mpirun` or `srun`, [`Job`] finds the rank and passes the id.
 //!
-//! NCCL trusts the ranks to make matching calls, and may overrun a buffer where they do not. So a
-//! safe call first has the ranks compare what they are about to do, and returns once the data has
-//! arrived or with an `Err`. [`Group::enqueue`] does neither, and is `unsafe`.
+//! NCCL trusts the ranks to make matching calls, and may overrun a buffer if they do not. So in a
+//! safe call the ranks first compare what they are about to do, and the call returns only once the
+//! data has arrived, or with an error. [`Group::enqueue`] neither compares nor waits, and is
+//! `unsafe`.
 
 /// Calls an NCCL function, inside the caller's `unsafe` block, and checks its status.
 macro_rules! nccl {
@@ -49,7 +50,7 @@ pub use job::Job;
 
 use crate::{ErrorKind, Result, vendor};
 
-/// Work that is still in progress has not failed.
+/// Converts a status. `ncclInProgress` counts as success.
 #[inline]
 fn check(call: &str, status: Result<ncclResult_t, MissingSymbol>) -> Result<()> {
     let status = status?;

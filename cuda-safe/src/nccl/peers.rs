@@ -1,7 +1,7 @@
 //! Opens the memory pools of one process's ranks to each other.
 //!
-//! Between such ranks, NCCL's kernels may use a peer's buffer directly. NCCL enables peer access for
-//! that, which does not extend to memory from a pool.
+//! Between ranks in one process, NCCL's kernels may use a peer's buffer directly. NCCL enables peer
+//! access for this, but peer access does not extend to memory from a pool.
 
 use std::sync::Mutex;
 
@@ -12,11 +12,13 @@ use crate::{Context, Result};
 /// The ranks of this process that are waiting for the rest of their communicator.
 static JOINING: Mutex<Vec<(UniqueId, Context)>> = Mutex::new(Vec::new());
 
-/// Lists a rank as joining, while it lives.
+/// A guard that keeps a rank in the list of those that are joining.
 pub(super) struct Joining(UniqueId, Context);
 
 impl Joining {
-    /// No rank finishes joining before all have begun, so of any two the later one sees the other.
+    /// Adds this rank to the list, and opens its pool and those of the earlier ranks to each other.
+    /// No rank finishes joining before all have begun, so of any two ranks the later one sees the
+    /// other.
     pub(super) fn announce(id: UniqueId, context: &Context) -> Result<Self> {
         let mut joining = lock(&JOINING);
         let earlier = joining.clone();

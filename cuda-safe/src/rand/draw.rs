@@ -1,7 +1,7 @@
 //! The distributions.
 //!
-//! Each raw call here is sound for one reason: `fill` gives it the generator, and an address and a
-//! count that it may write, of the type that it makes.
+//! Every raw call here is sound for the same reason: `fill` gives it the generator, and an address
+//! at which it may write `count` values of the type that it generates.
 
 use bytemuck::Pod;
 
@@ -25,8 +25,9 @@ impl sealed::Sealed for f64 {}
 impl Float for f32 {}
 impl Float for f64 {}
 
-/// Each fills a span, without waiting. It is an `Err`, with the span untouched, for a parameter
-/// outside its range, for a length that is no whole number of points, or inside a capture.
+/// Each method fills a span, without waiting. It returns an error, and leaves the span untouched,
+/// if a parameter is out of range, if the length is not a whole number of quasi-random points, or
+/// inside a capture.
 impl Generator {
     /// Random 32-bit words. A 64-bit Sobol' sequence has none.
     #[doc(alias = "curandGenerate")]
@@ -113,8 +114,8 @@ impl Generator {
         })
     }
 
-    /// Poisson counts, with a mean from 0 to 400,000. A mean other than the last one waits for
-    /// the whole device, and builds a table.
+    /// Poisson counts, with a mean from 0 to 400,000. If the mean differs from the previous call's,
+    /// the call waits for the whole device and builds a table.
     #[doc(alias = "curandGeneratePoisson", alias = "fill_poisson")]
     pub fn poisson(&self, gpu: &Stream, target: &Span<u32>, mean: f64) -> Result<()> {
         ensure!(

@@ -29,9 +29,9 @@ pub enum Algorithm {
     /// L'Ecuyer's MRG32k3a.
     #[doc(alias = "MRG32k3aRandomNumberGenerator")]
     Mrg32k3a,
-    /// The Mersenne Twister for GPUs. It has no offsets.
+    /// The Mersenne Twister for GPUs. It does not support [offsets](Generator::set_offset).
     Mtgp32,
-    /// The Mersenne Twister, in an order of cuRAND's own. It has no offsets.
+    /// The Mersenne Twister, in cuRAND's own order. It does not support offsets.
     Mt19937,
 }
 
@@ -50,12 +50,12 @@ pub enum Sequence {
 }
 
 /// A source of random numbers. Clones share the state. The same seed and the same calls give the
-/// same numbers.
+/// same numbers. The [module's page](super) has an example.
 ///
-/// Any stream can draw from it; draws run in the order in which they were submitted. A span may
-/// have any length and start anywhere. Drawing is an `Err` inside a capture, since cuRAND keeps its
-/// position on the host and each replay would repeat the numbers. The first draw from a seed or an
-/// offset waits for the whole device.
+/// Any stream can draw from a generator, and draws run in the order in which they were submitted. A
+/// span may have any length and start anywhere. Drawing inside a capture is an error, since cuRAND
+/// keeps its position on the host and each replay would repeat the numbers. The first draw after
+/// setting a seed or an offset waits for the whole device.
 #[derive(Clone, Debug)]
 #[doc(alias = "curandGenerator_t", alias = "curandDestroyGenerator")]
 pub struct Generator(Resource<State>);
@@ -73,7 +73,8 @@ struct State {
 /// What cuRAND has set up on the device.
 #[derive(Debug, Default)]
 struct Prepared {
-    /// It sets the state up in the first draw from a new seed or offset, and waits for the device.
+    /// Whether the generator's state is set up. cuRAND does that in the first draw after a new seed
+    /// or offset, and waits for the device.
     state: bool,
     poisson_mean: f64,
 }
@@ -97,7 +98,7 @@ pub(super) enum Needs {
 
 impl Generator {
     fn create(context: &Context, kind: Type, dimensions: Option<usize>) -> Result<Self> {
-        // Its tables on the device are shared by all generators there, whatever their context.
+        // cuRAND's tables on a device are shared by all generators there, whatever their context.
         vendor::check_primary(context, Library::Curand)?;
         let mut raw = std::ptr::null_mut();
         // SAFETY: only a local is written.
@@ -110,7 +111,7 @@ impl Generator {
     /// A pseudo-random generator. To seed again, make another.
     ///
     /// # Errors
-    /// If cuRAND is missing, if memory runs out, or unless the context is the primary one.
+    /// If cuRAND is missing, if memory runs out, or if the context is not the primary one.
     #[doc(alias = "curandCreateGenerator", alias = "curandSetPseudoRandomGeneratorSeed")]
     pub fn new(context: &Context, algorithm: Algorithm, seed: u64) -> Result<Self> {
         let kind = match algorithm {
@@ -129,10 +130,10 @@ impl Generator {
     }
 
     /// A quasi-random generator of points with this many coordinates. A fill holds a whole number
-    /// of points: all their first coordinates, then all their second, and so on.
+    /// of points: all their first coordinates, then all their second coordinates, and so on.
     ///
     /// # Errors
-    /// Unless there are 1 to 20,000 dimensions, or as for [`new`](Self::new).
+    /// If `dimensions` is outside 1 to 20,000, or as for [`new`](Self::new).
     #[doc(
         alias = "curandSetQuasiRandomGeneratorDimensions",
         alias = "Sobol32RandomNumberGenerator"
@@ -157,8 +158,9 @@ impl Generator {
         Ok(new)
     }
 
-    /// Goes to `offset` from the start of the sequence, in 32-bit words or in points. Workers that
-    /// share a seed and start far apart, such as at `worker << 48`, draw different numbers.
+    /// Moves to `offset` from the start of the sequence, counted in 32-bit words, or in points for
+    /// a quasi-random generator. Workers that share a seed and start far apart, such as at
+    /// `worker << 48`, draw different numbers.
     ///
     /// # Errors
     /// For a Mersenne Twister, or inside a capture.
@@ -167,12 +169,12 @@ impl Generator {
         scope::check_may_wait("setting a generator's offset")?;
         let mut prepared = lock_as(Rank::Turn, &self.0.turn);
         prepared.state = false;
-        // SAFETY: the generator is alive, and it is our turn.
+        // SAFETY: the generator is alive, and the lock excludes other threads.
         let set = || unsafe { curand!(curandSetGeneratorOffset(self.0.raw.get(), offset)) };
         self.0.context().with_current(set)
     }
 
-    /// The size in bytes of the only words that it makes, if it is quasi-random.
+    /// For a quasi-random generator, the size in bytes of the only words that it can make.
     pub(super) fn word_size(&self) -> Option<usize> {
         let wide = [Type::CURAND_RNG_QUASI_SOBOL64, Type::CURAND_RNG_QUASI_SCRAMBLED_SOBOL64];
         self.0.dimensions.map(|_| if wide.contains(&self.0.kind) { 8 } else { 4 })
@@ -198,7 +200,7 @@ impl Generator {
         let fits = |len: usize| is_aligned && len.is_multiple_of(group);
         let last_len = (target.len() - 1) % piece_len + 1;
         let longest_unfit = if is_aligned { last_len } else { target.len().min(piece_len) };
-        // Allocated before the lock is taken, under which no hook could make room.
+        // Allocate before taking the lock, under which no trim hook could free memory.
         // SAFETY: each part is filled before it is read.
         let spare = (!fits(last_len))
             .then(|| unsafe { gpu.uninit::<T>(longest_unfit.next_multiple_of(group)) })
@@ -216,7 +218,7 @@ impl Generator {
         let raw = self.0.raw.get();
         let draw = |span: &Span<T>| {
             let enqueue = |stream| {
-                // SAFETY: the generator is alive, and it is our turn.
+                // SAFETY: the generator is alive, and the lock excludes other threads.
                 unsafe { curand!(curandSetStream(raw, stream)) }?;
                 generate(raw, span.as_raw(), span.len())
             };

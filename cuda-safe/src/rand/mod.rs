@@ -53,7 +53,7 @@ fn check(call: &str, status: Result<curandStatus_t, MissingSymbol>) -> Result<()
 /// The version of the cuRAND that is in use.
 ///
 /// # Errors
-/// If there is none.
+/// If cuRAND is missing.
 #[doc(alias = "curandGetVersion", alias = "get_curand_version")]
 pub fn version() -> Result<Version> {
     let mut number = 0;

@@ -1,7 +1,8 @@
 //! The draws in which cuRAND also sets up its state or a table.
 //!
-//! It does that as if every stream waited for the default one, which ours do not: it uploads there,
-//! and launches without waiting for the upload. It may also wait for the whole device.
+//! cuRAND assumes that every stream waits for the default stream, which ours do not. It uploads on
+//! the default stream, and launches without waiting for the upload. It may also wait for the whole
+//! device.
 
 use cuda_sys::handles::CUstream;
 
@@ -24,8 +25,8 @@ impl<'a> SetUp<'a> {
         // Earlier draws may be using what is about to be replaced.
         context.synchronize()?;
         if builds_table {
-            // cuRAND frees a host table twice if it cannot upload it, so a lost context has just
-            // been ruled out, and now a lack of memory is.
+            // cuRAND frees a host table twice if it cannot upload the table. The wait above has
+            // ruled out a lost context, and this trial allocation rules out a lack of memory.
             // SAFETY: the memory is new, and is never used.
             let probe = || unsafe {
                 let address = cu_get!(cuMemAlloc_v2(_, TABLE_BYTES))?;
@@ -36,7 +37,8 @@ impl<'a> SetUp<'a> {
         Ok(Self { event: Event::new(context, EventFlags::NO_TIMING)?, _no_captures: no_captures })
     }
 
-    /// Has `draw` run on the default stream, at this place in the order of `stream`.
+    /// Runs `draw` on the default stream, ordered after the earlier work on `stream` and before its
+    /// later work.
     #[cold]
     pub(super) fn enqueue(
         &self,

@@ -42,7 +42,7 @@ macro_rules! tables {
                 Directions::Plain => Set::$plain,
                 Directions::Scrambled => Set::$scrambled,
             };
-            // SAFETY: that is what this function writes.
+            // SAFETY: this function writes the address of a table of that type.
             unsafe { table(|first| curand!($get_vectors(first, set))) }
         }
 
@@ -52,7 +52,7 @@ macro_rules! tables {
         /// If cuRAND is missing.
         #[$constants_alias]
         pub fn $constants() -> Result<&'static [$word]> {
-            // SAFETY: that is what this function writes.
+            // SAFETY: this function writes the address of a table of that type.
             unsafe { table(|first| curand!($get_constants(first))) }
         }
     )+};

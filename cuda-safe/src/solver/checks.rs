@@ -27,7 +27,7 @@ pub(super) fn input<T: Scalar>(a: Matrix<'_, T>, count: usize) -> Result<Matrix<
 
 fn column_major(layout: Layout, count: usize) -> Result<Layout> {
     ensure!(layout.count == count, InvalidArgument, "{layout} must be {count} matrices");
-    // Not every routine behind the 64-bit interface goes further along one axis.
+    // Some routines behind the 64-bit interface still limit each axis to 32 bits.
     let longest = layout.rows.max(layout.columns).max(layout.lead);
     ensure!(longest <= i32::MAX as usize, InvalidArgument, "{layout} has an axis over 2^31 - 1");
     let ordered = if layout.row_major { layout.reordered() } else { Some(layout) };
@@ -76,7 +76,7 @@ impl<'a> List<'a> {
         Ok(Self { operand: Operand::whole(span, written), address, each_bytes })
     }
 
-    /// Where those of one matrix start.
+    /// The address of the elements that belong to matrix `index`.
     pub(super) fn at<U>(self, index: usize) -> *mut U {
         (self.address + index * self.each_bytes) as *mut U
     }

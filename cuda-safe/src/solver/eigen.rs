@@ -1,7 +1,7 @@
 //! Eigenvalues and eigenvectors.
 //!
-//! Each raw call here is sound for one reason: its operands are checked views and lists whose sizes
-//! have been found to fit, and its runner was given them all.
+//! Every raw call here is sound for the same reason: its operands are views and lists whose bounds
+//! and sizes have been checked, and all of them were passed to its runner.
 
 use cuda_sys::v12_9::cusolver::{Api, cudaDataType, cusolverEigMode_t as Mode};
 use num_complex::Complex;
@@ -46,10 +46,12 @@ fn hermitian<'a, T: Scalar>(
     solve(runner.refusing_non_finite(a, true)?, a, values)
 }
 
-/// The eigenvalues of a Hermitian matrix, in rising order, from its lower triangle. The matrix is
-/// overwritten: if asked for, with an orthonormal eigenvector in each column.
+/// The eigenvalues of a Hermitian matrix, in ascending order, computed from its lower triangle. The
+/// matrix is overwritten. If eigenvectors are wanted, each of its columns gets an orthonormal
+/// eigenvector.
 ///
-/// From CUDA 12.6 Update 2, a batch with no gaps within or between its matrices is solved at once.
+/// From CUDA 12.6 Update 2, a batch with no gaps within or between its matrices is solved by
+/// batched calls, and not one matrix at a time.
 #[doc(alias = "cusolverDnXsyevBatched")]
 #[doc(alias = "cusolverDnXsyevd", alias = "heevd", alias = "eigh")]
 pub fn syevd<T: Scalar>(
@@ -92,20 +94,21 @@ pub fn syevd<T: Scalar>(
 
 /// How many of these matrices to give `cusolverDnXsyevBatched` at a time, if it can take them.
 fn batched_count<T: Scalar>(a: Matrix<'_, T>) -> Option<usize> {
-    // Its sizes are 32-bit inside, and its workspace is many times the matrices.
+    // That routine uses 32-bit sizes internally, and its workspace is many times the size of the
+    // matrices.
     let fitting = (1 << 28) / (a.layout.rows * a.layout.columns * size_of::<T>());
     let at_once = a.layout.count.min(fitting).min(1024);
     let api = (at_once > 1 && is_packed(a.layout)).then(Api::get)?.ok()?;
     let mut version = 0;
     // SAFETY: only a local is written.
     unsafe { api.cusolverGetVersion(&mut version) }.ok()?.result().ok()?;
-    // In CUDA 12, whose cuSOLVER is 11, it is reported to fail now and then for `Complex<f32>`.
+    // In CUDA 12 (cuSOLVER 11), the routine is reported to fail occasionally for `Complex<f32>`.
     let is_trusted = version >= 12_000 || !T::IS_COMPLEX || size_of::<T>() == 16;
     (is_trusted && api.has(c"cusolverDnXsyevBatched")).then_some(at_once)
 }
 
-/// [`syevd`] by Jacobi's method, for a whole batch at once. The matrices are at most
-/// [`MAX_JACOBI_SIDE`](super::MAX_JACOBI_SIDE) square, and have no gaps within or between them.
+/// [`syevd`] by Jacobi's method, for a whole batch at once. The matrices may have at most
+/// [`MAX_JACOBI_SIDE`](super::MAX_JACOBI_SIDE) rows, and no gaps within or between them.
 #[doc(alias = "cusolverDnDsyevjBatched", alias = "heevj")]
 #[doc(alias = "cusolverDnSsyevjBatched", alias = "cusolverDnCheevjBatched")]
 #[doc(alias = "cusolverDnZheevjBatched")]
@@ -143,13 +146,13 @@ pub fn syevj<T: Scalar>(
     })
 }
 
-/// The eigenvalues of any square matrix, which is overwritten, and a right eigenvector of norm 1 in
-/// each column of `vectors`.
+/// The eigenvalues of any square matrix, which is overwritten. Each column of `vectors`, if given,
+/// gets a right eigenvector of norm 1.
 ///
-/// Of a real matrix, conjugate eigenvalues are neighbours, with the positive imaginary part first.
-/// Their two columns hold the real and the imaginary part of the first one's vector.
+/// For a real matrix, conjugate eigenvalues are adjacent, with the positive imaginary part first.
+/// Their two columns hold the real and the imaginary part of the first one's eigenvector.
 ///
-/// It is `Unsupported` before CUDA 12.6 Update 2.
+/// Before CUDA 12.6 Update 2, the call fails with `Unsupported`.
 #[doc(alias = "cusolverDnXgeev", alias = "eig")]
 pub fn geev<T: Scalar>(
     gpu: &Stream,

@@ -1,7 +1,7 @@
 //! Cholesky, LU and QR.
 //!
-//! Each raw call here is sound for one reason: its operands are checked views and lists whose sizes
-//! have been found to fit, and its runner was given them all.
+//! Every raw call here is sound for the same reason: its operands are views and lists whose bounds
+//! and sizes have been checked, and all of them were passed to its runner.
 
 use cuda_sys::v12_9::cusolver::{cublasFillMode_t, cublasOperation_t};
 
@@ -14,13 +14,14 @@ use crate::error::ensure;
 use crate::{Launch, Result, Span, Stream, vendor};
 
 pub(super) const LOWER: cublasFillMode_t = cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
-/// A batch is factorised all at once if it has a matrix for each so many rows.
+/// The batched Cholesky routine is used if the matrices' order is at most this many times their
+/// number.
 const ROWS_PER_BATCHED: usize = 128;
 
 /// Replaces the lower triangle of a Hermitian matrix with `L`, where `A = L Lᴴ`. The other triangle
-/// does not count, and may be overwritten.
+/// is ignored, and may be overwritten.
 ///
-/// It is also an `Err` if the matrix is not positive definite.
+/// It also fails if the matrix is not positive definite.
 #[doc(alias = "cusolverDnXpotrf", alias = "cholesky")]
 #[doc(alias = "cusolverDnSpotrfBatched", alias = "cusolverDnDpotrfBatched")]
 #[doc(alias = "cusolverDnCpotrfBatched", alias = "cusolverDnZpotrfBatched")]
@@ -64,12 +65,13 @@ pub fn potrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>) -> Result<()> {
     })
 }
 
-/// Replaces a matrix with its factors `P A = L U`: `U`, and below the diagonal `L`, whose own diagonal
-/// is ones. For many small matrices, [`blas::getrf`](crate::blas::getrf) is faster.
+/// Replaces a matrix with its factors `P A = L U`. `U` is on and above the diagonal, and `L`, whose
+/// diagonal is all ones, is below it. For many small matrices, [`blas::getrf`](crate::blas::getrf)
+/// is faster.
 ///
 /// `pivots` gets a row number, counted from 1, for each element of the diagonal. A singular matrix
-/// has factors too: the result has a number for each matrix, 0 or the position from 1 of the first
-/// zero on `U`'s diagonal.
+/// is not an error. The result has one number for each matrix: 0, or the position (from 1) of the
+/// first zero on `U`'s diagonal.
 #[doc(alias = "cusolverDnXgetrf", alias = "lu_factor")]
 pub fn getrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, pivots: &Span<i64>) -> Result<Vec<usize>> {
     named("getrf", || {
@@ -99,7 +101,7 @@ pub fn getrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, pivots: &Span<i64>) -> R
     })
 }
 
-/// `B = A⁻¹ B`, from what [`getrf`] made of a square `A`.
+/// `B = A⁻¹ B`, given the factors and pivots of a square `A` from [`getrf`].
 ///
 /// Pivots that `getrf` could not have made give a meaningless result, and do no other harm.
 #[doc(alias = "cusolverDnXgetrs", alias = "lu_solve")]
@@ -140,8 +142,9 @@ pub fn getrs<T: Scalar>(
     })
 }
 
-/// Replaces a matrix with its factors `A = Q R`: `R`, and below the diagonal the reflections that make
-/// `Q`. `tau` gets their scales, one for each element of the diagonal.
+/// Replaces a matrix with its factors `A = Q R`. `R` is on and above the diagonal, and the
+/// Householder reflections that make up `Q` are below it. `tau` gets the reflections' scales, one
+/// for each element of the diagonal.
 #[doc(alias = "cusolverDnXgeqrf", alias = "qr")]
 pub fn geqrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, tau: &Span<T>) -> Result<()> {
     named("geqrf", || {
@@ -169,8 +172,9 @@ pub fn geqrf<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, tau: &Span<T>) -> Result
     })
 }
 
-/// Replaces a matrix, whose first columns are the reflections from [`geqrf`], with as many columns of
-/// `Q` as it has. It has at least as many rows as columns, and up to 2³¹ − 1 elements.
+/// Forms `Q` from the result of [`geqrf`]. On entry the first columns of `a` hold the reflections,
+/// and on return `a` holds as many columns of `Q` as fit. `a` must have at least as many rows as
+/// columns, and at most 2³¹ − 1 elements.
 #[doc(alias = "cusolverDnDorgqr", alias = "ungqr")]
 #[doc(alias = "cusolverDnSorgqr", alias = "cusolverDnCungqr")]
 #[doc(alias = "cusolverDnZungqr")]

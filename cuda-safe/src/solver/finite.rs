@@ -1,4 +1,4 @@
-//! Keeping NaN and infinity from the routines that iterate, which they could keep from ending.
+//! Refusing NaN and infinity, on which the iterative routines might never end.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -14,13 +14,14 @@ use crate::{Access, Buffer, Kernel, Result, Stream, vendor};
 
 const BLOCK: u32 = 256;
 
-/// A check of column-major matrices, or of their lower triangles. It runs in the routine's own
-/// submission, so that no other thread's write can come between the two.
+/// A check that column-major matrices, or their lower triangles, are finite. It runs in the
+/// routine's own submission, so that no other thread's write can come between the check and the
+/// routine.
 pub(super) struct FiniteCheck {
     kernel: Kernel,
     address: u64,
     layout: Layout,
-    /// The numbers in an element.
+    /// The number of floats in an element: 2 if it is complex, and otherwise 1.
     parts: usize,
     lower_only: bool,
     /// Gets the index of the first matrix that fails.
@@ -28,7 +29,7 @@ pub(super) struct FiniteCheck {
 }
 
 impl FiniteCheck {
-    /// `a` is not empty.
+    /// `a` must not be empty.
     pub(super) fn new<T: Scalar>(gpu: &Stream, a: Matrix<'_, T>, lower_only: bool) -> Result<Self> {
         let kernel = match size_of::<T::Real>() {
             4 => vendor::kernel(gpu, SOURCE, "find_non_finite<float>")?,
@@ -38,12 +39,12 @@ impl FiniteCheck {
         Ok(Self { kernel, address: a.address(), layout: a.layout, parts, lower_only, first })
     }
 
-    /// What it uses besides the matrices.
+    /// The check's accesses, other than to the matrices.
     pub(super) fn accesses(&self) -> [Access<'_>; 2] {
         [self.kernel.module().access(), self.first.write()]
     }
 
-    /// Waits for the answer.
+    /// Runs the check, and waits for its result.
     ///
     /// # Safety
     /// `stream` is that of a submission which names the matrices and the [`accesses`](Self::accesses).

@@ -10,20 +10,20 @@
 //! # Ok::<(), cuda_safe::Error>(())
 //! ```
 //!
-//! The functions have LAPACK's names, and take [`Matrix`](crate::blas::Matrix) views in column-major
-//! order. Each takes a batch too; a list such as the pivots then has those of one matrix after
-//! another's. Workspaces come from the pool.
+//! The functions have LAPACK's names, and take [`Matrix`](crate::blas::Matrix) views in
+//! column-major order. Each also takes a batch. A list such as the pivots then holds the first
+//! matrix's items, then the second's, and so on. Workspaces come from the pool.
 //!
-//! Each waits for its result, since that is how cuSOLVER tells of a failure, and so cannot be
-//! captured in a graph. It also waits for other threads' captures to end, for up to 10 s.
+//! Each function waits for its result, since that is the only way to learn of a failure, and so
+//! cannot be captured in a graph. It also waits up to 10 s for other threads' captures to end.
 //!
 //! # Errors
 //!
-//! Each function is an `Err`, with its outputs untouched, if the shapes or lengths do not fit, if a
-//! matrix is row-major or conjugated, if an output overlaps another operand, or if cuSOLVER is missing
-//! or refuses. The eigenvalue and singular value functions also refuse NaN and infinity, which could
-//! keep them iterating. Where a method fails, the `Err` names the matrix and the outputs are
-//! meaningless.
+//! Each function returns an error, and leaves its outputs untouched, if the shapes or lengths do
+//! not fit, if a matrix is row-major or conjugated, if an output overlaps another operand, or if
+//! cuSOLVER is missing or refuses the call. The eigenvalue and singular value functions also refuse
+//! NaN and infinity, on which they might iterate forever. If the numerical method fails, the error
+//! names the matrix, and the outputs are meaningless.
 
 mod checks;
 mod eigen;

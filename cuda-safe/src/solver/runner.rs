@@ -41,8 +41,8 @@ macro_rules! cusolver {
 }
 pub(crate) use cusolver;
 
-/// Runs a routine of the 64-bit interface on each matrix. It and the function that sizes its
-/// workspaces start with the same arguments, in which `$index` is the matrix's.
+/// Runs a routine of the 64-bit interface on each matrix. The routine and the function that sizes
+/// its workspaces start with the same arguments, in which `$index` is the index of the matrix.
 macro_rules! each_matrix {
     ($runner:expr, $sizes:ident, $routine:ident, |$index:ident| ($($argument:expr),+)) => {
         $runner.run(
@@ -76,7 +76,8 @@ pub(crate) fn check(call: &str, status: Result<cusolverStatus_t, MissingSymbol>)
     Err(vendor::failure(Library::Cusolver, call, status.0, status.name(), kind))
 }
 
-/// A handle and its settings, all at their defaults. One runner at a time has it.
+/// A cuSOLVER handle and its parameter objects, all at their defaults. Only one runner uses it at a
+/// time.
 #[derive(Clone, Copy)]
 pub(super) struct Handle {
     raw: Raw<cusolverDnHandle_t>,
@@ -141,9 +142,9 @@ impl Reusable for Handle {
 pub(super) struct Call {
     pub(super) first: usize,
     pub(super) count: c_int,
-    /// Addresses and bytes, on the device and on the host.
+    /// The address and the size in bytes of each workspace: first the device's, then the host's.
     pub(super) workspaces: [(*mut c_void, usize); 2],
-    /// One for each of `count` matrices.
+    /// The device address of one status for each of the `count` matrices.
     pub(super) status: *mut c_int,
 }
 
@@ -164,7 +165,7 @@ pub(super) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    /// For `count` matrices, and calls that use only `operands`.
+    /// A runner for `count` matrices, whose calls may use only `operands`.
     pub(super) fn new(gpu: &'a Stream, count: usize, operands: &[Operand<'a>]) -> Result<Self> {
         check_operands(operands)?;
         // cuSOLVER may wait for the whole device.
@@ -173,7 +174,7 @@ impl<'a> Runner<'a> {
         Ok(Self { gpu, accesses, count, finite: None, _no_captures: no_captures })
     }
 
-    /// Has the routine run only if `a`, an operand that is not empty, is finite.
+    /// Makes the routine run only if `a` is finite. `a` must be one of the operands, and not empty.
     pub(super) fn refusing_non_finite<T: Scalar>(
         self,
         a: Matrix<'a, T>,
@@ -182,8 +183,8 @@ impl<'a> Runner<'a> {
         Ok(Self { finite: Some(FiniteCheck::new(self.gpu, a, lower_only)?), ..self })
     }
 
-    /// [`run`](Self::run) for a routine that takes many matrices at once. `elements` is given their
-    /// number, and sizes the workspace in elements of `T`.
+    /// [`run`](Self::run) for a routine that takes many matrices at once. `elements` gets the
+    /// number of matrices, and sizes the workspace in elements of `T`.
     pub(super) fn run_batched<T>(
         &self,
         elements: impl Fn(Handle, &mut c_int, c_int) -> Result<()>,
@@ -205,7 +206,8 @@ impl<'a> Runner<'a> {
         let idle = Spares::<Handle>::of(context)?;
         let spare = idle.take();
         let create = || {
-            // Like every other fault of the input, it is found before cuSOLVER is loaded.
+            // Like every other fault in the input, a non-finite number is reported before cuSOLVER
+            // is loaded.
             if let Some(finite) = &self.finite {
                 let accesses = [&self.accesses[..], &finite.accesses()].concat();
                 self.gpu.wait_until_free(&accesses)?;
@@ -239,7 +241,8 @@ impl<'a> Runner<'a> {
             unsafe { cusolver!(cusolverDnSetStream(handle.raw(), stream)) }?;
             sizes(handle, [&mut device_bytes, &mut host_bytes])
         })?;
-        // The routine may wait with its operands locked, and should then wait for itself alone.
+        // The routine may wait for the GPU with its operands locked. Finish the earlier work first,
+        // so that it waits only for its own.
         gpu.synchronize()?;
         // SAFETY: only cuSOLVER sees it, as scratch memory.
         let device = unsafe { gpu.uninit::<u8>(device_bytes.max(1)) }?;
@@ -254,7 +257,8 @@ impl<'a> Runner<'a> {
             self.finite.iter().try_for_each(|finite| unsafe { finite.run(stream) })?;
             (0..self.count).step_by(at_once).try_for_each(|first| {
                 if first > 0 && host_bytes > 0 {
-                    // The next call writes the host's workspace at once, not in the stream's order.
+                    // The next call writes the host's workspace immediately, and not in stream
+                    // order.
                     // SAFETY: the stream is alive.
                     unsafe { cu!(cuStreamSynchronize(stream)) }?;
                 }
@@ -284,7 +288,8 @@ pub(super) fn in_bytes<T>(
 pub(super) struct Statuses(pub(super) Vec<c_int>);
 
 impl Statuses {
-    /// An error for the first matrix that failed, which `meaning` ends.
+    /// Returns an error for the first matrix that failed. `meaning` turns its status into the end
+    /// of the message.
     pub(super) fn check(self, meaning: impl FnOnce(c_int) -> String) -> Result<()> {
         let Some(index) = self.0.iter().position(|&status| status != 0) else { return Ok(()) };
         Err(error!(Numerical, "{} {}", name(index, self.0.len()), meaning(self.0[index])))

@@ -1,7 +1,7 @@
 //! The singular value decomposition.
 //!
-//! Each raw call here is sound for one reason: its operands are checked views and lists whose sizes
-//! have been found to fit, and its runner was given them all.
+//! Every raw call here is sound for the same reason: its operands are views and lists whose bounds
+//! and sizes have been checked, and all of them were passed to its runner.
 
 use super::checks::{List, check_small_and_packed, output};
 use super::eigen::mode;
@@ -12,10 +12,10 @@ use crate::blas::{self, Matrix, Scalar};
 use crate::error::ensure;
 use crate::{Result, Span, Stream};
 
-/// `A = U S Vᴴ`, for a matrix with at least as many rows as columns, which is overwritten. `values`
-/// gets the diagonal of `S`, in falling order.
+/// `A = U S Vᴴ`, for a matrix with at least as many rows as columns. The matrix is overwritten, and
+/// `values` gets the diagonal of `S` in descending order.
 ///
-/// `vectors` are `U` and `Vᴴ`. `U` is square, or has only as many columns as `A`.
+/// `vectors`, if given, get `U` and `Vᴴ`. `U` is either square, or has as many columns as `A`.
 #[doc(alias = "cusolverDnXgesvd", alias = "svd")]
 pub fn gesvd<T: Scalar>(
     gpu: &Stream,

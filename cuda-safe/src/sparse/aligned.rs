@@ -1,7 +1,8 @@
-//! Operands at the addresses that cuSPARSE takes for granted.
+//! Aligning operands as cuSPARSE assumes.
 //!
-//! Its kernels move 16 bytes at a time from the start of an array, whatever the element's type. Some
-//! versions do not check that address first, and then fault or give wrong values.
+//! cuSPARSE's kernels move 16 bytes at a time from the start of an array, whatever the element
+//! type. Some versions do not check the array's alignment first, and then fault or give wrong
+//! values.
 
 use super::Csr;
 use crate::blas::rearrange::assign;

@@ -1,4 +1,4 @@
-//! A matrix of compressed rows whose structure has been checked.
+//! A compressed sparse row (CSR) matrix whose structure has been checked.
 
 use std::borrow::Cow;
 use std::ptr::null_mut;
@@ -28,7 +28,8 @@ impl sealed::Sealed for i64 {}
 impl Index for i32 {}
 impl Index for i64 {}
 
-/// A sparse matrix of compressed rows. It owns its structure, and shares its values.
+/// A sparse matrix in compressed sparse row (CSR) form. It owns a copy of its offsets and columns,
+/// and shares its values with the caller. The [module's page](super) has an example.
 #[derive(Clone)]
 #[doc(alias = "cusparseCreateCsr", alias = "cusparseDestroySpMat")]
 pub struct Csr<T> {
@@ -41,13 +42,14 @@ pub struct Csr<T> {
 }
 
 impl<T: Scalar> Csr<T> {
-    /// The matrix whose row `i` has `values[offsets[i]..offsets[i + 1]]`, in those `columns`. It
-    /// copies the offsets and the columns, and waits to check them.
+    /// The matrix whose row `i` has `values[offsets[i]..offsets[i + 1]]`, in the columns that the
+    /// same range of `columns` gives. The call copies the offsets and the columns, and waits for
+    /// the GPU to check them.
     ///
     /// # Errors
-    /// Unless there is one more offset than there are rows, the offsets go from 0 to the number of
-    /// values without falling, and each row's columns rise and are inside the shape; if a size does
-    /// not fit `I`; or in a capture.
+    /// If the structure is invalid, if a size does not fit `I`, or in a capture. A valid structure
+    /// has one more offset than rows, and its offsets go from 0 to the number of values without
+    /// decreasing. The columns of each row are strictly increasing, and inside the shape.
     pub fn new<I: Index>(
         gpu: &Stream,
         shape: [usize; 2],
@@ -106,7 +108,7 @@ impl<T: Scalar> Csr<T> {
         &self.values
     }
 
-    /// Reads of its parts, and then `others`.
+    /// Reads of the matrix's three arrays, followed by `others`.
     pub(super) fn operands<'a>(&'a self, others: [Operand<'a>; 2]) -> [Operand<'a>; 5] {
         let [offsets, columns] =
             [&self.offsets, &self.columns].map(|own| Operand::whole(own, false));
@@ -130,7 +132,7 @@ impl<T: Scalar> Csr<T> {
             false => cusparseIndexType_t::CUSPARSE_INDEX_32I,
         };
         let mut raw = null_mut();
-        // SAFETY: it only notes the addresses, and writes a local.
+        // SAFETY: the call only stores the addresses, and writes a local.
         unsafe {
             cusparse!(cusparseCreateCsr(
                 &mut raw,
@@ -149,14 +151,15 @@ impl<T: Scalar> Csr<T> {
         }
     }
 
-    /// The number of rows, which is that of columns.
+    /// Checks that the matrix is square, and returns its number of rows.
     pub(super) fn side(&self) -> Result<usize> {
         let [height, width] = self.shape;
         ensure!(height == width, InvalidArgument, "the {height}x{width} matrix is not square");
         Ok(height)
     }
 
-    /// Of a square matrix that has rows. cuSPARSE would divide by the 0 without a word.
+    /// Refuses a zero on the diagonal, by which cuSPARSE would silently divide. The matrix must be
+    /// square and not empty.
     pub(super) fn check_diagonal(&self, gpu: &Stream) -> Result<()> {
         let name = match (self.is_wide, size_of::<T::Real>()) {
             (false, 4) => "find_zero_pivot<int, float>",

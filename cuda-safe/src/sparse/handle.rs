@@ -41,7 +41,7 @@ pub(super) fn check(call: &str, status: Result<cusparseStatus_t, MissingSymbol>)
     Err(vendor::failure(Library::Cusparse, call, status.0, status.name(), kind))
 }
 
-/// An object of the library's that lasts for one function.
+/// One of the library's objects, which lives only during one of our functions.
 pub(super) struct Descriptor<P: Copy> {
     pub(super) raw: P,
     destroy: fn(P) -> Result<()>,
@@ -59,7 +59,8 @@ impl<P: Copy> Drop for Descriptor<P> {
     }
 }
 
-/// Checks a dense input with `rows` rows, and an output with as many columns and `result_rows`.
+/// Checks that the dense input has `rows` rows, and that the output has `result_rows` rows and as
+/// many columns as the input.
 pub(super) fn check_dense<T: Scalar>(
     [result_rows, rows]: [usize; 2],
     input: Matrix<'_, T>,
@@ -82,7 +83,7 @@ pub(super) fn describe<T: Scalar>(
         false => cusparseOrder_t::CUSPARSE_ORDER_COL,
     };
     let (mut raw, [rows, columns], values) = (null_mut(), matrix.sizes(), matrix.address() as _);
-    // SAFETY: it only notes the address, and writes a local.
+    // SAFETY: the call only stores the address, and writes a local.
     unsafe {
         cusparse!(cusparseCreateDnMat(
             &mut raw,

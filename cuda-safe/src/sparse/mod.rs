@@ -12,15 +12,16 @@
 //! # Ok::<(), cuda_safe::Error>(())
 //! ```
 //!
-//! cuSPARSE takes indices as addresses, so a [`Csr`] checks a copy of them that nothing else can
-//! reach. The algorithms are those that give the same bits on every run. Workspaces come from the
-//! pool, and so does a temporary copy of each operand that does not start at a multiple of 16 bytes.
+//! cuSPARSE uses indices as addresses without checking them, so a [`Csr`] keeps a checked copy of
+//! them that nothing else can change. Only algorithms that give the same bits on every run are
+//! used. Workspaces come from the pool, and so does a temporary copy of each operand that does not
+//! start at a multiple of 16 bytes.
 //!
 //! # Errors
 //!
-//! Each function is an `Err`, with its output untouched, if the shapes do not fit, if a dense matrix
-//! is a batch or conjugated, if the output overlaps another operand, or if the library is missing or
-//! refuses.
+//! Each function returns an error, and leaves its output untouched, if the shapes do not fit, if a
+//! dense matrix is a batch or conjugated, if the output overlaps another operand, or if the library
+//! is missing or refuses the call.
 
 mod aligned;
 mod csr;

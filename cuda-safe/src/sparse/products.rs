@@ -17,8 +17,8 @@ use crate::{Result, Span, Stream};
 
 pub(super) const PLAIN: cusparseOperation_t = cusparseOperation_t::CUSPARSE_OPERATION_NON_TRANSPOSE;
 
-/// Checks an input as long as the matrix is wide, and an output as long as it is high. Returns each
-/// as a column.
+/// Checks that the input has one element for each column of `a`, and the output one for each row.
+/// Returns each as a one-column matrix.
 pub(super) fn checked_columns<'a, T: Scalar>(
     a: &Csr<T>,
     input: &'a Span<T>,
@@ -34,10 +34,10 @@ pub(super) fn checked_columns<'a, T: Scalar>(
     Ok([Matrix::column_major(input, from, 1)?, Matrix::column_major(output, to, 1)?])
 }
 
-/// Of a packed column.
+/// The descriptor of a dense vector, which must be a packed column.
 fn describe_vector<T: Scalar>(column: Matrix<'_, T>) -> Result<Descriptor<cusparseDnVecDescr_t>> {
     let mut raw = null_mut();
-    // SAFETY: it only notes the address, and writes a local.
+    // SAFETY: the call only stores the address, and writes a local.
     unsafe {
         cusparse!(cusparseCreateDnVec(
             &mut raw,
@@ -49,7 +49,7 @@ fn describe_vector<T: Scalar>(column: Matrix<'_, T>) -> Result<Descriptor<cuspar
     }
 }
 
-/// `c = beta c`, for a matrix without values, which cuSPARSE is not given.
+/// `c = beta c`. This is the product of a matrix with no values, which is never passed to cuSPARSE.
 fn scale<T: Scalar>(gpu: &Stream, beta: T, c: Matrix<'_, T>) -> Result<()> {
     blas::geam(gpu, beta, c, T::zeroed(), c, c)
 }

@@ -19,13 +19,13 @@ use crate::error::ensure;
 use crate::solver::runner::cusolver;
 use crate::{Result, Span, Stream, vendor};
 
-/// Which triangle of a matrix counts. Entries in the other are passed over.
+/// Which triangle of a matrix to use. Entries in the other triangle are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Part {
     /// What lies below the diagonal.
     Lower,
-    /// What lies above it.
+    /// What lies above the diagonal.
     Upper,
 }
 
@@ -39,10 +39,12 @@ pub enum Diagonal {
     Unit,
 }
 
-/// Solves `a x = b`, where `a` stands for one of its triangles. It waits, so it cannot be captured.
+/// Solves `a x = b`, using only one triangle of `a`. The call waits for the GPU, so it cannot be
+/// captured.
 ///
 /// # Errors
-/// If a diagonal that counts has a 0; and see [the module](super#errors).
+/// If `diagonal` is [`Diagonal::Stored`] and the diagonal has a 0, or as [the module](super#errors)
+/// says.
 #[doc(alias = "cusparseSpSM", alias = "cusparseSpSV")]
 #[doc(alias = "cusparseSpSM_solve")]
 pub fn spsm<T: Scalar>(
@@ -77,7 +79,8 @@ fn substitute<T: Scalar>(
     x: Matrix<'_, T>,
 ) -> Result<()> {
     let operands = a.operands([b.read(), x.write()]);
-    // The analysis waits with the operands locked, and should then wait for itself alone.
+    // The analysis waits for the GPU with the operands locked. Finish the earlier work first, so
+    // that it waits only for its own.
     gpu.wait_until_free(&operands.map(|operand| operand.access))?;
     let mut fill = match part {
         Part::Lower => Fill::CUSPARSE_FILL_MODE_LOWER,
@@ -118,12 +121,13 @@ fn substitute<T: Scalar>(
     gpu.synchronize().and(solved)
 }
 
-/// Solves `a x = b` by cuSOLVER's sparse QR factorisation, in the reverse Cuthill-McKee order. It
-/// waits, so it cannot be captured, and cuSOLVER allocates the factors itself.
+/// Solves `a x = b` by cuSOLVER's sparse QR factorisation, in the reverse Cuthill-McKee order. The
+/// call waits for the GPU, so it cannot be captured. cuSOLVER allocates the factors itself.
 ///
 /// # Errors
-/// If the matrix has 64-bit indices; if it is singular, in that the diagonal of `R` has an element
-/// of at most `tolerance`, and then `x` is meaningless; and see [the module](super#errors).
+/// If the matrix has 64-bit indices, if it is singular, or as [the module](super#errors) says. The
+/// matrix counts as singular if the diagonal of `R` has an element of at most `tolerance`, and `x`
+/// is then meaningless.
 #[doc(alias = "csrlsvqr", alias = "cusolverSpScsrlsvqr")]
 #[doc(alias = "cusolverSpDcsrlsvqr", alias = "cusolverSpCcsrlsvqr")]
 #[doc(alias = "cusolverSpZcsrlsvqr")]
@@ -160,7 +164,8 @@ fn factor_and_solve<T: Scalar>(
     const CUTHILL_MCKEE: c_int = 1;
     let (side, len) = (a.side()? as c_int, a.values().len() as c_int);
     let accesses = a.operands([b.read(), x.write()]).map(|operand| operand.access);
-    // The routine waits with the operands locked, and should then wait for itself alone.
+    // The routine waits for the GPU with the operands locked. Finish the earlier work first, so
+    // that it waits only for its own.
     gpu.wait_until_free(&accesses)?;
     let mut singular = -1;
     // SAFETY: the structure and the lengths are checked, and all that is used is named. The

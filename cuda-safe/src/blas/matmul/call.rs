@@ -38,7 +38,8 @@ pub(super) fn run(gpu: &Stream, product: Matmul<'_>, d: AnyMatrix<'_>) -> Result
     let mut copies = [const { None }; 4];
     let mut product = product;
     if product.a.layout.columns == 0 {
-        // cuBLASLt refuses an empty sum, but the rest must still be applied. Zeros come to the same.
+        // cuBLASLt refuses `k = 0`, but `C` and the epilogue must still be applied. Multiplying
+        // zeros gives the same result.
         let [rows, columns] = d.shape();
         zeros = gpu.zeros::<f64>(rows.max(columns) * ALIGNMENT)?.into_span();
         let lines = |count| Layout::packed(count, ALIGNMENT, true);
@@ -55,7 +56,8 @@ pub(super) fn run(gpu: &Stream, product: Matmul<'_>, d: AnyMatrix<'_>) -> Result
     enqueue(gpu, &product, d)
 }
 
-/// Points a bias or a scale, which may be a slice of many, at a copy if it is not aligned.
+/// Replaces a bias or a scale with an aligned copy if it is misaligned, as a slice of a larger
+/// buffer can be.
 fn align<'a>(
     gpu: &Stream,
     vector: &mut AnyMatrix<'a>,
@@ -79,7 +81,7 @@ fn transposed(product: Matmul<'_>) -> Matmul<'_> {
 fn enqueue(gpu: &Stream, product: &Matmul<'_>, d: AnyMatrix<'_>) -> Result<()> {
     let &Matmul { a, b, .. } = product;
     let (operation, count) = (describe(product)?, d.layout.count);
-    // Without a `C`, cuBLASLt still wants a layout of one, in a type that suits.
+    // Even without a `C`, cuBLASLt needs a layout for it, with a suitable type.
     let unread = match is_fp8(d.element) {
         true => AnyMatrix { element: product.bias.map_or(BF16, |bias| bias.element), ..d },
         false => d,
@@ -146,7 +148,8 @@ fn enqueue(gpu: &Stream, product: &Matmul<'_>, d: AnyMatrix<'_>) -> Result<()> {
     })
 }
 
-/// A factor in the scale type of a product of `input`, in the first bytes.
+/// A factor converted to cuBLASLt's scale type for inputs of the type `input`, in the low bytes of
+/// a word.
 fn factor(value: f64, input: Type) -> Aligned<u64> {
     Aligned(match input {
         F64 => value.to_bits(),
@@ -157,7 +160,7 @@ fn factor(value: f64, input: Type) -> Aligned<u64> {
 
 type Status = Result<cublasStatus_t, MissingSymbol>;
 
-/// One of cuBLASLt's descriptions on the host, which it is done with when a call returns.
+/// One of cuBLASLt's descriptors on the host. cuBLASLt has finished with it when a call returns.
 struct Descriptor<H: Copy> {
     raw: H,
     destroy: unsafe fn(&Api, H) -> Status,
@@ -239,7 +242,7 @@ fn epilogue(product: &Matmul<'_>) -> Epilogue {
     }
 }
 
-/// The column-major matrix that is in memory, in a batch of `count`.
+/// The descriptor of `matrix` as the column-major matrix that is in memory, in a batch of `count`.
 fn layout(matrix: AnyMatrix<'_>, count: usize) -> Result<Descriptor<cublasLtMatrixLayout_t>> {
     use cublasLtMatrixLayoutAttribute_t as Attribute;
     let ((columns, rows), Layout { lead, stride, .. }) = (matrix.layout.lines(), matrix.layout);
@@ -260,7 +263,8 @@ fn layout(matrix: AnyMatrix<'_>, count: usize) -> Result<Descriptor<cublasLtMatr
     Ok(layout)
 }
 
-/// The heuristic sees no addresses, so it must be told how they are aligned.
+/// The preferences for the heuristic. It does not see the operands' addresses, so it must be told
+/// their alignment.
 fn preference(
     operands: [AnyMatrix<'_>; 4],
     workspace_bytes: usize,
@@ -273,7 +277,7 @@ fn preference(
         |wish, value: u32| set!(cublasLtMatmulPreferenceSetAttribute, preference, wish, value);
     let room = Wish::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES;
     set!(cublasLtMatmulPreferenceSetAttribute, preference, room, workspace_bytes as u64)?;
-    // The other ways to split a sum round its parts to the output's type.
+    // The other split-K reduction schemes round their partial sums to the output's type.
     let full_sums = cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     word(Wish::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, full_sums.0)?;
     let alignments = [

@@ -45,10 +45,10 @@ pub enum Activation {
 /// | | `f32` | as `D` | `bf16` |
 /// | | [`F8E4M3`](crate::F8E4M3), or the type of an input | `f16` or `bf16` | as `C` |
 ///
-/// Sums are made in `f32`, `f64` or `i32`. For the 8-bit inputs, `A` is row-major and `B` is
-/// column-major, as the weights above are. Each of their addresses, rows, columns and steps, and those
-/// of `C` and `D`, comes to a multiple of 16 bytes for fp8, and of 4 for `i8`. fp8 needs compute
-/// capability 8.9.
+/// Products are accumulated in `f32`, `f64` or `i32`. With 8-bit inputs, `A` must be row-major and
+/// `B` column-major, as in the example. The address, the length of a contiguous row or column, and
+/// the steps of `A`, `B`, `C` and `D` must then be multiples of 16 bytes for fp8, and of 4 bytes
+/// for `i8`. fp8 needs compute capability 8.9.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing is computed before `run`"]
 #[doc(alias = "cublasLtMatmul", alias = "linear", alias = "_scaled_mm", alias = "addmm")]
@@ -85,7 +85,7 @@ impl<'a> Matmul<'a> {
         }
     }
 
-    /// Multiplies the product by `alpha`, which is rounded to the type of the sums.
+    /// Multiplies the product by `alpha`, which is rounded to the type of the accumulator.
     pub fn alpha(self, alpha: impl Into<f64>) -> Self {
         Self { alpha: alpha.into(), ..self }
     }
@@ -96,8 +96,8 @@ impl<'a> Matmul<'a> {
         Self { beta: beta.into(), c: Some(c.into()), ..self }
     }
 
-    /// Adds `bias` to each row of a row-major `D`. For one that is added to each column of a
-    /// column-major `D`, compute the transpose, `Bᵀ Aᵀ`, into `d.t()`.
+    /// Adds `bias` to each row of a row-major `D`. To add a bias to each column of a column-major
+    /// `D`, compute the transpose, `Bᵀ Aᵀ`, into `d.t()`.
     pub fn bias<T: MatrixElement>(self, bias: &'a Span<T>) -> Self {
         Self { bias: Some(AnyMatrix::row(bias)), ..self }
     }
@@ -107,9 +107,9 @@ impl<'a> Matmul<'a> {
         Self { activation: Some(activation), ..self }
     }
 
-    /// Multiplies the fp8 inputs by factors that are on the device: one for `A` and one for `B`, or
-    /// one for each row of `A` and one for each column of `B`. The second form takes no batches, and
-    /// needs cuBLASLt 12.9 and compute capability 9.0.
+    /// Multiplies the fp8 inputs by factors that are on the device. Give either one factor for `A`
+    /// and one for `B`, or one for each row of `A` and one for each column of `B`. The second form
+    /// takes no batches, and needs cuBLASLt 12.9 and compute capability 9.0.
     pub fn scales(self, a: &'a Span<f32>, b: &'a Span<f32>) -> Self {
         Self { scales: Some([a, b].map(AnyMatrix::row)), ..self }
     }
@@ -119,24 +119,24 @@ impl<'a> Matmul<'a> {
         Self { output_scale: Some(AnyMatrix::row(scale)), ..self }
     }
 
-    /// Writes the greatest magnitude of an fp8 `D`, before its scale, to this one element. Its address
-    /// is a multiple of 16.
+    /// Writes the greatest magnitude in an fp8 `D`, before the output scale is applied, to
+    /// `target`. The target is one element, at an address that is a multiple of 16.
     pub fn amax(self, target: &'a Span<f32>) -> Self {
         Self { amax: Some(AnyMatrix::row(target)), ..self }
     }
 
-    /// Trades precision for speed: `f32` inputs may be rounded to TF32, and fp8 products are summed
-    /// in the tensor cores' own precision. It changes nothing for other types.
+    /// Trades precision for speed: `f32` inputs may be rounded to TF32, and fp8 products are
+    /// accumulated in the tensor cores' own precision. Other types are unaffected.
     #[doc(alias = "tf32", alias = "use_fast_accum")]
     pub fn fast(self) -> Self {
         Self { is_fast: true, ..self }
     }
 
-    /// Computes the result into `d`, without waiting. It can be captured in a graph.
+    /// Computes the result into `d`, without waiting. The call can be captured in a graph.
     ///
     /// # Errors
-    /// With `d` untouched: if a shape, type, order or alignment does not fit, if an output overlaps
-    /// another operand, or if the device or cuBLASLt lacks what the product needs.
+    /// If a shape, type, order or alignment does not fit, if an output overlaps another operand, or
+    /// if the device or cuBLASLt lacks what the product needs. `d` is then untouched.
     pub fn run<D: MatrixElement>(self, gpu: &Stream, d: Matrix<'_, D>) -> Result<()> {
         named("matmul", || {
             let (product, d) = rules::check(self, d.into())?;

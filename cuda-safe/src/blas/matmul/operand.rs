@@ -50,7 +50,7 @@ impl<T: MatrixElement> AnySpan for Span<T> {
     }
 }
 
-/// A [`Matrix`] of any element type. No type that a product takes can be conjugated.
+/// A [`Matrix`] of any element type. Products take only real types, so it is never conjugated.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct AnyMatrix<'a> {
     pub(super) span: &'a dyn AnySpan,
@@ -83,7 +83,7 @@ impl<'a> AnyMatrix<'a> {
         Self { layout: self.layout.transposed(), ..self }
     }
 
-    /// The same elements in this order, if they can be seen so.
+    /// The same elements as a view in the given order, if there is such a view.
     pub(super) fn in_order(self, row_major: bool) -> Option<Self> {
         let is_already = self.layout.row_major == row_major;
         Some(Self {

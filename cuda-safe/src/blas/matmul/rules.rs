@@ -1,4 +1,5 @@
-//! What cuBLASLt requires of a product. It would answer most breaches with a bare status.
+//! cuBLASLt's requirements of a product. They are checked here because cuBLASLt reports most
+//! violations with only a status code.
 
 use cuda_sys::Library;
 use half::{bf16, f16};
@@ -17,7 +18,7 @@ const I32: Type = Type::of::<i32>();
 const E4M3: Type = Type::of::<F8E4M3>();
 const E5M2: Type = Type::of::<F8E5M2>();
 
-/// Of everything in an fp8 product, in bytes. No kernel needs more.
+/// The alignment in bytes of every operand of an fp8 product. No kernel needs more.
 pub(super) const ALIGNMENT: usize = 16;
 
 pub(super) fn is_fp8(element: Type) -> bool {
