@@ -8,10 +8,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const MAX_DEVICES: usize = 64;
 const DEFAULT_DRIVER: u32 = 13000;
 
-/// The machine to emulate. One holds for the whole process.
+/// The settings of the emulated machine. One `Config` applies to the whole process.
 ///
-/// [`install()`](crate::install()) and the shared library take their settings from these variables,
-/// and `cuInit` fails on a bad one. [`Config::install`] reads none of them.
+/// ```
+/// cuda_emulator::Config::default().devices(1).compute_capability(8, 0).install();
+/// ```
+///
+/// [`install()`](crate::install()) and the shared library take their settings from the environment
+/// variables below, and `cuInit` fails if one has a bad value. [`Config::install`] reads none of
+/// them.
 ///
 /// | Method | Variable | Default |
 /// |---|---|---|
@@ -26,7 +31,7 @@ const DEFAULT_DRIVER: u32 = 13000;
 #[must_use = "a configuration does nothing until it is installed"]
 pub struct Config {
     pub(crate) devices: usize,
-    /// `None` until one is chosen.
+    /// `None` unless a version has been chosen.
     driver_version: Option<u32>,
     pub(crate) compute_capability: (u32, u32),
     pub(crate) memory: usize,
@@ -54,7 +59,7 @@ static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 static BAD_VARIABLE: OnceLock<String> = OnceLock::new();
 
 impl Config {
-    /// The number of devices. With none, `cuInit` fails as it does with no GPU.
+    /// The number of devices. With 0, `cuInit` fails as it does on a machine with no GPU.
     ///
     /// # Panics
     ///
@@ -64,14 +69,14 @@ impl Config {
         Self { devices: count, ..self }
     }
 
-    /// The driver's version, as 12020 for 12.2. Newer symbols are hidden, and newer PTX refused.
-    /// Until one is chosen, the driver says 13000 and takes the PTX of any NVRTC.
+    /// The driver's version, as 12020 for 12.2. Newer functions are hidden, and newer PTX is
+    /// refused. If no version is chosen, the driver reports 13000 and accepts the PTX of any NVRTC.
     pub fn driver_version(self, version: u32) -> Self {
         Self { driver_version: Some(version), ..self }
     }
 
-    /// Each device's compute capability, which also sets its multiprocessors' limits. PTX for a later
-    /// one is refused.
+    /// Each device's compute capability, which also sets its multiprocessors' limits. PTX for a
+    /// later compute capability is refused.
     pub fn compute_capability(self, major: u32, minor: u32) -> Self {
         Self { compute_capability: (major, minor), ..self }
     }
@@ -97,7 +102,8 @@ impl Config {
         Self { seed, ..self }
     }
 
-    /// Makes these the process's settings unless it has some, and gives those that hold.
+    /// Makes these the process's settings, unless it already has some. Returns the settings in
+    /// force.
     pub(crate) fn choose(&self) -> &'static Self {
         CONFIG.get_or_init(|| self.clone())
     }
@@ -137,7 +143,7 @@ impl Config {
     /// The newest PTX version that the driver knows, if it has such a limit: 85 for 8.5.
     pub(crate) fn ptx_version(&self) -> Option<u32> {
         let (major, minor) = self.driver_version.map(|it| (it / 1000, it % 1000 / 10))?;
-        // CUDA 12.6 brought no new version.
+        // CUDA 12.6 brought no new PTX version.
         Some(major.saturating_sub(4) * 10 + minor - u32::from(major == 12 && minor >= 6))
     }
 }
@@ -146,7 +152,7 @@ fn parse<T: FromStr>(text: &str) -> Option<T> {
     text.parse().ok()
 }
 
-/// The value of a variable, if it has a good one.
+/// The value of the variable `CUDA_EMULATOR_{name}`, if it is set and valid.
 fn chosen<T: Debug>(name: &str, read: impl Fn(&str) -> Option<T>, default: &T) -> Option<T> {
     let name = format!("CUDA_EMULATOR_{name}");
     let text = std::env::var_os(&name).filter(|text| !text.is_empty())?;
@@ -176,7 +182,7 @@ pub(crate) fn note_installed() {
     IS_INSTALLED.store(true, Relaxed);
 }
 
-/// Whether the program asked for the emulator, and was not given it as a shared library.
+/// Whether the program called `install`, as opposed to loading the emulator as a shared library.
 pub(crate) fn is_installed() -> bool {
     IS_INSTALLED.load(Relaxed)
 }

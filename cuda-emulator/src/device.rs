@@ -1,5 +1,5 @@
-//! What the emulated device says of itself. A multiprocessor's limits follow the compute capability,
-//! and the rest are an H100's.
+//! The emulated device's attributes. A multiprocessor's limits follow the compute capability, and
+//! the other attributes are an H100's.
 
 use crate::config;
 use cuda_sys::v12_9::driver::CUdevice_attribute;
@@ -31,7 +31,7 @@ pub(crate) struct Multiprocessor {
     pub(crate) block_shared: u32,
 }
 
-/// That of the emulated compute capability.
+/// The multiprocessor of the emulated compute capability.
 pub(crate) fn multiprocessor() -> Multiprocessor {
     let (threads, blocks, shared_kib, block_kib, reserved_kib) =
         match config::current().compute_capability {
@@ -50,7 +50,7 @@ pub(crate) fn multiprocessor() -> Multiprocessor {
     Multiprocessor { threads, blocks, shared, reserved_shared, block_shared }
 }
 
-/// How many blocks fit on one multiprocessor. Registers are never what limits it.
+/// How many blocks fit on one multiprocessor. Registers are never the limit.
 pub(crate) fn resident_blocks(threads: u32, shared: usize) -> u32 {
     let room = multiprocessor();
     if !(1..=MAX_THREADS).contains(&threads) || shared > room.block_shared as usize {

@@ -4,13 +4,14 @@ use crate::api::watch::{Trigger, WATCHES, Watch};
 use std::cell::RefCell;
 use std::rc::Rc;
 
-/// Logs the current thread's driver calls while it lives, and fails those that it is told to.
+/// Logs the current thread's driver calls for as long as it lives, and makes chosen calls fail.
 ///
-/// A failed call has no effect but to return its code, a raw `CUresult`. A name may leave out its
-/// `_v2`. `cuGetErrorName` and `cuGetErrorString` are neither logged nor failed.
+/// A failed call does nothing but return its code, a raw `CUresult`. A call's name may be given
+/// without its `_v2`. `cuGetErrorName` and `cuGetErrorString` are neither logged nor failed.
 ///
-/// The code 0, success, would have the caller trust results that were never written. So only
-/// `cuStreamWaitEvent` takes it, to show that a test notices a missing wait.
+/// The code 0 means success, so with it a caller would trust results that were never written. It is
+/// allowed only for `cuStreamWaitEvent`, where it skips the wait, to show that a test notices a
+/// missing wait.
 ///
 /// ```
 /// # use cuda_sys::v12_9::driver::{Api, CUresult};
@@ -44,7 +45,8 @@ impl Faults {
         Self(watch)
     }
 
-    /// Fails one call with `code`: the next if `n` is 0, the one after if 1, and so on.
+    /// Fails one call with `code`: the next call if `n` is 0, the one after it if `n` is 1, and so
+    /// on.
     ///
     /// # Panics
     ///
@@ -58,7 +60,7 @@ impl Faults {
     ///
     /// # Panics
     ///
-    /// If the emulator has no such call, or `code` is 0 and the call does not take that.
+    /// If the emulator has no such call, or `code` is 0 and the call is not `cuStreamWaitEvent`.
     pub fn fail_once(&self, name: &str, code: u32) {
         self.plan(Trigger::Once(symbol(name)), code);
     }
@@ -67,12 +69,12 @@ impl Faults {
     ///
     /// # Panics
     ///
-    /// If the emulator has no such call, or `code` is 0 and the call does not take that.
+    /// If the emulator has no such call, or `code` is 0 and the call is not `cuStreamWaitEvent`.
     pub fn fail_always(&self, name: &str, code: u32) {
         self.plan(Trigger::Always(symbol(name)), code);
     }
 
-    /// The calls made so far, in order, with those that were failed.
+    /// The calls made so far, in order, including those that were failed.
     pub fn calls(&self) -> Vec<&'static str> {
         self.0.borrow().calls.clone()
     }
@@ -87,7 +89,7 @@ impl Faults {
         self.0.borrow().calls.iter().filter(|&&call| call == name).count()
     }
 
-    /// The calls that this has failed, in order.
+    /// The calls that this `Faults` has failed, in order.
     pub fn failed(&self) -> Vec<&'static str> {
         self.0.borrow().failed.clone()
     }

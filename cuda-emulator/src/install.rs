@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 /// Makes the emulator the process's CUDA driver.
 ///
-/// It keeps a [`Config`] that is already installed. Otherwise it uses the default one, with any
-/// `CUDA_EMULATOR_*` variables applied. Calling it again does nothing.
+/// If a [`Config`] is already installed, it stays. Otherwise the default one is used, with any
+/// `CUDA_EMULATOR_*` variables applied. Calling this again does nothing.
 ///
 /// # Panics
 ///
@@ -26,8 +26,9 @@ pub fn install() {
     if let Err(error) = Library::Driver.install(&LOADED) {
         panic!("cannot install the CUDA emulator: {error}");
     }
-    // NVIDIA's cuFFT would call the real driver. Without it, a program can tell and do without. One that has
-    // loaded it already keeps it.
+    // NVIDIA's cuFFT would call the real driver, so an empty library takes its place. A program can
+    // then detect that cuFFT is missing, and do without it. A program that has already loaded cuFFT
+    // keeps it.
     let _ = Library::Cufft.install(&NO_CUFFT);
 }
 
@@ -36,7 +37,8 @@ impl Config {
     ///
     /// # Panics
     ///
-    /// If another driver has already been loaded, or the emulator with other settings.
+    /// If another driver has already been loaded, or the emulator is already installed with other
+    /// settings.
     pub fn install(self) {
         let installed = self.choose();
         assert!(*installed == self, "the CUDA emulator is already installed, as {installed:?}");

@@ -1,8 +1,8 @@
 //! A CUDA driver that runs on the CPU, for tests on machines with no GPU.
 //!
-//! It implements the driver API, interprets PTX, and reports what a GPU lets pass: overruns, use
-//! after free, reads of memory never written, and races between streams or between threads. Each
-//! [`Report`] is printed, and makes every later call in its context fail.
+//! It implements the driver API, interprets PTX, and reports bugs that a GPU lets pass: overruns,
+//! use after free, reads of memory that was never written, and races between streams or between
+//! threads. Each [`Report`] is printed, and makes every later call in its context fail.
 //!
 //! ```
 //! use cuda_sys::v12_9::driver::{Api, CUresult};
@@ -48,13 +48,15 @@ pub use report::{Report, ReportKind, take_reports};
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Locks even after a panic: one failed test must not take the driver from the others.
+/// Locks a mutex and ignores poisoning, so that one failed test does not break the driver for the
+/// others.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Prints past the test harness's capture, since the thread that finds a fault may be any test's.
+/// Prints to standard error, bypassing the test harness's capture, since the thread that finds a
+/// fault may belong to any test.
 fn print_error(message: &dyn std::fmt::Display) {
-    // With no standard error, the call's result still tells.
+    // If standard error is closed, the call's result still shows the failure.
     let _ = std::io::stderr().write_all(format!("cuda-emulator: {message}\n").as_bytes());
 }

@@ -5,8 +5,8 @@ use crate::memory::Kind;
 
 /// How many things of each kind the process has made and not yet freed.
 ///
-/// Memory counts as freed once its stream-ordered free is enqueued. What the driver makes for
-/// itself, such as default streams and default pools, is left out.
+/// Memory counts as freed once its stream-ordered free is enqueued. Objects that the driver makes
+/// for itself, such as default streams and default pools, are not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Live {
@@ -30,7 +30,7 @@ pub struct Live {
     pub modules: usize,
     /// Linker states.
     pub linkers: usize,
-    /// Contexts, with the primary ones that are retained.
+    /// Contexts, including the primary ones that are retained.
     pub contexts: usize,
     /// Memory pools.
     pub pools: usize,
@@ -39,6 +39,13 @@ pub struct Live {
 }
 
 /// Counts what is alive in the whole process. Compare the counts before and after some work.
+///
+/// ```
+/// cuda_emulator::install();
+/// let before = cuda_emulator::live();
+/// // Run the code under test here, and drop all that it made.
+/// assert_eq!(cuda_emulator::live().allocations, before.allocations);
+/// ```
 pub fn live() -> Live {
     let driver = driver::lock();
     let mut live = Live {

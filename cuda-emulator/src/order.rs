@@ -1,8 +1,8 @@
 //! Happens-before, as sparse vector clocks over streams.
 //!
-//! The host is one actor. It has no entry in a clock: each piece of work remembers when the host
-//! first knew it finished, and whatever is enqueued later follows it. That keeps clocks as short as
-//! the work still in flight.
+//! All host threads count as one actor, which has no entry in a clock. Instead, each piece of work
+//! remembers when the host first *saw* it finished, and whatever is enqueued after that moment
+//! follows it. So a clock needs entries only for work that is still in flight.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -25,7 +25,7 @@ pub(crate) struct Stamp {
     label: Arc<str>,
     finished: OnceLock<Instant>,
     seen: AtomicU64,
-    /// Whether the host has asked about it, and so is waiting for it.
+    /// Whether the host has polled for the work, and so is waiting for it.
     pub(crate) wanted: AtomicBool,
 }
 
@@ -58,7 +58,8 @@ impl fmt::Display for Stamp {
     }
 }
 
-/// A point in the order of work: the last work before it on each stream, direct or not.
+/// A point in the order of work: for each stream, the last work that comes before the point,
+/// directly or indirectly.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Clock(Vec<Arc<Stamp>>);
 
@@ -106,12 +107,13 @@ impl Clock {
 pub(crate) struct Task {
     pub(crate) stamp: Arc<Stamp>,
     pub(crate) after: Clock,
-    /// No unfinished work was enqueued before this, so what was seen before it can be forgotten.
+    /// No unfinished work was enqueued before this tick, so uses that the host saw finish before it
+    /// can be forgotten.
     pub(crate) horizon: Tick,
 }
 
 impl Task {
-    /// The point just after it.
+    /// The point just after this task.
     pub(crate) fn end(&self) -> Clock {
         let mut clock = self.after.clone();
         clock.include(&self.stamp);

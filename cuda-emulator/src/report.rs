@@ -36,7 +36,8 @@ pub enum ReportKind {
     GlobalMemoryRace,
 }
 
-/// One fault in the program under test. It displays as a sentence that says where and what.
+/// One fault in the program under test. It displays as a sentence that says what happened, and
+/// where.
 #[derive(Clone, Debug)]
 pub struct Report {
     kind: ReportKind,
@@ -56,10 +57,10 @@ impl Report {
         Self { kind, message: message.to_string().into() }
     }
 
-    /// Says who made the fault.
+    /// Puts the name of the call, work or thread that caused the fault before the message.
     #[cold]
-    pub(crate) fn by(self, culprit: impl fmt::Display) -> Self {
-        Self::new(self.kind, format_args!("{culprit}: {}", self.message))
+    pub(crate) fn by(self, cause: impl fmt::Display) -> Self {
+        Self::new(self.kind, format_args!("{cause}: {}", self.message))
     }
 
     pub(crate) fn publish(self) {
@@ -94,6 +95,23 @@ impl std::error::Error for Report {}
 /// Removes and returns the reports made so far, by any thread, oldest first.
 ///
 /// Queued work is checked when it runs, so synchronise first.
+///
+/// ```
+/// # use cuda_sys::v12_9::driver::Api;
+/// cuda_emulator::install();
+/// let driver = Api::get()?;
+/// let (mut context, mut address) = (std::ptr::null_mut(), 0);
+/// // SAFETY: only locals are written, and the emulator catches the second free.
+/// unsafe {
+///     driver.cuInit(0)?.result()?;
+///     driver.cuCtxCreate_v2(&mut context, 0, 0)?.result()?;
+///     driver.cuMemAlloc_v2(&mut address, 16)?.result()?;
+///     driver.cuMemFree_v2(address)?.result()?;
+///     assert!(driver.cuMemFree_v2(address)?.result().is_err());
+/// }
+/// assert_eq!(cuda_emulator::take_reports()[0].kind(), cuda_emulator::ReportKind::DoubleFree);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn take_reports() -> Vec<Report> {
     std::mem::take(&mut crate::lock(&REPORTS))
 }

@@ -25,7 +25,8 @@ pub(crate) enum Real {
     Infinite {
         negative: bool,
     },
-    /// `significand * 2^exponent`. An inexact result has over 60 bits, and the lowest one set.
+    /// `significand * 2^exponent`. An inexact result has over 60 bits, of which the lowest is set
+    /// as a sticky bit.
     Finite {
         negative: bool,
         significand: u128,
@@ -168,8 +169,9 @@ impl Format {
         sign(negative) | magnitude.min(largest.into()) as u64
     }
 
-    /// Rounds as `.ftz` does. A result is flushed if it would be below the least normal number with
-    /// no lower limit on the exponent, even where the nearest subnormal step is that number.
+    /// Rounds as `.ftz` does. A result is flushed if, when rounded with an unbounded exponent, it
+    /// is below the least normal number. That holds even if rounding to a subnormal would give the
+    /// least normal number.
     pub(crate) fn round_flushing(self, real: Real, rounding: Rounding) -> u64 {
         let (bits, least_normal) = (self.round(real, rounding), 1 << self.fraction);
         let is_tiny = bits & !self.sign() == least_normal && {
@@ -322,7 +324,8 @@ impl Real {
     }
 }
 
-/// `expf` and others depend on this, so it is worth a way round the integer arithmetic.
+/// A single-precision FMA with directed rounding, computed in `f64`. `expf` and other functions
+/// depend on it, so it is worth avoiding the slower integer arithmetic.
 #[inline(always)]
 pub(crate) fn directed_fma(a: f32, b: f32, c: f32, rounding: Rounding) -> f32 {
     let (product, c) = (f64::from(a) * f64::from(b), f64::from(c));

@@ -20,7 +20,7 @@ fn create(driver: &mut Driver, flags: u32, device: i32) -> Outcome<Handle<Contex
 }
 
 fn check_exists(driver: &mut Driver, context: Handle<Context>) -> Outcome {
-    // A primary context's handle stays good while the context is inactive.
+    // A primary context's handle stays valid while the context is inactive.
     let is_primary = driver.devices.iter().any(|device| device.primary == context);
     ensure(is_primary || driver.contexts.find(context).is_some(), code::INVALID_CONTEXT)
 }
@@ -79,7 +79,7 @@ calls!(
         if state.primary_retains == 0 {
             driver.wait_for_context(handle);
         }
-        // Another thread may have retained it during the wait.
+        // Another thread may have retained the context during the wait.
         let is_unused =
             driver.devices[device].primary_retains == 0 && driver.contexts.find(handle).is_some();
         if is_unused { driver.destroy_context(handle) } else { Ok(()) }

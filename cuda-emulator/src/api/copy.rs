@@ -67,8 +67,9 @@ impl End {
             );
         }
         ensure(self.memory != DEVICE, code::INVALID_VALUE)?;
-        // SAFETY: the caller keeps its memory valid for the copy, which ends before the call does
-        // unless it is captured, and then for as long as the graph is launched.
+        // SAFETY: the caller keeps its memory valid for the copy. An ordinary copy has finished
+        // with the memory when the call returns. For a captured copy, the caller must keep the
+        // memory valid for as long as it launches the graph.
         let allocation = unsafe { Allocation::borrowed(Kind::Pageable, start as *mut u8, len) };
         Ok(Region { allocation, offset: 0, extent, strides })
     }
@@ -84,7 +85,7 @@ pub(super) fn rows_to_write(
     End { pitch, ..End::at(DEVICE, address) }.region(driver, extent, "writes")
 }
 
-/// Copies pageable memory aside, so that its owner may reuse it at once.
+/// Copies pageable memory to a staging buffer, so that its owner may reuse the memory at once.
 fn stage(source: &Region) -> Outcome<Region> {
     let extent @ [width, height, depth] = source.extent;
     let allocation = Allocation::new(Kind::Pageable, width * height * depth, Reach::everywhere());
@@ -94,7 +95,7 @@ fn stage(source: &Region) -> Outcome<Region> {
     Ok(staged)
 }
 
-/// With no stream, it is one of the synchronous calls.
+/// Checks and queues a copy. `stream` is `None` for the synchronous calls.
 fn copy(
     driver: &mut Locked,
     to: End,

@@ -9,7 +9,7 @@ use std::ffi::{CString, c_char};
 use std::sync::Mutex;
 
 thread_local! {
-    /// What the thread's last failed call said beyond its code, if it said anything.
+    /// The explanation of the thread's last failed call, if that call had one.
     static EXPLANATION: Cell<Option<(CUresult, *const c_char)>> = const { Cell::new(None) };
 }
 
@@ -21,13 +21,14 @@ fn intern(text: &str) -> *const c_char {
     texts.get(&text).expect("it was just inserted").as_ptr()
 }
 
-/// The failure of a call that a GPU would serve.
+/// The failure of a call that a real GPU supports and the emulator does not.
 pub(super) fn not_supported(explanation: String) -> Failure {
     Failure { explanation: Some(explanation.into()), ..code::NOT_SUPPORTED.into() }
 }
 
-/// Prints a failure's explanation, and makes it the description of its code until the thread's
-/// next failure. So a wrapper that knows only `cuGetErrorString` passes it on.
+/// Prints a failure's explanation, and makes it the description of the failure's code until the
+/// thread's next failure. A wrapper that only calls `cuGetErrorString` then shows the explanation
+/// too.
 pub(super) fn explain(failure: &Failure) {
     let explanation = failure.explanation.as_deref().inspect(|text| crate::print_error(text));
     EXPLANATION.set(explanation.map(|text| (failure.code, intern(text))));

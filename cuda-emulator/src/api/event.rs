@@ -9,7 +9,8 @@ use std::time::Instant;
 
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
-/// The flag that makes a record or a wait a node of the graph, where it would only be an edge.
+/// The flag that makes a captured record or wait a node of the graph. Without it, the call only
+/// adds an edge.
 const EXTERNAL: u32 = 1;
 
 /// An event whose context has not failed.
@@ -156,7 +157,8 @@ calls!(
             }
             Record::Queued(clock, _) => {
                 driver.streams.get(stream)?.clock.join(&clock);
-                // The wait is work too: whoever waits for the stream's context waits for it.
+                // The wait is queued as work too, so that synchronising the stream's context
+                // includes it.
                 driver.enqueue(stream, "a wait".into(), Work::Marker).map(drop)
             }
         }

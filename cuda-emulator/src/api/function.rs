@@ -10,7 +10,8 @@ use crate::memory::Kind;
 use cuda_sys::v12_9::driver::{CUfunc_cache, CUfunction_attribute as Attribute};
 use std::ffi::c_char;
 
-/// PTX has no register count. This one leaves room for a full multiprocessor of threads.
+/// The register count that every kernel reports, since PTX has none. It is low enough for a
+/// multiprocessor to hold its most threads.
 const REGISTERS: usize = 32;
 
 pub(super) fn parts(

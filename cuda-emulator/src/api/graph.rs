@@ -8,7 +8,8 @@ use cuda_sys::v12_9::driver::{
     CUstreamCaptureMode, CUstreamCaptureStatus as Status,
 };
 
-/// The flags of `cuGraphInstantiateWithFlags` that change nothing here: freeing, and priorities.
+/// The flags of `cuGraphInstantiateWithFlags` that have no effect here: `AUTO_FREE_ON_LAUNCH` and
+/// `USE_NODE_PRIORITY`.
 const HARMLESS_FLAGS: u64 = 1 | 8;
 
 calls!(
@@ -76,7 +77,7 @@ calls!(
         })
     }
 
-    /// It calls every difference that it refuses one of topology, and names no node.
+    /// Every refused update is reported as a change of topology, with no node named.
     fn cuGraphExecUpdate_v2(
         driver: &mut Locked,
         executable: Handle<Executable>,

@@ -13,7 +13,7 @@ use cuda_sys::v12_9::driver::{
     CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as BUFFER_SIZE, CUlaunchAttributeID, CUlaunchConfig,
 };
 
-/// The two ways to pass arguments: a pointer to each, or options that give them packed.
+/// The two ways to pass arguments: a pointer to each one, or a packed buffer given through `extra`.
 #[derive(Clone, Copy)]
 struct Arguments {
     each: In<In<u8>>,
@@ -160,7 +160,7 @@ calls!(
                 | CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PRIORITY
                 | CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN
                 | CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP
-                // It allows an overlap, and promises none.
+                // This attribute permits an overlap, but does not promise one.
                 | CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
                 | CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
                 | CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {}

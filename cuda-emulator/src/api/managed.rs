@@ -1,4 +1,5 @@
-//! Where managed memory should be. It never moves here, so these calls only check their arguments.
+//! Prefetching and advice for managed memory. The memory never moves here, so these calls only
+//! check their arguments.
 
 use super::memory::memory_at;
 use crate::driver::{Driver, Handle, Locked, Outcome, Stream, Work, code, ensure};

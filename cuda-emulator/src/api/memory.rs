@@ -12,7 +12,8 @@ pub(super) fn is_device_memory(block: &Block) -> bool {
         && matches!(block.allocation.kind, Kind::Device | Kind::Managed)
 }
 
-/// The block of memory at `address`. Arrays and other objects have addresses only for inner use.
+/// The block of memory at `address`. Arrays and other objects are left out, since their addresses
+/// are internal to the emulator.
 pub(super) fn memory_at(driver: &Driver, address: u64) -> Option<&Block> {
     driver
         .block_at(address)
@@ -30,7 +31,8 @@ pub(super) fn free(
     if address == 0 { Ok(()) } else { driver.free(address, is_right) }
 }
 
-/// Stores one attribute of `address`. With no block, it is the value for an unknown pointer.
+/// Stores one attribute of `address`. If `block` is `None`, stores the value for an unknown
+/// pointer.
 fn describe(block: Option<&Block>, address: u64, attribute: Attribute, out: Out<u64>) -> Outcome {
     let of = |read: &dyn Fn(&Block) -> u64| block.map_or(0, read);
     let is_managed = |block: &Block| matches!(block.allocation.kind, Kind::Managed);

@@ -109,7 +109,8 @@ pub(crate) fn resolve(symbol: &CStr) -> Option<NonNull<c_void>> {
     NonNull::new(address)
 }
 
-/// What every call does around its own work.
+/// The common wrapper of every call: fault injection, the checks for callbacks, versions and
+/// initialisation, locking, and reporting.
 fn enter(name: &'static str, body: &mut dyn FnMut(&mut Locked) -> Outcome) -> CUresult {
     let only_describes = name.starts_with("cuGetError");
     if !only_describes && let Some(code) = watch::observe(name) {
@@ -124,7 +125,7 @@ fn enter(name: &'static str, body: &mut dyn FnMut(&mut Locked) -> Outcome) -> CU
             )
             .into());
         }
-        // A shared library cannot hide a symbol.
+        // The shared library exports every symbol, so a call that is too new must fail here.
         ensure(exists(name), code::NOT_SUPPORTED)?;
         let mut driver = driver::lock();
         let comes_first =

@@ -14,10 +14,10 @@ use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
 use std::sync::Arc;
 
-/// Writes to the buffer that the options give. With none, it writes to standard error, so that
-/// the message is not lost.
+/// A log that writes to the error buffer in the JIT options. If there is no such buffer, it writes
+/// to standard error, so that the message is not lost.
 fn error_log(count: u32, options: In<CUjit_option>, values: Out<usize>) -> Outcome<Log> {
-    // The option that gives the buffer's size is given the message's length.
+    // The value of the buffer-size option is overwritten with the message's length.
     let (mut buffer, mut size) = (None::<Out<u8>>, None);
     for (index, option) in options.list(count as usize)?.into_iter().enumerate() {
         let value = values.at(index);
@@ -45,7 +45,7 @@ fn standard_error() -> Log {
     Box::new(|error| crate::print_error(error))
 }
 
-/// Passes on a refusal, and logs its cause.
+/// Converts a refusal of some PTX to its code, and logs the cause.
 fn logged<T>(log: &Log, result: Result<T, (CUresult, ptx::Error)>) -> Outcome<T> {
     result.map_err(|(code, error)| {
         log(&error);
@@ -163,7 +163,8 @@ calls!(
     fn cuModuleUnload(driver: &mut Locked, module: Handle<Module>) -> Outcome {
         driver.modules.doomed(module)?;
         let context = get(driver, module)?.context;
-        // The real driver waits, though it does not promise to, and other wrappers rely on that.
+        // The real driver waits for the module's work, though it does not promise to, and other
+        // wrappers rely on that wait.
         if !config::is_installed() {
             driver.wait_for_context(context);
         }

@@ -19,7 +19,7 @@ pub(super) struct Nodes {
 }
 
 impl Nodes {
-    /// Their indices in `graph`. Calls ignore the data of edges: each is a full dependency here.
+    /// The nodes' indices in `graph`. Edge data is ignored: every edge is a full dependency here.
     pub(super) fn of(self, driver: &mut Driver, graph: Handle<Graph>) -> Outcome<Vec<usize>> {
         driver.graphs.get(graph)?.indices(&self.ids.list(self.count)?)
     }
@@ -171,7 +171,7 @@ calls!(
         })
     }
 
-    /// It adds only conditional nodes with one body: an `if` without an `else`, or a `while`.
+    /// Only conditional nodes with one body are supported: an `if` without an `else`, or a `while`.
     fn cuGraphAddNode_v2(
         driver: &mut Locked,
         node: Out<usize>,
@@ -192,7 +192,7 @@ calls!(
             let is_loop = own.type_ == Kind::CU_GRAPH_COND_TYPE_WHILE;
             let is_if = own.type_ == Kind::CU_GRAPH_COND_TYPE_IF;
             ensure(own.size == 1 && (is_loop || is_if), code::NOT_SUPPORTED)?;
-            // A condition that a node has already is held by that too.
+            // A condition that another node already uses has a second reference, and is refused.
             let is_wanted =
                 |it: &&Arc<Condition>| it.handle == own.handle && Arc::strong_count(it) == 1;
             let condition = driver.graphs.get(graph)?.conditions.iter().find(is_wanted).cloned();

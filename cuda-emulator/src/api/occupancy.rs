@@ -34,7 +34,7 @@ fn best_shape(
     let limit = if limit == 0 { u32::MAX } else { limit as u32 };
     let most = max_threads(parts(driver, function)?.2).min(limit);
     let sizes = (1..=most.div_ceil(32)).map(|warps| (warps * 32).min(most));
-    // SAFETY: the caller gave the function for this.
+    // SAFETY: the caller passed the function in order to have it called like this.
     let shared = |threads: u32| shared_for.map_or(dynamic_shared, |f| unsafe { f(threads as i32) });
     let choices: Vec<_> =
         driver.unlocked(|| sizes.map(|threads| (threads, shared(threads))).collect());

@@ -1,8 +1,8 @@
 //! The pointers that a caller passes.
 //!
-//! Each has the layout of a C pointer. They are made only by a call from C, or read out of its
-//! arguments, and that call's contract is that each is null or valid for its documented use. So
-//! their methods are safe.
+//! Each type here has the layout of a C pointer. Values come only from the arguments of a call from
+//! C, or are read out of those arguments. That call's contract is that each pointer is null or
+//! valid for its documented use, so the methods here are safe.
 
 use crate::driver::{Outcome, code, ensure};
 use std::ffi::{CStr, c_char};
@@ -78,7 +78,8 @@ impl In<c_char> {
 }
 
 impl<T> Out<T> {
-    /// Checks the pointer before the call has done anything, and then stores what `make` gives.
+    /// Checks the pointer first, so that a null one has no side effects, and then stores the result
+    /// of `make`.
     pub(super) fn make(self, make: impl FnOnce() -> Outcome<T>) -> Outcome {
         ensure(!self.is_null(), code::INVALID_VALUE)?;
         let value = make()?;
@@ -91,7 +92,7 @@ impl<T> Out<T> {
         self.make(|| Ok(value))
     }
 
-    /// For a result that the caller need not take.
+    /// Stores an optional result. A null pointer is ignored.
     pub(super) fn offer(self, value: T) {
         let _ = self.set(value);
     }
@@ -107,5 +108,6 @@ impl Out<u8> {
     }
 }
 
-// SAFETY: it is only an address, and a caller that lends one to an object lends it to any thread.
+// SAFETY: this is only an address. A caller that gives one to a driver object allows any thread to
+// use it.
 unsafe impl<T> Send for Out<T> {}

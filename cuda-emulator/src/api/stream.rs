@@ -8,11 +8,11 @@ use cuda_sys::v12_9::driver::CUresult;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-/// From the greatest priority to the least. They are kept, and change nothing.
+/// The range of priorities, from the greatest to the least. They are stored, but have no effect.
 pub(super) const PRIORITIES: RangeInclusive<i32> = -5..=0;
 const NON_BLOCKING: u32 = 1;
 
-/// The user's data pointer passes as an integer, which other threads may hold.
+/// The user's data pointer is passed as an integer, so that other threads may hold it.
 type HostFunction = Option<unsafe extern "C" fn(usize)>;
 type StreamCallback = Option<unsafe extern "C" fn(Handle<Stream>, CUresult, usize)>;
 
@@ -88,7 +88,8 @@ calls!(
         let function = function.ok_or(code::INVALID_VALUE)?;
         let callback: Callback = Arc::new(move |status| {
             if status == code::SUCCESS {
-                // SAFETY: the caller gave the function and its data for this.
+                // SAFETY: the caller passed the function and its data in order to have it called
+                // like this.
                 unsafe { function(data) }
             }
         });
@@ -103,7 +104,7 @@ calls!(
         flags: u32,
     ) -> Outcome {
         let function = function.filter(|_| flags == 0).ok_or(code::INVALID_VALUE)?;
-        // SAFETY: the caller gave the function and its data for this.
+        // SAFETY: the caller passed the function and its data in order to have it called like this.
         let callback: Callback = Arc::new(move |status| unsafe { function(stream, status, data) });
         driver.enqueue(stream, "a callback".into(), Work::Callback(callback)).map(drop)
     }

@@ -16,7 +16,7 @@ struct Tensor {
 }
 
 impl Tensor {
-    /// Checks it, and stores its address, its shape and its strides in `map`.
+    /// Checks the tensor, and stores its address, its shape and its strides in `map`.
     fn encode(self, map: Out<CUtensorMap>) -> Outcome {
         ensure(config::current().compute_capability.0 >= 9, code::NOT_SUPPORTED)?;
         ensure(

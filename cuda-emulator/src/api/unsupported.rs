@@ -1,4 +1,4 @@
-//! Calls that the emulator knows and cannot serve: IPC, OpenGL and other APIs' memory.
+//! Calls that the emulator exports but does not support: IPC, OpenGL and external memory.
 
 use crate::driver::{Locked, Outcome, code};
 use cuda_sys::v12_9::driver::{CUipcEventHandle, CUipcMemHandle};

@@ -20,7 +20,8 @@ pub(crate) struct Watch {
 }
 
 thread_local! {
-    // With no destructor, it is still there when other thread-locals' destructors call the driver.
+    // This has no destructor, so it still exists when other thread-locals' destructors call the
+    // driver.
     pub(crate) static WATCHES: ManuallyDrop<RefCell<Vec<Rc<RefCell<Watch>>>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }

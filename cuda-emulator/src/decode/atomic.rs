@@ -27,7 +27,7 @@ pub(super) fn update(operation: &str, ty: Type) -> Decoded<Update> {
             Box::new(move |old, b, _, _| if ty.value(b) > ty.value(old) { b } else { old })
         }
         ("add", Some(format)) => Box::new(move |old, b, _, is_global| {
-            // The adder at global memory flushes single-precision subnormals.
+            // The GPU's atomic adder for global memory flushes single-precision subnormals.
             let trim = |bits| if is_global && ty == Type::F32 { format.flush(bits) } else { bits };
             let add = |a, b| {
                 let sum = format.unpack(trim(a)).plus(format.unpack(trim(b)), Rounding::Nearest);

@@ -69,7 +69,7 @@ pub(super) fn funnel_shift(site: &mut Site<'_, '_, '_>) -> Decoded {
 
 pub(super) fn permute(site: &mut Site<'_, '_, '_>) -> Decoded {
     site.require(&["b32"])?;
-    // Each mode is four ordinary selectors, chosen among by the operand's lowest two bits.
+    // Each mode is four ordinary selectors, of which the operand's lowest two bits choose one.
     let selectors = site.modifier(|mode| match mode {
         "f4e" => Some([0x3210, 0x4321, 0x5432, 0x6543]),
         "b4e" => Some([0x5670, 0x6701, 0x7012, 0x0123]),
@@ -131,7 +131,8 @@ pub(super) fn field(site: &mut Site<'_, '_, '_>) -> Decoded {
         _ if ty.is_signed() => Type::Signed(count as u32).extend(value),
         _ => value & ones(count),
     };
-    // Whatever the specification says, the 64-bit forms read a position's and a length's every bit.
+    // Contrary to the specification, the 64-bit forms use all the bits of the position and the
+    // length, not only the low eight.
     let read = if ty.bits() == 64 { u64::MAX } else { 0xFF };
     match site.opcode {
         "bfe" => site.each(ty, &[ty, U32, U32], move |[a, start, count, _]| {

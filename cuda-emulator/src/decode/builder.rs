@@ -18,7 +18,8 @@ use std::sync::Arc;
 
 const MAX_STATIC_SHARED_BYTES: usize = 48 << 10;
 
-/// What a kernel, with the functions that it may call, needs of a warp and a block.
+/// The registers and shared memory that a kernel needs, together with the functions that it may
+/// call.
 #[derive(Clone)]
 pub(super) struct Footprint<'a> {
     layout: Layout,
@@ -225,8 +226,9 @@ impl<'a, 'b> Builder<'a, 'b> {
         Ok(())
     }
 
-    /// Stands in for an instruction that the emulator lacks. A kernel that leads here is not
-    /// launched, so only a call through a pointer from elsewhere can reach it.
+    /// Emits a trap in place of an instruction that the emulator lacks. A kernel that can reach the
+    /// instruction is refused at launch, so only a call through a pointer from elsewhere can hit
+    /// the trap.
     fn leave_gap(&mut self, error: Error) {
         let report = Report::new(ReportKind::Trap, &error.message);
         self.emit(Action::Effect(Box::new(move |_, mask| {
@@ -338,7 +340,7 @@ impl<'a, 'b> Builder<'a, 'b> {
         Some(symbol.clone())
     }
 
-    /// A variable's address, as a constant to add to a register, if there is one.
+    /// A variable's address, as an optional base register and a constant to add to it.
     pub(super) fn address_of(
         &mut self,
         name: &str,

@@ -7,7 +7,8 @@ use crate::machine::{
 };
 use crate::ptx::Type;
 
-/// Emits a collective whose lanes each bring `value`. With `.sync`, operand `members` is the mask.
+/// Emits a collective operation to which each lane contributes `value`. With `.sync`, the operand
+/// at index `members` is the mask of the lanes that take part.
 fn emit(
     site: &mut Site<'_, '_, '_>,
     value: Slot,
@@ -20,7 +21,8 @@ fn emit(
     Ok(())
 }
 
-/// Gives each lane `f` of its members, which is worked out once for neighbours with the same ones.
+/// Gives each lane the result of `f` on its member mask. `f` runs once for each run of neighbouring
+/// lanes with the same mask.
 fn spread(
     registers: &mut Registers,
     d: Slot,
@@ -60,7 +62,7 @@ pub(super) fn shuffle(site: &mut Site<'_, '_, '_>) -> Decoded {
     let (d, in_range) = site.destinations(Type::U32)?;
     let (a, b, c) =
         (site.source(1, Type::U32)?, site.source(2, Type::U32)?, site.source(3, Type::U32)?);
-    // Each gives the lane to read, from this lane, the operand and the first lane of the segment.
+    // The source lane for each mode, from the lane's own number, the operand and the segment mask.
     let source: fn(i32, i32, i32) -> i32 = match mode {
         "up" => |lane, b, _| lane - b,
         "down" => |lane, b, _| lane + b,
@@ -77,7 +79,7 @@ pub(super) fn shuffle(site: &mut Site<'_, '_, '_>) -> Decoded {
             let from = source(lane as i32, b[lane] & 31, segment);
             let is_valid = if is_up { from >= limit } else { from <= limit };
             let from = if is_valid { from as usize % WARP } else { lane };
-            // What a lane that takes no part gives is undefined.
+            // The value that is read from a lane which takes no part is undefined.
             let takes_part = exchange.members[lane] >> from & 1 != 0;
             results[lane] = if takes_part { exchange.values[from] as u32 } else { u32::MAX };
             valid |= Mask::from(is_valid) << lane;

@@ -9,7 +9,8 @@ use crate::softfloat::{Format, Real, Rounding, directed_fma};
 
 /// Gives a result the NaN that the GPU would.
 ///
-/// It works on bits, since the optimiser takes any NaN for any other, and drops a choice of floats.
+/// It works on bits, since the optimiser treats all NaNs as equal and would remove a choice between
+/// two of them.
 pub(super) trait GpuFloat: Copy {
     fn or_nan_of(self, a: Self, b: Self) -> Self;
 }
@@ -22,7 +23,8 @@ impl GpuFloat for f32 {
     }
 }
 
-/// Double precision keeps the payload of a NaN operand, and of the second if both are.
+/// Double precision keeps the payload of a NaN operand. If both operands are NaN, it keeps the
+/// second's.
 impl GpuFloat for f64 {
     #[inline(always)]
     fn or_nan_of(self, a: Self, b: Self) -> Self {
@@ -38,7 +40,8 @@ fn flush(x: f32, enabled: bool) -> f32 {
     if enabled && x.abs() < f32::MIN_POSITIVE { 0f32.copysign(x) } else { x }
 }
 
-/// The modifiers that act on operands and results, whatever the operation.
+/// The modifiers `.ftz`, `.sat` and `.relu`, which act on operands and results whatever the
+/// operation.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Trim {
     pub(super) flushes: bool,
@@ -160,7 +163,7 @@ pub(super) fn arithmetic(site: &mut Site<'_, '_, '_>, ty: Type) -> Decoded {
     })
 }
 
-/// The smaller or larger of two numbers. A NaN loses, and -0 is below +0.
+/// The smaller or larger of two numbers. A number is preferred to a NaN, and -0 is below +0.
 pub(super) fn pick(format: Format, a: u64, b: u64, larger: bool) -> u64 {
     match (format.is_nan(a), format.is_nan(b)) {
         (true, true) => format.nan(),

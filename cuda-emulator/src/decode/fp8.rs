@@ -8,10 +8,10 @@ use crate::softfloat::{Format, Real, Rounding};
 const SIGN: u64 = 0x80;
 const NAN: u64 = 0x7F;
 
-/// An 8-bit format, as the lower part of an IEEE one.
+/// An 8-bit float format, described as the lower range of an IEEE format.
 ///
-/// E4M3 has no infinity, and uses its top exponent for numbers. With one more bit of exponent it is
-/// an ordinary format, whose bias is larger by `scale`.
+/// E4M3 has no infinity, and uses its top exponent for numbers. With one more bit of exponent it
+/// fits in an ordinary IEEE format, whose bias is larger by `scale`.
 #[derive(Clone, Copy)]
 pub(super) struct Fp8 {
     ieee: Format,

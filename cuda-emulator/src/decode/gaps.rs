@@ -1,18 +1,19 @@
-//! Which kernels cannot run, for want of an instruction in them or in a function that they call.
+//! Finds the kernels that cannot run because of a *gap*: an instruction or a feature that the
+//! emulator lacks, in the kernel or in a function that it calls.
 
 use crate::ptx::Error;
 
-/// What one kernel or device function says of itself.
+/// The gaps and the callees of one kernel or device function.
 #[derive(Default)]
 pub(super) struct Gaps {
-    /// The first thing in it that the emulator lacks.
+    /// The first gap in the function's own body.
     pub(super) own: Option<Error>,
-    /// The device functions that it names, by index.
+    /// The device functions that the body refers to, by index.
     pub(super) callees: Vec<usize>,
 }
 
 impl Gaps {
-    /// The first gap in this body or in any of `functions` that it leads to.
+    /// The first gap in this body, or in any of `functions` that it can reach.
     pub(super) fn first_reached<'a>(&'a self, functions: &'a [Self]) -> Option<&'a Error> {
         let (mut pending, mut seen) = (vec![self], vec![false; functions.len()]);
         while let Some(Self { own, callees }) = pending.pop() {

@@ -50,7 +50,7 @@ pub(super) fn sample(site: &mut Site<'_, '_, '_>) -> Decoded {
         return unsupported();
     }
     let Position { handle, axes, is_layered } = position(site, 1, ty)?;
-    // With no mipmaps there is one level, whatever these ask for.
+    // There are no mipmaps, so the operands that choose a level are ignored.
     match site.one_of(&["base", "level", "grad"]) {
         Some("level") => drop(site.operand(2)?),
         Some("grad") => drop(site.operand(3)?),

@@ -34,7 +34,8 @@ pub(super) fn arithmetic(site: &mut Site<'_, '_, '_>, ty: Type) -> Decoded {
         "max" if ty == Type::S32 && site.has("relu") => site.binary(|a: i32, b| a.max(b).max(0)),
         "min" => with_integer!(ty, T => site.binary(T::min)),
         "max" => with_integer!(ty, T => site.binary(T::max)),
-        // PTX leaves division by zero open. The hardware's routine gives all ones.
+        // PTX leaves the result of division by zero unspecified. The hardware's routine gives all
+        // ones.
         "div" => {
             with_integer!(ty, T => site.binary(|a: T, b| {
                 if b == 0 { !0 } else { a.wrapping_div(b) }

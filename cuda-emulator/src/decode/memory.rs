@@ -11,7 +11,7 @@ use bytemuck::Pod;
 
 const SCOPES: &[&str] = &["cta", "cluster", "gpu", "sys"];
 
-/// Takes the modifiers about caches, which change no result, and the policy operand at `index`.
+/// Consumes the cache modifiers, which change no result, and the cache-policy operand at `index`.
 pub(super) fn skip_cache_hints(site: &mut Site<'_, '_, '_>, index: usize) -> Decoded {
     if site.has("L2::cache_hint") {
         site.source(index, Type::U64)?;
@@ -25,7 +25,8 @@ pub(super) fn skip_cache_hints(site: &mut Site<'_, '_, '_>, index: usize) -> Dec
     Ok(())
 }
 
-/// Takes the memory order and scope, and says whether there was one. A release emits its fence.
+/// Consumes the memory order and scope, and returns whether there was an order. For a release, it
+/// emits a fence.
 pub(super) fn is_ordered(site: &mut Site<'_, '_, '_>) -> bool {
     let scope = site.one_of(SCOPES);
     site.has("mmio");
@@ -179,7 +180,7 @@ pub(super) fn load(site: &mut Site<'_, '_, '_>) -> Decoded {
     let elements = Elements::read(site, 0, true)?;
     let (ty, len) = (elements.ty, elements.bytes());
     if let Some(start) = parameter_offset(site, len) {
-        // Parameters are the same for every warp, so they wait in registers.
+        // Parameters are the same for every warp, so they are preset in registers.
         for (index, slot) in elements.slots.into_iter().enumerate() {
             let parameter = Preset::Parameter { offset: start + index * ty.bytes(), ty };
             let preset = site.builder.preset(parameter, slot.width);

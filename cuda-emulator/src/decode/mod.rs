@@ -1,6 +1,7 @@
 //! Turns a syntax tree into a [`Program`]: links its units, places its variables, and makes each
-//! instruction a closure over register slots. Malformed PTX is refused here, at load. An
-//! instruction that the emulator lacks only marks the kernels that lead to it.
+//! instruction a closure over register slots. Malformed PTX is refused here, when the module is
+//! loaded. An instruction that the emulator lacks does not fail the load, but marks the kernels
+//! that can reach it as unable to run.
 
 mod atomic;
 mod bits;
@@ -30,7 +31,7 @@ use builder::{Builder, Footprint};
 use names::{Symbol, Symbols};
 use std::sync::Arc;
 
-/// Makes the names of each unit, and lets it see those that the others export.
+/// Builds each unit's symbol table, and adds to it the symbols that the other units export.
 #[derive(Default)]
 struct Linker<'a> {
     units: Vec<Symbols<'a>>,
@@ -106,7 +107,7 @@ fn initialise(
             Initial::Literal(literal) => literal.bits(variable.element),
             Initial::Address { name, offset, shift } => match symbols.get(name) {
                 Some(Symbol::Address(address)) => address.wrapping_add_signed(offset) >> shift,
-                // No kernel is launched through its address here, so any but null will do.
+                // No kernel is launched through its address here, so any value but null will do.
                 Some(Symbol::Kernel) => u64::MAX >> shift,
                 _ => return Err(Error::new(variable.line, format!("`{name}` has no address"))),
             },
@@ -156,7 +157,8 @@ pub(crate) fn decode<'a>(units: &'a [Unit<'a>], device: usize) -> Result<Program
             functions.map(move |function| (unit, symbols, function))
         })
     };
-    // Device functions have registers and shared memory of their own. A kernel's come after them.
+    // Device functions have registers and shared memory of their own. A kernel's registers and
+    // shared memory are placed after those.
     let (mut callees, mut gaps) = (Footprint::new(), Vec::new());
     for (unit, symbols, function) in functions(false) {
         gaps.push(Builder::new(&mut program, &mut callees, unit, symbols).function(function)?);

@@ -29,7 +29,7 @@ struct Scope<'a> {
     symbols: Symbols<'a>,
     /// Declarations such as `%r<9>`.
     families: Vec<(&'a str, u32, Type)>,
-    /// How much of the frame was in use when it opened.
+    /// How much of the frame was in use when the scope opened.
     frame_top: usize,
 }
 

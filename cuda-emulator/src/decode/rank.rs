@@ -1,7 +1,8 @@
-//! Orders a function's operations so that lanes which part at a branch meet again soon.
+//! Orders a function's operations so that lanes which diverge at a branch reconverge soon.
 //!
-//! The compiler may put a block anywhere, so text order will not do. Reverse postorder puts each
-//! join after all its ways in. Following a loop's exits first puts them after the whole loop.
+//! The compiler may put a basic block anywhere, so the order of the text is of no use. Reverse
+//! postorder puts each join after all its predecessors. Visiting a loop's exits first puts them
+//! after the whole loop.
 
 use crate::machine::{Action, Op, Pc, Slot};
 

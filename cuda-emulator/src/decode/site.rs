@@ -13,11 +13,11 @@ use std::time::Instant;
 
 /// Why an instruction cannot be decoded. Its name and line are added later.
 pub(super) enum Problem {
-    /// No assembler would take it.
+    /// No assembler would accept the instruction.
     Malformed(String),
     /// No decoder knows the form, which PTX may or may not have.
     Unknown(String),
-    /// It is good PTX that the emulator cannot run.
+    /// The instruction is valid PTX that the emulator cannot run.
     Lacking(String),
 }
 
@@ -42,7 +42,8 @@ impl<T: Send + Sync + 'static> Keep for T {}
 pub(super) struct Site<'a, 'b, 'c> {
     pub(super) builder: &'c mut Builder<'a, 'b>,
     pub(super) opcode: &'a str,
-    /// Those not yet understood. Any that are left over make the instruction an error.
+    /// The modifiers that the decoder has not consumed yet. Any that are left over make the
+    /// instruction an error.
     modifiers: Vec<&'a str>,
     pub(super) operands: &'a [Operand<'a>],
     operands_used: usize,
@@ -70,12 +71,12 @@ impl<'a, 'b, 'c> Site<'a, 'b, 'c> {
         }
     }
 
-    /// Where the first modifier is that `read` makes something of.
+    /// The position of the first modifier that `read` recognises.
     pub(super) fn position<T>(&self, read: impl Fn(&str) -> Option<T>) -> Option<usize> {
         self.modifiers.iter().position(|name| read(name).is_some())
     }
 
-    /// Takes the first modifier that `read` makes something of.
+    /// Consumes the first modifier that `read` recognises.
     pub(super) fn modifier<T>(&mut self, read: impl Fn(&str) -> Option<T>) -> Option<T> {
         let index = self.position(&read)?;
         read(self.modifiers.remove(index))
@@ -123,7 +124,7 @@ impl<'a, 'b, 'c> Site<'a, 'b, 'c> {
         self.operands.get(index).ok_or_else(|| "too few operands".into())
     }
 
-    /// An operand as a constant to add to a register, if there is one.
+    /// An operand as an optional base register and a constant to add to it.
     fn term(&mut self, operand: &'a Operand<'a>, ty: Type) -> Decoded<(Option<Slot>, u64)> {
         let &Operand::Name { name, component, offset } = operand else {
             return match operand {
@@ -149,7 +150,8 @@ impl<'a, 'b, 'c> Site<'a, 'b, 'c> {
         Ok((base, constant.wrapping_add_signed(offset)))
     }
 
-    /// Reads a timer. They keep the host's time, so a kernel that waits 10 ms takes 10 ms.
+    /// Reads a timer register. Timers follow the host's clock, so a kernel that waits 10 ms takes
+    /// 10 ms.
     fn clock(&mut self, name: &str) -> Decoded<Slot> {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
         let (khz, shift, width) = match name {
@@ -388,7 +390,8 @@ macro_rules! with_integer {
     };
 }
 
-/// The same for an operation whose low bits do not depend on the high ones, or on the sign.
+/// Like `with_integer!`, for an operation whose low bits depend neither on the high bits nor on the
+/// sign.
 macro_rules! with_word {
     ($ty:expr, $T:ident => $body:expr) => {
         $crate::decode::site::with_type!($ty.bits(), $T => $body, 16 | 32 => u32, 64 => u64)

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(crate) enum Origin {
     Plain,
     Pool(Handle<Pool>),
-    /// Addresses, to which memory is mapped by itself.
+    /// A reserved range of addresses, to which memory is mapped separately.
     Reserved,
     /// A module's code or variable.
     Module,
@@ -26,7 +26,7 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    /// How much of its device's memory it takes, outside any pool.
+    /// How much of its device's memory the block uses, not counting memory from a pool.
     fn charge(&self) -> usize {
         match (self.origin, &self.allocation.kind) {
             (Origin::Plain | Origin::Array(_), Kind::Device | Kind::Array) => self.allocation.size,
@@ -35,7 +35,8 @@ impl Block {
     }
 }
 
-/// A pool keeps only its accounts. Each allocation from it is new memory at a new address.
+/// A pool only keeps count of bytes, and reuses no memory. Each allocation from it is new memory at
+/// a new address.
 pub(crate) struct Pool {
     pub(crate) device: usize,
     pub(crate) is_default: bool,
@@ -44,7 +45,8 @@ pub(crate) struct Pool {
     pub(crate) threshold: u64,
     pub(crate) reuse: [bool; 3],
     pub(crate) used: usize,
-    /// Freed by work that has not run yet: it can be used again, but not given back.
+    /// The bytes whose free is queued but has not run. They can be allocated again, but not given
+    /// back to the device.
     pub(crate) pending: usize,
     pub(crate) reserved: usize,
     pub(crate) most_used: usize,
@@ -68,7 +70,8 @@ impl Pool {
         }
     }
 
-    /// Gives back what it can beyond `keep` bytes, and says how much that was.
+    /// Gives back unused memory until at most `keep` bytes are reserved, and returns how many bytes
+    /// it gave back.
     pub(crate) fn trim(&mut self, keep: usize) -> usize {
         let spare = self.reserved.saturating_sub(keep.max(self.used + self.pending));
         self.reserved -= spare;
@@ -108,7 +111,8 @@ impl Driver {
         let Context { device, reach, .. } = self.context(handle)?;
         let (device, reach) = (*device, reach.clone());
         let (room, reach) = match kind {
-            // What lies on the host is limited too, so that a huge request fails as it would there.
+            // Host memory has a limit too, so that a huge request fails as it would on a real
+            // machine.
             Kind::Pinned | Kind::Managed => {
                 (config::current().memory.max(1 << 34), Reach::everywhere())
             }
@@ -145,7 +149,7 @@ impl Driver {
         Ok(allocation)
     }
 
-    /// Destroys a pool. What is still allocated from it lives on by itself.
+    /// Destroys a pool. Its live allocations become ordinary ones.
     pub(crate) fn destroy_pool(&mut self, handle: Handle<Pool>) -> Outcome {
         let pool = self.pools.remove(handle)?;
         self.devices[pool.device].used -= pool.reserved - pool.used;
@@ -171,7 +175,8 @@ impl Driver {
         block.allocation.offset_of(address, 1).map(|_| block)
     }
 
-    /// Takes a block out of the accounts, if `is_right` for the call that frees it.
+    /// Removes the block at `address` from the driver's books. `is_right` says whether the calling
+    /// function may free that kind of block.
     pub(crate) fn retire(
         &mut self,
         address: u64,

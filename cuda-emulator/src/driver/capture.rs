@@ -15,18 +15,18 @@ pub(crate) struct Capture {
     mode: Mode,
     pub(crate) is_invalid: bool,
     graph: Handle<Graph>,
-    /// Whether the graph was made for it, and so goes with it if it fails.
+    /// Whether the graph was made for this capture, and so is destroyed if the capture fails.
     owns_graph: bool,
-    /// The index of its first node.
+    /// The index of the capture's first node in the graph.
     first: usize,
 }
 
-/// The nodes that a capturing stream's next one will follow.
+/// The nodes that a capturing stream's next node will follow.
 #[derive(Clone)]
 pub(crate) struct Frontier {
     pub(crate) capture: Handle<Capture>,
     nodes: Vec<usize>,
-    /// Their handles, as the caller was last given them.
+    /// The nodes' handles, as they were last returned to the caller.
     listed: Vec<usize>,
 }
 
@@ -40,13 +40,13 @@ impl Frontier {
 }
 
 impl Driver {
-    /// Spoils a capture, because of a call that then fails with `error`.
+    /// Invalidates a capture, because of a call that then fails with `error`.
     pub(crate) fn invalidate(&mut self, capture: Handle<Capture>, error: CUresult) -> Failure {
         self.captures.find(capture).into_iter().for_each(|capture| capture.is_invalid = true);
         error.into()
     }
 
-    /// Fails, and spoils them, if there are captures that `conflict` with the current call.
+    /// Invalidates the captures that conflict with the current call, and fails if there are any.
     fn forbid(&mut self, conflicts: impl Fn(&Capture) -> bool) -> Outcome {
         let spoilt = self.captures.values_mut().filter(|capture| conflicts(capture));
         ensure(
@@ -109,7 +109,7 @@ impl Driver {
         Ok(())
     }
 
-    /// A capturing stream's frontier, if the capture is still good.
+    /// A capturing stream's frontier, unless the capture has been invalidated.
     pub(crate) fn frontier(&mut self, handle: Handle<Stream>) -> Outcome<&mut Frontier> {
         let (handle, _) = self.stream(handle)?;
         let frontier = self.streams.get(handle)?.capture.as_mut().ok_or(code::ILLEGAL_STATE)?;
@@ -184,14 +184,15 @@ impl Driver {
         let is_anyones = capture.mode == Mode::CU_STREAM_CAPTURE_MODE_RELAXED;
         ensure(is_anyones || capture.thread == thread::id(), code::CAPTURE_WRONG_THREAD)?;
         let Capture { graph, owns_graph, first, is_invalid, .. } = self.abandon(end.capture)?;
-        // All is joined if every node has another after it, or is where the origin ends.
+        // All streams are joined if every node has a successor, or is in the origin stream's
+        // frontier.
         let nodes = &self.graphs.get(graph)?.nodes;
         let mut is_followed = vec![false; nodes.len()];
         let followed = nodes.iter().flat_map(|node| &node.after).chain(&end.nodes);
         followed.for_each(|&node| is_followed[node] = true);
         let ended = ensure(!is_invalid, code::CAPTURE_INVALIDATED)
             .and(ensure(!is_followed[first..].contains(&false), code::CAPTURE_UNJOINED));
-        // NVIDIA's driver also frees a body, whose node is then left pointing to nothing.
+        // NVIDIA's driver also frees a body, which leaves the body's node dangling.
         if ended.is_err() && (owns_graph || self.graphs.get(graph)?.is_body) {
             self.destroy_graph(graph)?;
         }

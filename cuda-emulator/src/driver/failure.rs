@@ -82,7 +82,7 @@ impl From<Report> for Failure {
 }
 
 impl Report {
-    /// Fails the current call with `code`, and later ones with the report's own.
+    /// Fails the current call with `code`. Later calls fail with the report's own sticky code.
     pub(crate) fn failing_with(self, code: CUresult) -> Failure {
         Failure { code, report: Some(self), explanation: None }
     }

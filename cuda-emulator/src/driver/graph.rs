@@ -11,11 +11,11 @@ use std::sync::Arc;
 
 #[derive(Clone)]
 pub(crate) struct Node {
-    /// Its handle.
+    /// The node's handle.
     pub(crate) id: usize,
-    /// The stream that it was captured from, or else its own handle.
+    /// The stream that the node was captured from, or else the node's own handle.
     lane: usize,
-    /// The indices of earlier nodes.
+    /// The indices of the nodes that this one depends on.
     pub(crate) after: Vec<usize>,
     label: Arc<str>,
     pub(crate) action: Action,
@@ -27,7 +27,7 @@ pub(crate) enum Action {
     Child(Arc<[Node]>),
     Record(Handle<Event>),
     Wait(Handle<Event>),
-    /// Instantiating turns it into work. The caller is given the address of `body`.
+    /// Instantiating the graph turns this into `Work`. The caller is given the address of `body`.
     Conditional {
         condition: Arc<Condition>,
         is_loop: bool,
@@ -39,15 +39,15 @@ pub(crate) enum Action {
 pub(crate) struct Graph {
     pub(crate) nodes: Vec<Node>,
     pub(crate) conditions: Vec<Arc<Condition>>,
-    /// Whether a conditional node owns it.
+    /// Whether a conditional node owns the graph.
     pub(crate) is_body: bool,
 }
 
 pub(crate) struct Executable {
     nodes: Arc<[Node]>,
-    /// Those of its bodies too.
+    /// The graph's conditions, including those of its bodies.
     conditions: Arc<[Arc<Condition>]>,
-    /// The end of its last launch, which the next one waits for.
+    /// The end of the graph's last launch, which the next launch waits for.
     last: Clock,
 }
 
@@ -122,7 +122,7 @@ impl Driver {
         })
     }
 
-    /// A graph's nodes as they are now, for running them. It adds their conditions to `conditions`.
+    /// A snapshot of a graph's nodes, ready to run. Their conditions are added to `conditions`.
     fn freeze(
         &mut self,
         graph: Handle<Graph>,
@@ -190,8 +190,8 @@ impl Driver {
         Ok(())
     }
 
-    /// Queues each node on a lane of its own branch, so that races between branches show. The first
-    /// branch takes `lane`. Returns the point after them all.
+    /// Queues each node on its branch's own lane, so that races between branches are found. The
+    /// first branch takes `lane`. Returns the point after all the nodes.
     fn queue_nodes(&mut self, nodes: &[Node], lane: Lane, start: &Clock) -> Outcome<Clock> {
         let mut lanes: HashMap<_, _> =
             nodes.first().map(|node| (node.lane, lane)).into_iter().collect();

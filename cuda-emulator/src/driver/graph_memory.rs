@@ -1,7 +1,7 @@
 //! Memory that is allocated in a capture.
 //!
-//! It has one address for all launches of the graph. So it stays, whoever frees it, for as long as
-//! any node or queued work holds a lease on it.
+//! Such memory has one address for all launches of the graph. So even after it is freed, it stays
+//! allocated for as long as any node or queued work holds a lease on it.
 
 use super::{Driver, Handle, Outcome, Pool, Stream, Work};
 use std::sync::{Arc, Weak};
@@ -47,7 +47,8 @@ impl Driver {
             unused.extend(is_unused.then_some(address));
             !is_unused
         });
-        // The work has ended. That the host may not have waited for it is no fault of the program's.
+        // The work has ended. The host may not have waited for it, but that is not the program's
+        // fault, so the report is dropped.
         let _ = self.free_all(unused);
     }
 }

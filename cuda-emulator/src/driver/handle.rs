@@ -49,7 +49,8 @@ impl<T> Default for Table<T> {
     }
 }
 
-/// The real driver would follow a stale handle into freed memory, so using one is a finding.
+/// The failure for a handle that is not live. The real driver would follow a stale handle into
+/// freed memory, so using one is reported.
 fn missing<T>(handle: Handle<T>, kind: ReportKind) -> Failure {
     if !(FIRST..NEXT.load(Relaxed)).contains(&handle.0) {
         return code::INVALID_HANDLE.into();

@@ -44,7 +44,7 @@ pub(crate) struct Driver {
     pub(crate) captures: Table<Capture>,
     pub(crate) graphs: Table<Graph>,
     pub(crate) executables: Table<Executable>,
-    /// All that has an address and has not been freed, by that address.
+    /// Every live object that has an address, keyed by that address.
     pub(crate) blocks: BTreeMap<u64, Block>,
     physical: Table<Physical>,
     mappings: virtual_memory::Mappings,
@@ -57,7 +57,7 @@ static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| {
     Mutex::new(Driver { devices, ..Driver::default() })
 });
 
-/// The driver, locked. Unlike a plain guard, it can let go for a while.
+/// The driver, locked. Unlike a plain guard, this can release the lock for a while.
 pub(crate) struct Locked(Option<MutexGuard<'static, Driver>>);
 
 pub(crate) fn lock() -> Locked {

@@ -13,12 +13,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 pub(crate) struct Device {
-    /// The same number for the life of the process, though the context comes and goes.
+    /// The primary context's handle. It stays the same for the life of the process, even if the
+    /// context is destroyed and made again.
     pub(crate) primary: Handle<Context>,
     pub(crate) primary_retains: usize,
     pub(crate) primary_flags: u32,
     pub(crate) default_pool: Option<Handle<Pool>>,
-    /// What `cuMemAllocAsync` takes from in the default pool's place, for as long as it lives.
+    /// The pool that `cuMemAllocAsync` uses in place of the default one, until that pool is
+    /// destroyed.
     pub(crate) chosen_pool: Option<Handle<Pool>>,
     pub(crate) used: usize,
 }
@@ -43,11 +45,11 @@ const DEFAULT_LIMITS: [usize; 7] = [1024, 8_650_752, 8 << 20, 2, 2048, 64, 0];
 pub(crate) struct Context {
     pub(crate) device: usize,
     pub(crate) flags: u32,
-    /// Once set, every call in the context fails with it.
+    /// The sticky error. Once it is set, every call in the context fails with it.
     pub(crate) error: Option<CUresult>,
     pub(crate) limits: [usize; 7],
     pub(crate) cache_config: CUfunc_cache,
-    /// The devices that may use its memory.
+    /// The devices that may use the context's memory.
     pub(crate) reach: Reach,
     pub(crate) peers: Vec<Handle<Context>>,
     pub(crate) heap: Arc<AtomicUsize>,
@@ -57,11 +59,11 @@ pub(crate) struct Context {
 
 pub(crate) struct Stream {
     pub(crate) context: Handle<Context>,
-    /// Whether it waits for the legacy stream, and that for it.
+    /// Whether the stream synchronises with the legacy default stream.
     pub(crate) is_blocking: bool,
     pub(crate) is_default: bool,
     pub(crate) priority: i32,
-    /// What its next work must follow.
+    /// The work that the stream's next work must follow.
     pub(crate) clock: Clock,
     pub(crate) capture: Option<Frontier>,
 }
@@ -99,7 +101,7 @@ pub(crate) struct Function {
     pub(crate) module: Handle<Module>,
     pub(crate) kernel: usize,
     pub(crate) name: CString,
-    /// What reports call a launch of it.
+    /// The name that reports give to a launch of this kernel.
     pub(crate) label: Arc<str>,
     pub(crate) max_dynamic_shared: usize,
     pub(crate) carveout: i32,
@@ -119,7 +121,7 @@ pub(crate) struct Linker {
 pub(crate) struct Cublas {
     pub(crate) stream: Handle<Stream>,
     pub(crate) has_factors_on_device: bool,
-    /// Kept, and changes nothing.
+    /// Stored, but has no effect.
     pub(crate) math_mode: u32,
 }
 
@@ -167,7 +169,7 @@ impl Driver {
         self.context(handle)
     }
 
-    /// Publishes a report, and fails its context for good.
+    /// Publishes a report, and gives its context a sticky error.
     pub(crate) fn condemn(&mut self, context: Option<Handle<Context>>, report: Report) {
         if let Some(context) = context.and_then(|context| self.contexts.find(context)) {
             context.error.get_or_insert(report.code());

@@ -1,8 +1,8 @@
 //! Queued work, and who runs it when.
 //!
-//! Work runs as late as it can, so that a missing wait gives a wrong result. A thread that
-//! synchronises runs just what it waits for. A timekeeper thread sees to work that the host has
-//! polled for, work ahead of a callback, and work that has waited long.
+//! Work runs as late as possible, so that a missing wait gives a wrong result. A thread that
+//! synchronises runs only the work that it waits for. A *timekeeper* thread starts the rest: work
+//! that the host has polled for, work ahead of a callback, and work that has been queued for long.
 
 use super::{Context, Driver, Handle, Locked, Work, code, lock, thread};
 use crate::order::{Clock, Stamp, Task, Tick};
@@ -109,7 +109,8 @@ impl Queues {
         stamp
     }
 
-    /// The ends of a context's streams that the host has not seen, or of its blocking ones alone.
+    /// The end of each of a context's streams that has work which the host has not seen finish.
+    /// With `only_blocking`, non-blocking streams are left out.
     pub(super) fn ends(
         &self,
         context: Handle<Context>,
@@ -204,7 +205,8 @@ impl Driver {
         self.healthy(context).map_or_else(|failure| failure.code, |_| code::SUCCESS)
     }
 
-    /// Says whether the work before `clock` has finished. If not, it soon will.
+    /// Returns whether the work before `clock` has finished. If it has not, the timekeeper will
+    /// soon run it.
     pub(crate) fn poll(&mut self, clock: &Clock) -> bool {
         let is_finished = clock.is_finished();
         match is_finished {
@@ -242,7 +244,7 @@ impl Locked {
                     lock().queues.finish(&task.stamp);
                 });
             }
-            // A failed context does no more work, but its memory still goes.
+            // A failed context does no more work, but its memory is still freed.
             Work::Free { allocation, .. } if status != code::SUCCESS => {
                 drop(allocation.release(Some(&task)))
             }

@@ -31,7 +31,8 @@ impl Driver {
         Ok((stream, current))
     }
 
-    /// The point that a stream's next work would start from. It must not be capturing.
+    /// The point that a stream's next work would start from. If the stream is capturing, this
+    /// invalidates the capture and fails.
     pub(crate) fn position(&mut self, handle: Handle<Stream>) -> Outcome<(Lane, Clock)> {
         let (handle, context) = self.stream(handle)?;
         let legacy = self.context(context)?.legacy;
@@ -65,11 +66,11 @@ impl Driver {
         Ok(stamp)
     }
 
-    /// Queues a marker behind all the work of a context, which holds none of its streams up.
+    /// Queues a marker after all the work of a context, without delaying any of its streams.
     pub(crate) fn mark_context(&mut self, context: Handle<Context>) -> (Clock, Arc<Stamp>) {
         let mut clock = Clock::default();
         self.queues.ends(context, false).for_each(|end| clock.join(end));
-        // No stream has a context's handle.
+        // Handles are unique, so the context's handle can serve as the id of a lane of its own.
         let lane = Lane { id: context.0, context, is_blocking: false };
         let stamp = self.queues.push(lane, &mut clock, "an event".into(), Work::Marker);
         (clock, stamp)

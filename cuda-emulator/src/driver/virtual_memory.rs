@@ -1,7 +1,8 @@
 //! Reserved addresses, and the physical memory that is mapped to them.
 //!
-//! A reservation is one allocation, which knows which of its bytes are mapped. The contents belong to
-//! the addresses, so physical memory can be mapped only once.
+//! A reservation is one allocation, which knows which of its bytes are mapped. The contents are
+//! stored with the addresses and not with the physical memory, so physical memory can be mapped
+//! only once.
 
 use super::{Block, Driver, Handle, Origin, Outcome, code, ensure};
 use crate::memory::{Allocation, Kind, Reach};
@@ -18,7 +19,7 @@ pub(crate) struct Physical {
     was_mapped: bool,
 }
 
-/// Physical memory at an address, by that address.
+/// The mappings of physical memory, keyed by address.
 pub(crate) type Mappings = BTreeMap<u64, Mapping>;
 
 pub(crate) struct Mapping {
@@ -68,7 +69,7 @@ impl Driver {
         Ok(self.physical.insert(Physical { device, size, was_mapped: false }))
     }
 
-    /// The memory itself lasts until it is also unmapped.
+    /// Releases the handle. The memory itself lasts until it is also unmapped.
     pub(crate) fn release_physical(&mut self, memory: Handle<Physical>) -> Outcome {
         let Physical { device, size, .. } = self.physical.remove(memory)?;
         if !self.mappings.values().any(|mapping| mapping.memory == memory) {
@@ -104,7 +105,8 @@ impl Driver {
         Ok(())
     }
 
-    /// A device that may use any of a reservation's pages may use all that are accessible.
+    /// Access is tracked by reservation: a device that may use any of its pages may use all those
+    /// that are accessible.
     pub(crate) fn set_access(
         &mut self,
         address: u64,

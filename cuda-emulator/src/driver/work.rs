@@ -1,4 +1,4 @@
-//! What a stream can be given to do, and the doing of it.
+//! The kinds of work that a stream can be given, and how each is performed.
 
 use super::graph_memory::Lease;
 use super::{Handle, Pool};
@@ -48,9 +48,9 @@ pub(crate) type Callback = Arc<dyn Fn(CUresult) + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) enum Work {
-    /// Only takes its place in the order.
+    /// Does nothing, but has a place in the order.
     Marker,
-    /// As a marker, and keeps a graph's memory.
+    /// Like a marker, but also keeps a graph's memory allocated.
     Hold(#[expect(dead_code, reason = "it is only held")] Arc<Lease>),
     Kernel {
         launch: Arc<Launch>,
@@ -84,8 +84,8 @@ pub(crate) struct Conditional {
 }
 
 impl Conditional {
-    /// The whole body is one task, in which no race is reported. So its steps run in any order that
-    /// their edges allow, and a missing edge shows in the result.
+    /// The whole body is one task, within which no race is reported. To make a missing edge show in
+    /// the result instead, the steps run in a random order that their edges allow.
     fn perform(&self, task: &Task, seed: u64) -> Result<(), Report> {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut followers = vec![Vec::new(); self.steps.len()];
@@ -124,7 +124,8 @@ impl Work {
             Self::Copy { to, from } => {
                 from.record(task, Access::Read)?;
                 to.record(task, Access::Write)?;
-                // Part of a download may be padding, or room that a kernel did not need.
+                // A download is reported only if none of it was written, since a part may be
+                // padding, or room that a kernel did not need.
                 if to.allocation.is_on_host()
                     && from.rows().all(|row| from.allocation.is_blank(row))
                 {

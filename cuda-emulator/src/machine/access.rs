@@ -85,9 +85,9 @@ pub(crate) struct Core<'a, 'l> {
     pub(super) launch: &'l Launch,
     pub(super) warp: usize,
     pub(super) pc: Pc,
-    /// Whether the warp has looked for a change made by others, since its last loop.
+    /// Whether the warp has polled for another thread's write since its last backward branch.
     pub(crate) polled: bool,
-    /// Whether it has changed memory that others can see, since its last loop.
+    /// Whether the warp has changed memory that others can see since its last backward branch.
     pub(super) stored: bool,
 }
 
@@ -119,7 +119,8 @@ fn misaligned(address: u64, len: usize, access: Access) -> Report {
 
 #[inline(always)]
 fn within(address: u64, len: usize, size: usize, access: Access) -> Result<Range<usize>, Report> {
-    // The windows start in the middle of what their top byte spans.
+    // Each window starts in the middle of the range that shares its top byte, so negative offsets
+    // are recognised too.
     let offset = (address & (u64::MAX >> 8)).wrapping_sub(1 << 55) as usize;
     if offset < size && len <= size - offset {
         return Ok(offset..offset + len);
@@ -239,7 +240,8 @@ impl Core<'_, '_> {
         Ok(())
     }
 
-    /// Loads a run of lanes in one piece. On any doubt it leaves them to be loaded one by one.
+    /// Loads the contiguous values of a run of lanes in one piece. Returns `false` if any check
+    /// might fail, and the lanes are then loaded one by one.
     #[inline(always)]
     fn read_run(&mut self, address: u64, bytes: &mut [u8], access: Access) -> bool {
         if self.global.is_replaying() {
@@ -272,9 +274,11 @@ impl Core<'_, '_> {
         {
             return self.check_load(addresses, N, mask, access);
         }
-        // Each thread has its own local memory, so one address there is not one value.
+        // Each thread has its own local memory, so lanes with the same local address do not share a
+        // value.
         let is_broadcast = start >> 56 != 2 && lanes_of(mask).all(|lane| addresses[lane] == start);
-        // The last lane stands for all: it is the likeliest not to be the one that wrote.
+        // For a broadcast, the last lane loads for all. It is the least likely to be the lane that
+        // wrote the value, so a race is the most likely to show.
         let mut loading = if is_broadcast { 1 << mask.ilog2() } else { mask };
         if start >> 56 == 1 && access == Access::Read {
             loading = self.shared.load_plainly(addresses, loading, (self.warp, self.pc), values);
@@ -288,7 +292,7 @@ impl Core<'_, '_> {
             values.fill(value);
         }
         match (is_global(start), is_broadcast) {
-            // Two readers are as many as are remembered.
+            // The race detector remembers only two readers, so checking two is enough.
             (true, true) => self.check_load(addresses, N, 1 << first | loading, access),
             (true, false) => self.check_load(addresses, N, mask, access),
             (false, _) => Ok(()),
@@ -354,8 +358,8 @@ impl Core<'_, '_> {
         sized!(len, self.store_sized(addresses, mask, access, staging))
     }
 
-    /// One lane's atomic update of 2, 4 or 8 bytes. `f` is also told if the memory is global.
-    /// Gives the old value, which an exchange need not find written.
+    /// One lane's atomic update of 2, 4 or 8 bytes. `f` gets the old value, and whether the memory
+    /// is global. Returns the old value. Only an exchange may act on memory that was never written.
     pub(crate) fn update(
         &mut self,
         lane: usize,

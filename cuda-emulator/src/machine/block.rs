@@ -14,7 +14,7 @@ type WarpSet = u32;
 #[derive(Clone, Copy, Default)]
 struct Gate {
     waiting: WarpSet,
-    /// Threads that have arrived and gone on.
+    /// The number of threads that have arrived without waiting.
     passed: u32,
     threads: Option<u32>,
     ayes: u32,
@@ -29,7 +29,7 @@ pub(super) struct Barriers {
 }
 
 impl Barriers {
-    /// Counts lanes in, and gives the barrier's number.
+    /// Counts the arrival of `lanes` at a barrier, and returns the barrier's number.
     pub(super) fn arrive(
         &mut self,
         barrier: &Barrier,
@@ -59,7 +59,7 @@ impl Barriers {
 pub(super) enum Progress {
     Finished,
     Advanced,
-    /// It is spinning, perhaps on another block.
+    /// The block is spinning, perhaps waiting for another block.
     Stalled,
 }
 
@@ -144,7 +144,7 @@ impl Block {
         }
     }
 
-    /// Opens a barrier if all have come. Warps that have exited are not waited for.
+    /// Opens a barrier if all its threads have arrived. Warps that have exited are not waited for.
     fn open(&mut self, launch: &Launch, races: &mut Races, id: usize) -> bool {
         let gate = self.barriers.gates[id];
         let present = gate.passed.saturating_add(gate.waiting.count_ones() * WARP as u32);

@@ -9,7 +9,7 @@ static VALUES: Mutex<BTreeMap<u64, u32>> = Mutex::new(BTreeMap::new());
 
 pub(crate) struct Condition {
     pub(crate) handle: u64,
-    /// What each launch of the graph starts it at.
+    /// The value that each launch of the graph resets the condition to.
     default: Option<u32>,
 }
 

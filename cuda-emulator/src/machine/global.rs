@@ -1,4 +1,4 @@
-//! One launch's view of global memory: what it has touched, and whether it may.
+//! One launch's view of global memory: which bytes it has accessed, and whether it is allowed to.
 
 use crate::memory::{Access, Allocation, Bitmap, Kind, Originals, Use, space};
 use crate::order::Task;
@@ -20,9 +20,9 @@ struct Touched {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
     Plain,
-    /// They are kept, so that the launch can be replayed.
+    /// The original bytes are kept, so that the launch can be replayed.
     Keeping,
-    /// It is a replay, which reads and writes the kept bytes and leaves memory alone.
+    /// This run is a replay, which reads and writes the kept bytes and leaves memory alone.
     Replaying,
 }
 
@@ -57,7 +57,8 @@ impl<'a> Global<'a> {
         }
     }
 
-    /// Makes the allocation that holds the bytes the recent one, and gives their offset.
+    /// Makes the allocation that holds the bytes the most recently used one, and returns their
+    /// offset in it.
     #[inline(never)]
     fn switch(&mut self, address: u64, len: usize, access: Access) -> Result<usize, Report> {
         if let Some((_, &index)) = self.by_address.range(..=address).next_back()
@@ -155,7 +156,7 @@ impl<'a> Global<'a> {
         self.mode == Mode::Replaying
     }
 
-    /// Whether a replay has left in the kept bytes just what the launch left in memory.
+    /// Whether a replay has written to the kept bytes exactly what the launch wrote to memory.
     pub(super) fn replay_agrees(&mut self) -> bool {
         self.touched.iter_mut().all(|Touched { allocation, footprints, originals, .. }| {
             [Access::Write, Access::AtomicWrite].into_iter().all(|access| {

@@ -12,7 +12,8 @@ use crate::{Report, config};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-/// How many blocks of a kernel that polls run side by side, to find each other unfinished.
+/// How many blocks of a kernel that polls are interleaved, so that they see each other's unfinished
+/// work.
 const INTERLEAVED_BLOCKS: usize = 4;
 
 pub(crate) struct Launch {

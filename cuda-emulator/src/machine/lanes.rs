@@ -2,7 +2,8 @@
 
 use super::{Compute, Lane, Mask, Registers, Slot, lanes_of, per_lane};
 
-/// For a cheap function. It runs on all 32 lanes, so that the compiler can vectorise it.
+/// Makes a warp operation from a cheap function. The function runs on all 32 lanes, so that the
+/// compiler can vectorise it.
 pub(crate) fn vector<D: Lane, A: Lane, B: Lane, C: Lane>(
     slots: [Slot; 4],
     f: impl Fn(A, B, C) -> D + Send + Sync + 'static,
@@ -30,7 +31,8 @@ unsafe fn with_vector_features<D: Lane, A: Lane, B: Lane, C: Lane>(
     })
 }
 
-/// For a costly or rare function of up to four operands, given as bits. It runs lane by lane.
+/// Makes a warp operation from a costly or rare function of up to four operands, given as bits. The
+/// function runs lane by lane.
 pub(crate) fn scalar(
     destination: Slot,
     sources: &[Slot],

@@ -50,7 +50,7 @@ pub(crate) fn lanes_where(mask: Mask, test: impl Fn(usize) -> bool) -> Mask {
     lanes_of(mask).fold(0, |passed, lane| passed | Mask::from(test(lane)) << lane)
 }
 
-/// A fault, and the lane that made it. It ends the launch.
+/// A fault, and the lane that caused it. A trap ends the launch.
 pub(crate) struct Trap {
     pub(crate) lane: usize,
     pub(crate) report: Report,

@@ -39,7 +39,8 @@ impl Number {
         }
     }
 
-    /// A product of reals must not meet the zero imaginary parts: infinity times 0 is NaN.
+    /// Multiplies two numbers. For reals it must ignore the zero imaginary parts, since infinity
+    /// times 0 is NaN.
     fn times(self, [a, b]: Complex, [c, d]: Complex) -> Complex {
         if self.is_complex { [a * c - b * d, a * d + b * c] } else { [a * c, 0.0] }
     }
@@ -49,7 +50,7 @@ impl Number {
 #[derive(Clone, Copy)]
 pub(crate) enum Factor {
     Value(Complex),
-    /// Read when the product runs.
+    /// A device address, which is read when the product runs.
     At(u64, Number),
 }
 
@@ -118,7 +119,8 @@ impl Matrices {
         })
     }
 
-    /// Checks every access before the host makes room for a matrix, whose size may be absurd.
+    /// Checks every access before the host allocates a copy of the matrix, whose size may be
+    /// absurd.
     fn check(
         self,
         global: &mut Global<'_>,
@@ -172,7 +174,7 @@ impl Matrices {
 
 /// Adds `sign * a * b` to `sums`, which has `rows` rows. All three are real, in column-major order.
 fn accumulate(sums: &mut [f64], a: &[f64], b: &[f64], rows: usize, sign: f64) {
-    // Several columns take their turns at one of `a`'s while it is in the cache.
+    // Each column of `a` is applied to this many columns of the result while it is in the cache.
     const COLUMNS: usize = 16;
     let terms = a.len() / rows;
     for (sums, b) in sums.chunks_mut(rows * COLUMNS).zip(b.chunks(terms * COLUMNS)) {
@@ -189,7 +191,7 @@ fn accumulate(sums: &mut [f64], a: &[f64], b: &[f64], rows: usize, sign: f64) {
 pub(crate) struct Product {
     pub(crate) device: usize,
     pub(crate) count: usize,
-    /// Neither is 0.
+    /// Neither `rows` nor `columns` is 0.
     pub(crate) rows: usize,
     pub(crate) columns: usize,
     pub(crate) terms: usize,
@@ -206,7 +208,7 @@ impl Product {
         for matrix in 0..self.count {
             c.check(&mut global, matrix, shape, Access::Write)?;
             let mut sums = Dense::zeros(rows * columns);
-            // As in BLAS, what a factor of zero would multiply is not read.
+            // As in BLAS, an operand whose factor is zero is not read.
             if terms != 0 && alpha != [0.0; 2] {
                 let Dense([a_real, a_imaginary]) = a.load(&mut global, matrix, [rows, terms])?;
                 let Dense([b_real, b_imaginary]) = b.load(&mut global, matrix, [terms, columns])?;

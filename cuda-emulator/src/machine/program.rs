@@ -29,9 +29,9 @@ pub(crate) enum Action {
 pub(crate) struct Op {
     pub(crate) action: Action,
     pub(crate) guard: Slot,
-    /// Whether paths join here, so that lanes which parted may meet again.
+    /// Whether paths join here, so that lanes which diverged may reconverge.
     pub(crate) is_join: bool,
-    /// Of lanes that have parted, those at the lowest rank run first.
+    /// When lanes have diverged, those at the lowest rank run first.
     pub(crate) rank: u32,
 }
 
@@ -63,7 +63,8 @@ pub(crate) struct Reduction {
     pub(crate) count: fn(u32, u32) -> u64,
 }
 
-/// What each lane brought to a collective operation. They need not come by the same instruction.
+/// What each lane contributed to a collective operation. The lanes need not arrive through the same
+/// instruction.
 #[derive(Default)]
 pub(crate) struct WarpExchange {
     pub(crate) values: [u64; WARP],
@@ -76,7 +77,7 @@ pub(crate) type Finish = Box<dyn Fn(&mut Registers, &WarpExchange, Mask) + Send 
 /// A shuffle, vote or other operation that waits for some lanes of the warp.
 pub(crate) struct Collective {
     pub(crate) value: Slot,
-    /// `None` for the forms without `.sync`, which take the lanes that are there.
+    /// `None` for the forms without `.sync`, which use the lanes that are active.
     pub(crate) members: Option<Slot>,
     pub(crate) finish: Finish,
 }
@@ -141,9 +142,9 @@ pub(crate) struct Kernel {
     pub(crate) dynamic_shared_start: usize,
     pub(crate) max_threads: Option<u32>,
     pub(crate) required_block: Option<[u32; 3]>,
-    /// Whether it has a load that could be waiting for another block.
+    /// Whether the kernel has a load that could be waiting for another block.
     pub(crate) polls: bool,
-    /// What it uses that the emulator lacks, with the line, if there is any such thing.
+    /// If the kernel uses something that the emulator lacks, a description of it with its line.
     pub(crate) lacking: Option<String>,
 }
 

@@ -115,7 +115,8 @@ pub(crate) fn per_lane<T: Copy + Default>(f: impl Fn(usize) -> T) -> [T; WARP] {
     values
 }
 
-/// Each lane's bit. Vector code loads this where it could not shift.
+/// Each lane's bit. Vector code can load this table on processors where it cannot shift each lane
+/// by its own amount.
 const LANE_BITS: [Mask; WARP] = {
     let mut bits = [1; WARP];
     let mut lane = 1;

@@ -72,7 +72,7 @@ impl Shared {
         Self { bytes: vec![POISON; size], words, times: Times::default() }
     }
 
-    /// Makes it ready for another block.
+    /// Prepares the memory for another block.
     pub(super) fn reset(&mut self) {
         self.bytes.fill(POISON);
         self.barrier();
@@ -90,7 +90,8 @@ impl Shared {
         self.times.fenced[warp] = self.times.advance();
     }
 
-    /// Loads for the lanes of `mask` until one needs a closer look, and gives those that are left.
+    /// The fast path of a load. It loads for the lanes of `mask` until one needs the full checks,
+    /// and returns the lanes that are left.
     #[inline(always)]
     pub(super) fn load_plainly<const N: usize>(
         &mut self,
@@ -125,7 +126,7 @@ impl Shared {
 
     /// Notes an aligned access that is in bounds, or gives the earlier one that it races with.
     ///
-    /// A write that `changes` nothing harms nobody, as when many threads set one flag.
+    /// A write that does not change the bytes is harmless, as when many threads set one flag.
     #[inline(always)]
     pub(super) fn visit(
         &mut self,
@@ -151,11 +152,12 @@ impl Shared {
             }
             match (access.writes(), times.races(word.read, visit)) {
                 (true, true) => return Err((word.read, Access::Read)),
-                // A plain write stays on record, for the atomics that race with it alone.
+                // A plain write stays on record, since later atomics race with it but not with each
+                // other.
                 (true, false)
                     if atomic && !word.write.atomic && word.write.time >= times.barrier => {}
                 (true, false) => word.write = visit,
-                // The earlier reader is the one that this thread's next write would race with.
+                // Keep the earlier reader, which this thread's next write would race with.
                 (false, true) => {}
                 (false, false) => word.read = visit,
             }

@@ -14,7 +14,8 @@ struct Activation {
     call: Pc,
     caller: Range<usize>,
     start: usize,
-    /// Each function has registers of its own, so these are kept only when it recurses.
+    /// The callee's saved registers. Each function has registers of its own, so they are saved only
+    /// in a recursive call.
     saved: Vec<u64>,
 }
 

@@ -1,7 +1,8 @@
-//! Runs one warp, whose lanes may part and meet again.
+//! Runs one warp, whose lanes may diverge and reconverge.
 //!
 //! Lanes at the same operation form a group. The group that is earliest in the control flow runs
-//! first, which brings lanes back together after a branch or a loop. A group that spins gives way.
+//! first, which brings lanes back together after a branch or a loop. A group that spins yields to
+//! the others.
 
 use super::block::Barriers;
 use super::stack::Stack;
@@ -12,9 +13,9 @@ use super::{
 use crate::{Report, ReportKind};
 use std::cmp::Reverse;
 
-/// How many times round a loop that polls, before others get a turn.
+/// How many iterations a polling loop runs before it yields.
 const PATIENCE: u32 = 1024;
-/// What a time round counts for if it also stores nothing, and so is surely waiting.
+/// How many iterations one counts as if it also stores nothing, and so is certainly waiting.
 const IDLE_COST: u32 = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +78,7 @@ impl Flow {
         Some(self.groups.swap_remove(index))
     }
 
-    /// Runs until every lane has exited, is waiting or has given way.
+    /// Runs until every lane has exited, is waiting or has yielded.
     pub(super) fn run(
         &mut self,
         core: &mut Core<'_, '_>,
@@ -105,7 +106,7 @@ impl Flow {
     ) -> Result<(), Trap> {
         let program: &Program = &core.launch.program;
         let is_alone = self.groups.is_empty();
-        // What lanes that have exited hold matters to nobody, and a full mask is quickest.
+        // The registers of lanes that have exited do not matter, and a full mask is quickest.
         let exited = if is_alone { !self.live } else { 0 };
         loop {
             let op = &program.code[pc as usize];
@@ -214,7 +215,8 @@ impl Flow {
         Ok(awaited == active)
     }
 
-    /// Lets go the lanes whose partners have all arrived or exited. Says whether there were any.
+    /// Finishes the collective operations of the lanes whose partners have all arrived or exited.
+    /// Returns whether there were any.
     fn finish_collectives(&mut self, core: &mut Core<'_, '_>) -> bool {
         let waiting: Vec<_> = std::iter::from_fn(|| self.take(State::AtCollective)).collect();
         let arrived = waiting.iter().fold(0, |all, group| all | group.lanes);

@@ -9,11 +9,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-/// What a byte that was never written reads as: NaN in every float type, and a wild index.
+/// The value that a byte which was never written reads as. It is NaN in every float type, and far
+/// out of range as an index.
 pub(crate) const POISON: u8 = 0xFF;
 
-/// Compilers copy a struct's padding with its fields, so a read is a fault only when nothing in
-/// its aligned stretch of this many bytes has been written.
+/// Compilers copy a struct's padding along with its fields. So a read is a fault only if nothing
+/// has been written in the aligned range of this many bytes around it.
 const GRANULE: usize = 16;
 
 #[derive(Debug)]
@@ -76,7 +77,8 @@ pub(crate) struct Allocation {
 impl Allocation {
     /// Gives `None` if the host has no room.
     pub(crate) fn new(kind: Kind, size: usize, reach: Reach) -> Option<Arc<Self>> {
-        // The host's own writes cannot be seen, so what it can reach counts as written.
+        // The emulator cannot see the host's own writes, so memory that the host can reach counts
+        // as written.
         let on_host = matches!(kind, Kind::Managed | Kind::Pinned);
         let tracked = matches!(kind, Kind::Device | Kind::Heap | Kind::Array);
         let data = if on_host { Storage::pages(size) } else { Storage::zeroed(size) }?;
@@ -92,7 +94,7 @@ impl Allocation {
     ///
     /// The `size` bytes at `start` must be valid for each access made through the result.
     pub(crate) unsafe fn borrowed(kind: Kind, start: *mut u8, size: usize) -> Arc<Self> {
-        // SAFETY: the caller vouches for the first, and the second is empty.
+        // SAFETY: the caller guarantees that the first range is valid, and the second is empty.
         let (data, written) =
             unsafe { (Storage::borrowed(start, size), Storage::borrowed(start, 0)) };
         let (address, reach) = (start as u64, Reach::everywhere());
@@ -142,7 +144,7 @@ impl Allocation {
         }
     }
 
-    /// Gives the bytes of `range` that were never written their telltale value.
+    /// Sets the bytes of `range` that were never written to [`POISON`].
     #[cold]
     pub(crate) fn poison(&self, range: Range<usize>) {
         for offset in range.filter(|&offset| !self.is_all_written(offset..offset + 1)) {

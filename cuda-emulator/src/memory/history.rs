@@ -1,4 +1,5 @@
-//! Who has used an allocation, and whether the next use is ordered after them.
+//! The history of an allocation's uses, and the check that each new use is ordered after those that
+//! conflict with it.
 
 use super::{Allocation, Ranges};
 use crate::order::{Stamp, Task, Tick, tick};
@@ -108,7 +109,7 @@ pub(super) struct History {
     /// The stream-ordered allocation, which every use must follow.
     birth: Option<Arc<Stamp>>,
     uses: Vec<Arc<Use>>,
-    /// Of reserved addresses, those that have accessible memory.
+    /// For a reserved range of addresses, the bytes that have accessible memory.
     mapped: Option<Ranges>,
     pub(super) release: Option<Release>,
 }
@@ -160,7 +161,8 @@ impl Allocation {
                 return Err(other.race(self, access, shared));
             }
         }
-        // Whatever would race with a use that this one stands in for races with this one too.
+        // An earlier use can be forgotten if this one supersedes it, since anything that would race
+        // with it races with this one too.
         history.uses.retain(|other| {
             let superseded = (access == Access::Write || access == other.access)
                 && bytes.covers(&other.bytes)

@@ -33,7 +33,7 @@ pub(crate) struct Sampler {
     pub(crate) border: [u32; 4],
 }
 
-/// What a texture or surface object looks at.
+/// The memory that a texture or surface object refers to.
 #[derive(Clone, Debug)]
 pub(crate) struct Image {
     pub(crate) address: u64,

@@ -10,7 +10,7 @@ const PAGE_BYTES: usize = 4096;
 pub(crate) struct Originals(Vec<Option<Box<[u8]>>>);
 
 impl Originals {
-    /// Comes before each write.
+    /// Saves the pages of `range` that are not saved yet. Called before each write.
     #[inline(always)]
     pub(crate) fn keep(&mut self, allocation: &Allocation, range: &Range<usize>) {
         for page in range.start / PAGE_BYTES..range.end.div_ceil(PAGE_BYTES) {

@@ -1,7 +1,8 @@
 //! The address space that all devices share.
 //!
 //! Device addresses lie above any that the host can have, so the host cannot use one by accident.
-//! They are never used twice, and have gaps between them, so a stale or stray pointer hits nothing.
+//! They are never reused, and allocations have gaps between them, so a stale or stray pointer lands
+//! in no allocation.
 
 use super::Allocation;
 use super::history::Release;
@@ -14,9 +15,9 @@ use std::sync::{Arc, Mutex};
 const FIRST_DEVICE_ADDRESS: u64 = 1 << 58;
 const GAP: u64 = 1 << 24;
 /// How many freed allocations are remembered. A use of an older one is merely out of bounds.
-const MAX_GRAVES: usize = 1 << 14;
+const MAX_TOMBSTONES: usize = 1 << 14;
 
-struct Grave {
+struct Tombstone {
     address: u64,
     size: usize,
     name: String,
@@ -25,10 +26,11 @@ struct Grave {
 
 struct Space {
     live: BTreeMap<u64, Arc<Allocation>>,
-    graves: VecDeque<Grave>,
+    tombstones: VecDeque<Tombstone>,
 }
 
-static SPACE: Mutex<Space> = Mutex::new(Space { live: BTreeMap::new(), graves: VecDeque::new() });
+static SPACE: Mutex<Space> =
+    Mutex::new(Space { live: BTreeMap::new(), tombstones: VecDeque::new() });
 
 /// Picks a device address. It is a multiple of 512, as on a GPU, and of nothing larger.
 pub(super) fn reserve(size: usize) -> u64 {
@@ -49,10 +51,15 @@ pub(super) fn bury(allocation: &Allocation, release: Release) {
     let Allocation { address, size, .. } = *allocation;
     let mut space = lock(&SPACE);
     if space.live.remove(&address).is_some() {
-        if space.graves.len() == MAX_GRAVES {
-            space.graves.pop_front();
+        if space.tombstones.len() == MAX_TOMBSTONES {
+            space.tombstones.pop_front();
         }
-        space.graves.push_back(Grave { address, size, name: allocation.to_string(), release });
+        space.tombstones.push_back(Tombstone {
+            address,
+            size,
+            name: allocation.to_string(),
+            release,
+        });
     }
 }
 
@@ -72,11 +79,12 @@ pub(crate) fn find(address: u64) -> Option<Arc<Allocation>> {
 pub(crate) fn explain(verb: &str, address: u64, len: usize, enqueued: Tick) -> Report {
     let inside = find(address);
     let space = lock(&SPACE);
-    let holds = |grave: &&Grave| address.wrapping_sub(grave.address) < grave.size as u64;
+    let holds =
+        |tombstone: &&Tombstone| address.wrapping_sub(tombstone.address) < tombstone.size as u64;
     if inside.is_none()
-        && let Some(grave) = space.graves.iter().rev().find(holds)
+        && let Some(tombstone) = space.tombstones.iter().rev().find(holds)
     {
-        return grave.release.report(&grave.name, enqueued);
+        return tombstone.release.report(&tombstone.name, enqueued);
     }
     let near = space.live.range(..address.saturating_add(GAP / 4)).next_back();
     let near = inside.as_ref().or(near.map(|(_, near)| near));
@@ -87,8 +95,9 @@ pub(crate) fn explain(verb: &str, address: u64, len: usize, enqueued: Tick) -> R
     Report::new(ReportKind::OutOfBounds, format_args!("{verb} {len} bytes at {place}"))
 }
 
-/// Whether an allocation starts at `address`, or did not long ago.
+/// Whether a live or recently freed allocation starts at `address`.
 pub(crate) fn was_allocated(address: u64) -> bool {
     let space = lock(&SPACE);
-    space.live.contains_key(&address) || space.graves.iter().any(|grave| grave.address == address)
+    space.live.contains_key(&address)
+        || space.tombstones.iter().any(|tombstone| tombstone.address == address)
 }

@@ -4,7 +4,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
-/// Below this, the heap is quicker than the system.
+/// Below this size, the heap is quicker than a mapping from the system.
 const SMALLEST_MAPPING: usize = 1 << 18;
 
 enum Owner {
@@ -15,8 +15,8 @@ enum Owner {
 
 /// Bytes that several threads use at once, as they do a GPU's memory.
 ///
-/// No reference to them is ever made. Work that is ordered is also ordered on the host, by the
-/// driver's lock, so two accesses race only where the program under test does.
+/// No reference to the bytes is ever made. Work that is ordered on the emulated GPU is also ordered
+/// on the host, by the driver's lock, so two accesses race only where the program under test races.
 pub(super) struct Storage {
     start: *mut u8,
     len: usize,

@@ -145,7 +145,8 @@ impl<'a> Tokens<'a> {
         if self.eat_mark(mark) { Ok(()) } else { self.expected(&format!("`{mark}`")) }
     }
 
-    /// Takes the next token if `read` makes something of it.
+    /// Consumes the next token if `read` recognises it. Otherwise fails, saying that `what` was
+    /// expected.
     pub(super) fn take<T>(
         &mut self,
         what: &str,

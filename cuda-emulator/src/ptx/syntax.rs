@@ -103,7 +103,7 @@ pub(crate) struct Function<'a> {
     pub(crate) parameters: Vec<Variable<'a>>,
     pub(crate) max_threads: Option<u32>,
     pub(crate) required_block: Option<[u32; 3]>,
-    /// Whether its blocks must be launched in clusters.
+    /// Whether the kernel's blocks must be launched in clusters.
     pub(crate) needs_clusters: bool,
     pub(crate) body: Vec<Statement<'a>>,
 }

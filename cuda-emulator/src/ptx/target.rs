@@ -7,7 +7,8 @@ use std::fmt;
 pub(crate) struct Target {
     /// 90 for `sm_90`.
     pub(crate) architecture: u32,
-    /// `a` for that one architecture, `f` for its family, or none for every later one too.
+    /// `a` if the code runs on that one architecture, `f` if on its family, or none if on every
+    /// later architecture too.
     pub(crate) suffix: Option<char>,
     /// The PTX version: 85 for 8.5.
     pub(crate) version: u32,

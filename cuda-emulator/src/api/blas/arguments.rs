@@ -9,7 +9,7 @@ const fn number(format: Format, is_complex: bool) -> Number {
     Number { format, is_complex }
 }
 
-// By the letters in cuBLAS's names.
+// The element types, named by the letters in cuBLAS's function names.
 pub(super) const H: Number = number(Format::F16, false);
 pub(super) const S: Number = number(Format::F32, false);
 pub(super) const D: Number = number(Format::F64, false);
@@ -52,7 +52,7 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    /// `shape` is the one after the operation.
+    /// `shape` is the matrices' shape after the operation has been applied.
     fn matrices(self, number: Number, shape: [i64; 2]) -> Outcome<Matrices> {
         let Self { address, operation, leading, stride } = self;
         let stored_rows = shape[usize::from(operation != 0)];
@@ -62,7 +62,8 @@ impl Stored {
     }
 }
 
-/// A vector as one column. With a negative step, it starts at its far end.
+/// A vector as a one-column matrix. As in BLAS, a vector with a negative step starts at its far
+/// end.
 fn column((address, step): (u64, i64), number: Number, len: i64) -> Outcome<Matrices> {
     ensure(step != 0, code::INVALID_VALUE)?;
     let back = step.min(0).wrapping_mul(len.wrapping_sub(1)).wrapping_mul(number.bytes() as i64);
@@ -70,7 +71,7 @@ fn column((address, step): (u64, i64), number: Number, len: i64) -> Outcome<Matr
     Ok(Matrices { address, number, steps: [0, step, 0], is_conjugated: false })
 }
 
-/// `sizes` are the batch's, and `m`, `n` and `k`.
+/// `sizes` are the batch count, `m`, `n` and `k`.
 fn submit(
     driver: &mut Driver,
     handle: Handle<Cublas>,
@@ -109,7 +110,7 @@ pub(super) fn gemm(
     submit(driver, handle, sizes, (factors, types[3]), [a, b, c.matrices(types[2], [m, n])?])
 }
 
-/// `shape` is that of `a` as it is stored. Each vector is an address and a step.
+/// `shape` is the shape of `a` as it is stored. Each vector is an address and a step.
 pub(super) fn gemv(
     driver: &mut Driver,
     handle: Handle<Cublas>,
@@ -120,6 +121,6 @@ pub(super) fn gemv(
 ) -> Outcome {
     let [m, k] = if a.operation == 0 { shape } else { [shape[1], shape[0]] };
     let operands = [a.matrices(number, [m, k])?, column(x, number, k)?, column(y, number, m)?];
-    // Unlike `gemm`, it leaves its output unscaled if there are no terms.
+    // Unlike `gemm`, `gemv` leaves its output unscaled if `k` is 0.
     submit(driver, handle, [(k != 0).into(), m, 1, k], (factors, number), operands)
 }

@@ -1,4 +1,5 @@
-//! cuBLAS's general products, `gemm` and `gemv`. NVIDIA's own library has only machine code.
+//! cuBLAS's general products, `gemm` and `gemv`. They are reimplemented here because NVIDIA's
+//! library has only machine code, which the emulator cannot run.
 
 /// As `calls!`, for functions that give a cuBLAS status.
 macro_rules! blas_calls {

@@ -1,7 +1,7 @@
 //! The forms that PTX has and the emulator does not.
 
-/// Opcodes and a pattern, written as in a [`Rule`](super::Rule). They are asked about only once a
-/// decoder has failed, so a pattern may take in forms that do run.
+/// Opcodes and a pattern, written as in a [`Rule`](super::Rule). This list is consulted only after
+/// a decoder has failed, so a pattern may also match forms that do run.
 pub(super) const LACKING: &[(&str, &str)] = &[
     // Tensor cores, and the copies and barriers that feed them.
     ("mma wmma wgmma tcgen05 ldmatrix stmatrix movmatrix tensormap mbarrier setmaxnreg elect", ""),

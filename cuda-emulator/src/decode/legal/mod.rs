@@ -1,5 +1,5 @@
-//! Refuses the forms of an instruction that NVIDIA's assembler would, for the unit's target. The
-//! decoders themselves take any form that has a meaning.
+//! Refuses the forms of an instruction that NVIDIA's assembler would refuse for the unit's target.
+//! The decoders themselves accept any form that has a meaning.
 
 mod lacking;
 mod rules;
@@ -11,7 +11,8 @@ use rules::{REGISTERS, RULES};
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-/// A later version of PTX may have a form that the rules say none has.
+/// The newest PTX version that the rules cover. A later version may allow a form that they mark as
+/// `Never`.
 const NEWEST_KNOWN_VERSION: u32 = 90;
 
 /// What a form needs of its unit.
@@ -19,7 +20,8 @@ const NEWEST_KNOWN_VERSION: u32 = 90;
 enum Needs {
     /// An architecture and a PTX version, as 80 and 70.
     Since(u32, u32),
-    /// As `Since`, with the first pair or, on that architecture's predecessors, the second.
+    /// As `Since`, with the first pair. Targets older than that pair's architecture need the second
+    /// pair instead.
     Backported((u32, u32), (u32, u32)),
     /// A target before this architecture, or PTX before this version.
     Until(u32, u32),
@@ -28,10 +30,13 @@ enum Needs {
 
 /// Opcodes, a pattern, and what the forms that match it need.
 ///
-/// Opcodes and a pattern's clauses are separated by spaces. The clause `a|b` holds if the form has
-/// either word, and `!a|b` if it has neither. A form's words are its modifiers and their
-/// [`classes`]. With two types, it also has `to=` and `from=` before each word of the first and the
-/// second, and `same` or `widens` if the first holds every value of the second.
+/// Opcodes are separated by spaces, and so are a pattern's clauses. The clause `a|b` holds if the
+/// form has either word, and `!a|b` if it has neither. A form's words are its modifiers and their
+/// [`classes`].
+///
+/// A form with two types has more words: each word of the first type with `to=` before it, and each
+/// word of the second with `from=` before it. It also has `same` if the types are equal, and
+/// `widens` if the first is wider and holds every value of the second.
 type Rule = (&'static str, &'static str, Needs);
 
 /// The groups that a modifier belongs to.
@@ -88,7 +93,8 @@ fn has(modifiers: &[&str], word: &str) -> bool {
     }
 }
 
-/// A clause of a pattern: whether one of the words is wanted or none, and the words.
+/// A clause of a pattern: `true` if the form must have one of the words, or `false` if it must have
+/// none, and then the words.
 type Clause = (bool, Vec<&'static str>);
 
 /// A rule for one opcode, with its pattern taken apart.
@@ -115,7 +121,7 @@ static BY_OPCODE: LazyLock<HashMap<&str, Vec<Parsed>>> = LazyLock::new(|| {
     all
 });
 
-/// Whether the unit may have forms that the rules and the decoders have never heard of.
+/// Whether the unit's PTX version may have forms that the rules and the decoders do not know.
 pub(super) fn is_newer_than_known(target: Target) -> bool {
     target.version > NEWEST_KNOWN_VERSION
 }

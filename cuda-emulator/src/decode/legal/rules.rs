@@ -1,12 +1,13 @@
 //! The forms that the assembler refuses, always or for some targets. `tests/emulator/targets.rs`
-//! compares them with its own answers.
+//! compares these rules with the assembler's own answers.
 
 use super::Needs::{Backported, Never, Since, Until};
 use super::Rule;
 
 pub(super) const RULES: &[&[Rule]] = &[INTEGERS, FLOATS, COMPARISONS, CONVERSIONS, MEMORY, THREADS];
 
-/// How the names of the later special registers start, and their architecture and PTX version.
+/// The newer special registers: the start of each name, with the architecture and the PTX version
+/// that it needs.
 pub(super) const REGISTERS: &[(&str, u32, u32)] = &[
     ("%clusterid", 90, 78),
     ("%nclusterid", 90, 78),

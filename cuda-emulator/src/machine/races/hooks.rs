@@ -1,6 +1,6 @@
-//! Where a warp's accesses and synchronisations meet the search for races.
+//! The calls through which a warp's accesses and synchronisations reach the race detector.
 
-use super::{Culprit, Kind, Visit};
+use super::{Accessor, Kind, Visit};
 use crate::machine::access::is_global;
 use crate::machine::{Core, Mask, Trap, WARP, lanes_of};
 use crate::memory::{Access, space};
@@ -21,14 +21,14 @@ impl Core<'_, '_> {
         self.races.releases.converge(self.order, self.warp);
     }
 
-    /// Comes before an atomic or volatile write.
+    /// Called before an atomic or volatile write.
     pub(crate) fn signal(&mut self) {
         if self.races.are_sought {
             self.races.releases.signal(self.order, self.warp);
         }
     }
 
-    /// Comes after an atomic or volatile read.
+    /// Called after an atomic or volatile read.
     pub(crate) fn acquire(&mut self) {
         self.races.releases.acquire(self.order, self.warp);
     }
@@ -58,8 +58,8 @@ impl Core<'_, '_> {
         Ok(())
     }
 
-    /// Notes a store to global memory that is yet to be made, and says so, if it is free of races
-    /// whatever its values. If not, each lane must go through [`Self::check_store`].
+    /// Records a store to global memory before it is made, and returns `true`, if the store is free
+    /// of races whatever its values. Otherwise each lane must go through [`Self::check_store`].
     #[inline(always)]
     pub(in crate::machine) fn is_store_clear(
         &mut self,
@@ -129,7 +129,7 @@ impl Core<'_, '_> {
         match self.races.settle(self.order, address, len, visit) {
             Some((earlier, false)) => return Err(self.global_race(address, len, visit, earlier)),
             Some((earlier, true)) if self.races.suspects.report.is_none() => {
-                let Culprit { block, thread, pc, .. } = Culprit::of(visit, &self.races.steps);
+                let Accessor { block, thread, pc, .. } = Accessor::of(visit, &self.races.steps);
                 let report = self.global_race(address, len, visit, earlier);
                 self.races.suspects.report = Some(self.launch.blame(block, thread, pc, report));
             }
@@ -139,7 +139,7 @@ impl Core<'_, '_> {
     }
 
     fn global_race(&self, address: u64, len: usize, visit: Visit, earlier: Visit) -> Report {
-        let Culprit { block, thread, pc, kind } = Culprit::of(earlier, &self.races.steps);
+        let Accessor { block, thread, pc, kind } = Accessor::of(earlier, &self.races.steps);
         let (block, thread) = (self.launch.block_index(block), self.launch.thread_index(thread));
         let origin = &self.launch.program.origins[pc as usize];
         let place = space::find(address).map_or(format!("{len} bytes at {address:#x}"), |found| {

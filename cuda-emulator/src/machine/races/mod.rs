@@ -1,9 +1,10 @@
-//! The search for races on global memory between the threads of one launch.
+//! The detector of races on global memory between the threads of one launch.
 //!
-//! Each element remembers its last plain write and two other accesses. A new access races with one
-//! of those if their kinds conflict and [`order`] does not put the earlier one first. A race of
-//! two writes is reported at once, and one with a read if a [`replay`] shows that it matters.
-//! Whatever is simplified here can hide a race, but never invent one.
+//! For each element it remembers the last plain write and two other accesses. A new access races
+//! with one of those if their kinds conflict and [`order`] does not put the earlier one first. A
+//! race between two writes is reported at once. A race with a read is reported only if a [`replay`]
+//! shows that it affects the result. The simplifications here can hide a race, but never invent
+//! one.
 
 mod hooks;
 mod order;
@@ -17,18 +18,19 @@ use order::{Moment, Releases};
 use replay::Suspects;
 use shadow::{Cell, Shadow};
 
-/// When the records take this much of the host's memory, they start afresh.
+/// When the detector's records take this much host memory, they are cleared.
 const MAX_BYTES: usize = 3 << 27;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Read,
-    /// Also an atomic update that changes nothing.
+    /// This includes an atomic update that changes nothing.
     AtomicRead,
-    /// A store of what another thread has stored, as when many set one flag.
+    /// A store of the value that another thread has already stored, as when many threads set one
+    /// flag.
     Rewrite,
-    /// A compare-and-swap, minimum, maximum, `and` or `or`. Code often has a plain look first, and
-    /// a stale value does no harm there.
+    /// A compare-and-swap, minimum, maximum, `and` or `or`. Code often reads the value plainly
+    /// before such an update, and a stale value does no harm there.
     Conditional,
     AtomicWrite,
     Write,
@@ -44,7 +46,7 @@ impl Kind {
         Self::Write,
     ];
 
-    /// The kinds that it conflicts with, a bit for each.
+    /// The kinds that this one conflicts with, a bit for each.
     #[inline(always)]
     fn rivals(self) -> u32 {
         let bit = |kind: Self| 1 << kind as u32;
@@ -114,14 +116,14 @@ impl Visit {
 }
 
 /// Who made an access, for a report.
-struct Culprit {
+struct Accessor {
     block: u64,
     thread: u32,
     pc: Pc,
     kind: Kind,
 }
 
-impl Culprit {
+impl Accessor {
     fn of(visit: Visit, steps: &[Step]) -> Self {
         let Step { moment: Moment { block, warp, .. }, pc } = steps[visit.step()];
         Self { block, thread: (warp * WARP + visit.lane()) as u32, pc, kind: visit.kind() }
@@ -132,11 +134,11 @@ pub(super) struct Races {
     are_sought: bool,
     pub(super) releases: Releases,
     steps: Vec<Step>,
-    /// For each of a few instructions, its latest step. A loop then adds none.
+    /// A small cache of the latest step for each instruction, so that a loop adds no new steps.
     latest: [u32; 64],
     shadow: Shadow,
     suspects: Suspects,
-    /// The branches taken so far, and how many end a replay.
+    /// The number of branches taken so far, and the number at which a replay is stopped.
     jumps: u64,
     max_jumps: u64,
 }
@@ -180,7 +182,7 @@ impl Races {
         self.releases.forget();
     }
 
-    /// Notes an aligned access, and says so, unless it races.
+    /// Records an aligned access and returns `true`, unless the access races.
     #[inline(always)]
     fn admit(&mut self, block: &BlockOrder, address: u64, len: usize, visit: Visit) -> bool {
         let judge = Judge { steps: &self.steps, releases: &self.releases, block };
@@ -195,8 +197,8 @@ impl Races {
         true
     }
 
-    /// Notes an access that races. Gives an earlier access that it races with, and whether there
-    /// is a plain read in each of its races. Those reads become suspects.
+    /// Records an access that races. Returns an earlier access that it races with, and whether each
+    /// of its races involves a plain read. Those reads become suspects.
     #[cold]
     fn settle(
         &mut self,
@@ -215,7 +217,7 @@ impl Races {
                 else {
                     return Some((earlier, false));
                 };
-                let Culprit { block, thread, pc, .. } = Culprit::of(read, &self.steps);
+                let Accessor { block, thread, pc, .. } = Accessor::of(read, &self.steps);
                 self.suspects.add((block, thread, pc), start..start + width as u64);
                 first.get_or_insert((earlier, true));
             }
@@ -224,7 +226,7 @@ impl Races {
         first
     }
 
-    /// Notes a store that raced with something and left the bytes as they were.
+    /// Records a store that raced with another access but did not change the bytes.
     fn excuse(&mut self, address: u64, len: usize, visit: Visit) {
         for cell in self.shadow.cells(address, len) {
             // Each thread that stored the value may now read it.
@@ -244,7 +246,8 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// Whether the two are one thread's, or a barrier or a warp operation came between.
+    /// Whether the two visits are by the same thread, or a barrier or a warp operation came between
+    /// them.
     #[inline(always)]
     fn is_in_step(&self, earlier: Visit, later: Visit) -> bool {
         let (then, now) = (&self.steps[earlier.step()].moment, &self.steps[later.step()].moment);
@@ -270,7 +273,8 @@ impl Judge<'_> {
         if visit.kind() == Kind::Write {
             *cell = Cell { write: visit, others: [Visit::NONE; 2] };
         } else {
-            // With two threads on record, one of them is not the next writer.
+            // Keep the accesses of two different threads, so that at least one is not by the next
+            // writer.
             let first = cell.others[0];
             cell.others[usize::from(first != Visit::NONE && !self.is_in_step(first, visit))] =
                 visit;

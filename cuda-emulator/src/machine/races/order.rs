@@ -1,9 +1,9 @@
 //! Which accesses of a launch come before which.
 //!
 //! One clock counts the launch's synchronisations. Within a block, barriers and warp operations
-//! order accesses. Anywhere, an access is *released* by a later fence, and comes before all that a
-//! warp does once it has *acquired*, by any atomic or volatile read after that fence. Which flag was
-//! read is not followed, so no vector clocks are needed.
+//! order accesses. Between any threads, an access is *released* by a later fence. A warp *acquires*
+//! it by any atomic or volatile read after that fence, and all that the warp does afterwards comes
+//! after the access. The detector does not track which flag was read, so it needs no vector clocks.
 
 use super::Kind;
 use std::collections::HashMap;
@@ -45,9 +45,9 @@ impl BlockOrder {
 /// One block's releases, oldest first.
 #[derive(Default)]
 struct Log {
-    /// By warp: those that the rest of the block sees.
+    /// For each warp, the times of the releases that the rest of the block sees.
     to_block: Vec<Vec<Time>>,
-    /// Those that other blocks see too, each with the time of the last barrier before it.
+    /// The releases that other blocks see too, each with the time of the last barrier before it.
     to_device: Vec<(Time, Time)>,
 }
 
@@ -59,7 +59,7 @@ impl Log {
         if to_own_block {
             return within;
         }
-        // A fence passes on all that its block had been shown, by barriers or by fences.
+        // A fence also releases all that its block had already seen through barriers or fences.
         let misses = |&(time, barrier): &(Time, Time)| {
             barrier <= access.time && within.is_none_or(|within| time < within)
         };
@@ -119,8 +119,8 @@ impl Releases {
         self.signal(block, warp);
     }
 
-    /// For an atomic or volatile write. It needs no fence to release reads, whose values a thread
-    /// has in hand by then.
+    /// Called for an atomic or volatile write. Such a write releases earlier reads without a fence,
+    /// since the thread already has their values.
     pub(in crate::machine) fn signal(&mut self, block: &BlockOrder, warp: usize) {
         self.release(true, block, warp, true);
     }
@@ -139,7 +139,8 @@ impl Releases {
     pub(super) fn reach(&self, then: &Moment, kind: Kind, block: &BlockOrder, warp: usize) -> bool {
         let acquired = block.acquired[warp];
         let logs = match kind {
-            // The last block may reset the counter that told it so, which no fence has followed.
+            // Atomics need no fence: the last block may reset the counter from which it learnt that
+            // it is the last, and no fence follows the other blocks' updates of that counter.
             Kind::AtomicRead | Kind::Conditional | Kind::AtomicWrite => {
                 return then.time < acquired;
             }

@@ -1,9 +1,9 @@
 //! Whether a read that raced made any difference.
 //!
-//! Fast kernels load values that they then drop: an idle thread clamps its index, and a misaligned
-//! vector is cut from two aligned ones. So a race with a plain read only makes that read a *suspect*.
-//! The launch is then replayed on a private copy of memory, with other values in the suspects'
-//! place, and the race is reported unless all that it writes comes out the same.
+//! Fast kernels load values that they then discard: an idle thread clamps its index, or a
+//! misaligned vector is cut from two aligned ones. So a race with a plain read only makes that read
+//! a *suspect*. The launch is then replayed on a private copy of memory, with the suspects reading
+//! other values. The race is reported unless the replay writes exactly what the launch wrote.
 
 use super::Races;
 use crate::machine::{Core, Mask, Pc, Staging, Trap, WARP, lanes_of};
@@ -11,16 +11,16 @@ use crate::{Report, ReportKind};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-/// Further suspects are let go. So many leave little doubt of the verdict.
+/// Suspects beyond this number are ignored. With so many, the outcome is hardly in doubt.
 const MAX_SUSPECTS: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Suspects {
     /// By block, thread, instruction and address: the number of bytes.
     reads: HashMap<(u64, u32, Pc, u64), usize>,
-    /// The blocks and instructions among those, which spares most loads a search.
+    /// The blocks and instructions that occur in `reads`, so that most loads need no search.
     places: HashSet<(u64, Pc)>,
-    /// The report of the first one's race.
+    /// The report of the first suspect's race.
     pub(super) report: Option<Report>,
 }
 
@@ -34,11 +34,11 @@ impl Suspects {
 }
 
 impl Races {
-    /// If the launch that has ended had suspects, makes ready for its replay, and gives the report to
-    /// make unless that agrees.
+    /// If the finished launch had suspects, prepares its replay. Returns the report to publish if
+    /// the replay gives other results.
     pub(in crate::machine) fn begin_replay(&mut self) -> Option<Report> {
         let report = self.suspects.report.take()?;
-        // Other values may keep a loop from ending.
+        // With the changed values, a loop may never end.
         self.max_jumps = self.jumps.saturating_mul(8).saturating_add(1 << 20);
         self.are_sought = false;
         self.forget();
@@ -57,13 +57,14 @@ impl Core<'_, '_> {
         if self.races.jumps > self.races.max_jumps { Err(end_replay()) } else { Ok(()) }
     }
 
-    /// For what reaches beyond memory, such as `printf`, and so cannot be done twice.
+    /// Stops a replay at an effect outside memory, such as `printf`, which must not happen twice.
     pub(crate) fn forbid_in_replay(&self) -> Result<(), Trap> {
         if self.global.is_replaying() { Err(end_replay()) } else { Ok(()) }
     }
 
-    /// Changes what the suspects among a load's lanes have read. Zero and all ones differ as truth
-    /// values, as numbers and as floats.
+    /// Replaces the values that the suspects among a load's lanes have read. Zero becomes all ones
+    /// and anything else becomes zero, since those differ as truth values, as integers and as
+    /// floats.
     #[cold]
     pub(in crate::machine) fn spoil_suspects(
         &self,

@@ -1,4 +1,5 @@
-//! What is remembered of each element of global memory, in pages made on first use.
+//! Shadow memory: the accesses that are remembered for each element of global memory, in pages that
+//! are made on first use.
 
 use super::Visit;
 use std::collections::HashMap;
@@ -57,7 +58,7 @@ impl Shadow {
     #[inline(always)]
     pub(super) fn cells(&mut self, address: u64, len: usize) -> &mut [Cell] {
         let (number, offset) = (address / PAGE_BYTES as u64, address as usize % PAGE_BYTES);
-        // Allocations start at like offsets, so the low bits alone would collide.
+        // Allocations start at similar offsets, so the low bits alone would collide.
         let slot = (number.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize % CACHED_PAGES;
         if self.cache[slot].number != number || self.cache[slot].shift > len.ilog2() {
             self.cache[slot] = self.page(number, len.ilog2());
