@@ -34,15 +34,11 @@
 //! - A *submission* is work that is put on a stream, together with the [`Access`]es that *name*
 //!   what it reads and writes. Every launch, copy and library call is one. "Inside a submission"
 //!   means inside the closure given to [`Stream::submit`].
-//!
 //! - A *capture* records submissions into a [`Graph`] instead of running them, and a *replay* runs
 //!   the graph.
-//!
 //! - A *callback* is host code that runs in a stream's order; see [`Stream::then`].
-//!
 //! - A *host guard* is a [`HostRef`] or a [`HostMut`], through which the host uses pinned or
 //!   managed memory.
-//!
 //! - A context is *bound* while it is the thread's current context. It is *lost* after a
 //!   [sticky](ErrorKind::Sticky) error, such as a fault in a kernel.
 

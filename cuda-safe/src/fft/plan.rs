@@ -70,9 +70,9 @@ impl<I: Signal, O: Signal<Spectrum = I::Spectrum>> Plan<I, O> {
     /// and nvJitLink.
     ///
     /// # Safety
-    /// Each callback has the signature that [`Callback`] gives for its type, and no data race. A
-    /// callback only reads the transform's own input elements, accesses its own output elements,
-    /// and uses the callback's data as it was declared. That data never overlaps an input or an
+    /// Each callback has the signature that [`Callback`] gives for its type, and no data race. It
+    /// touches nothing but the transform's own elements and its own data. It does not write the
+    /// input, and uses its data only as that was declared. The data never overlaps an input or an
     /// output.
     ///
     /// # Errors

@@ -1,9 +1,9 @@
 //! Graphs: work that is captured once and replayed at a fraction of the cost of submitting it.
 //!
-//! A [`Capture`] records submissions into a [recording], which has a *branch* for each
-//! stream and a *step* for each submission. The buffers that are made meanwhile are
-//! [temporaries], placed in an [arena] that a [`Scratch`] can share between
-//! graphs. The result is a [`Work`], from which a [`Graph`] is instantiated.
+//! A [`Capture`] records submissions into a [recording], which has a *branch* for each stream and a
+//! *step* for each submission. The buffers that are made meanwhile are [temporaries], placed in an
+//! [arena] that a [`Scratch`] can share between graphs. The result is a [`Work`], from which a
+//! [`Graph`] is instantiated.
 
 mod alarm;
 mod arena;

@@ -171,6 +171,15 @@ unsafe impl Pod for Address {}
 /// Declares memory or a resource that a kernel uses without taking it as a parameter, such as a
 /// buffer whose address is stored in a struct or a table. It passes nothing to the kernel, and may
 /// stand anywhere among the arguments.
+///
+/// ```
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// let row = gpu.zeros::<f32>(4)?;
+/// let table = gpu.upload(&[row.as_raw()])?;
+/// // For a kernel that takes a `float* const*`, and writes through the pointer that it finds.
+/// let args = (&table, cuda_safe::Reaches(row.write()));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Reaches<'a>(pub Access<'a>);
 

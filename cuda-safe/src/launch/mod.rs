@@ -53,7 +53,6 @@ impl Stream {
     /// - The kernel reads only the memory that the arguments name, writes only the memory that they
     ///   name as written, and has no data race of its own. Memory that it reaches through stored
     ///   pointers must be named with [`Reaches`].
-    ///
     /// - The kernel may also use its module's variables. Launches that write a variable are ordered
     ///   against each other once [`Module::global`](crate::Module::global) has been called. The
     ///   kernel must not write a variable that was obtained with

@@ -27,8 +27,8 @@ use crate::{Result, Span, Stream};
 /// Dropping a buffer does not block. The memory goes back to the [`Pool`](crate::Pool) in stream
 /// order, after its last span is gone and all work on it has finished.
 ///
-/// A buffer is not `Clone`. Calling `clone` would reach the span's and share the memory, so the
-/// compiler warns of it:
+/// A buffer is not `Clone`. Calling `clone` would only clone its span and share the memory, so
+/// the compiler warns about the call:
 ///
 /// ```compile_fail
 /// #![deny(deprecated)]

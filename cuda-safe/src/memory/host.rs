@@ -57,8 +57,8 @@ use crate::{Context, DeviceAttribute, HostMut, HostRef, Result, Span};
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// The buffer is not `Clone`. Calling `clone` would reach the span's and share the memory, so the
-/// compiler warns of it:
+/// The buffer is not `Clone`. Calling `clone` would only clone its span and share the memory, so
+/// the compiler warns about the call:
 ///
 /// ```compile_fail
 /// #![deny(deprecated)]

@@ -26,8 +26,8 @@ use crate::{Context, Device, DeviceAttribute, HostBuffer, HostMut, HostRef, Resu
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// The buffer is not `Clone`. Calling `clone` would reach the span's and share the memory, so the
-/// compiler warns of it:
+/// The buffer is not `Clone`. Calling `clone` would only clone its span and share the memory, so
+/// the compiler warns about the call:
 ///
 /// ```compile_fail
 /// #![deny(deprecated)]

@@ -15,8 +15,20 @@ use crate::launch::Parameter;
 use crate::order::lock;
 use crate::{CacheConfig, DeviceAttribute, Module, Result};
 
-/// A `__global__` function, for [`Stream::launch`](crate::Stream::launch), which has an example. A
-/// kernel keeps its module loaded. Clones refer to the same kernel.
+/// A `__global__` function, for [`Stream::launch`](crate::Stream::launch). A kernel keeps its
+/// module loaded. Clones refer to the same kernel.
+///
+/// ```
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// # let ptx = ".version 7.0\n.target sm_60\n.address_size 64\n.visible .entry idle() { ret; }";
+/// # let module = unsafe { cuda_safe::Module::load(gpu.context(), ptx)? };
+/// let idle = module.kernel("idle")?;
+/// let best = idle.best_occupancy(0)?;
+/// assert!(best.threads_per_block <= idle.max_threads_per_block());
+/// // SAFETY: the kernel touches no memory.
+/// unsafe { gpu.launch(&idle, cuda_safe::Launch::new(1, best.threads_per_block), ())? };
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "CUfunction", alias = "Function")]
 pub struct Kernel {

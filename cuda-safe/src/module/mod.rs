@@ -33,9 +33,14 @@ use crate::{Access, Context, ErrorKind, Resource, Result, Span};
 /// Code that is loaded on a GPU. Clones refer to the same module. The code is unloaded once the
 /// module, its kernels and its variables are dropped, and their work has finished.
 ///
+/// [`compile`](Self::compile) makes a module from CUDA C++, as the [crate's page](crate) shows.
+/// [`load`](Self::load) takes code that is already compiled:
+///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;
-/// let module = cuda_safe::Module::compile(gpu.context(), "__global__ void idle() {}")?;
+/// let ptx = ".version 7.0\n.target sm_60\n.address_size 64\n.visible .entry idle() { ret; }";
+/// // SAFETY: PTX is text, which the driver checks.
+/// let module = unsafe { cuda_safe::Module::load(gpu.context(), ptx)? };
 /// assert_eq!(module.kernel("idle")?.name(), "idle");
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```

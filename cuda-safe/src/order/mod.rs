@@ -4,15 +4,11 @@
 //! The terms of this module are:
 //!
 //! - A *resource* ([`Tracked`]) is an allocation or any other object that work depends on.
-//!
 //! - A resource's [*record*](record) lists its *uses*: which stream read or wrote which bytes.
-//!
 //! - A [*timeline*](timeline) divides a stream's work into numbered *epochs*. A *mark* is an event
 //!   recorded at the end of an epoch, and a [`Fence`] names a timeline and an epoch. One timeline
 //!   *follows* another's epoch if its later work is ordered after that epoch.
-//!
 //! - A resource is [*settled*](settled) on a stream while further uses there need no tracking.
-//!
 //! - A [`Routine`] is a submission that is repeated, such as a graph's replay. Its
 //!   [*standing*](standing) uses cover all its runs.
 //!

@@ -63,6 +63,17 @@ pub struct Im2col<'a> {
 }
 
 /// A span seen as a tensor of one to five axes, from which to make a [`TensorMap`].
+///
+/// ```
+/// use cuda_safe::{Version, tensor_map::Tensor};
+///
+/// # let gpu = cuda_safe::Stream::on_device(0)?;
+/// // 16 rows of 30 elements, each padded to 32.
+/// let image = gpu.zeros::<f32>(32 * 16)?;
+/// let map = Tensor::new(&image, [30, 16]).strides([32]).tiled([8, 8]);
+/// assert_eq!(map.is_ok(), gpu.device().compute_capability()? >= Version::new(9, 0));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Tensor<'a, T> {
