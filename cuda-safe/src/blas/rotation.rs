@@ -45,7 +45,7 @@ pub struct ModifiedRotation<T> {
 /// Finds the matrix that turns the real `(x, y)` into `(x', 0)`, and new weights that preserve the
 /// sum `weights[0] x² + weights[1] y²`. The call may wait for the GPU.
 ///
-/// It also fails if a number is not finite, or a weight is over 10³⁰ (10²⁹⁰ for `f64`).
+/// The call also fails if a number is not finite, or a weight is over 10³⁰ (10²⁹⁰ for `f64`).
 #[doc(alias = "cublasSrotmg", alias = "cublasDrotmg")]
 pub fn rotmg<T: Scalar<Real = T> + From<f32> + Into<f64>>(
     gpu: &Stream,

@@ -8,7 +8,7 @@ use crate::{Context, Resource, Result};
 /// A handle of one of NVIDIA's libraries.
 pub(crate) trait Reusable: Copy + Send + 'static {
     /// # Safety
-    /// Its work has finished, its context is bound, and it is not used again.
+    /// The handle's work has finished, its context is bound, and it is not used again.
     unsafe fn destroy(self);
 }
 

@@ -273,7 +273,7 @@ fn make(key: &Key, geometry: &Geometry, callbacks: &[Linked]) -> Result<(Owned, 
 }
 
 pub(super) fn copy_of(gpu: &Stream, span: &Span<u8>) -> Result<Span<u8>> {
-    // SAFETY: it is filled here.
+    // SAFETY: the copy is filled here.
     let copy = unsafe { gpu.uninit(span.len()) }?.into_span();
     gpu.copy(span, &copy)?;
     Ok(copy)

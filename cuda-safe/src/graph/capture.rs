@@ -169,7 +169,7 @@ pub(super) fn begin(
     let recording = unsafe { Recording::begin(&state.context, stream.timeline().id(), None) }?;
     state.recordings.push(recording);
     if is_resumable {
-        // It fails only while the thread is ending.
+        // Registers the destructor. This fails only while the thread is ending.
         let _ = AT_EXIT.try_with(|_| ());
     }
     replace(Some(state));

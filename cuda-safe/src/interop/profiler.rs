@@ -10,14 +10,14 @@ impl Context {
     /// Starts recording this context's work.
     #[doc(alias = "cuProfilerStart")]
     pub fn start_profiler(&self) -> Result<()> {
-        // SAFETY: it takes no arguments.
+        // SAFETY: the call takes no arguments.
         self.with_current(|| unsafe { cu!(cuProfilerStart()) })
     }
 
     /// Stops recording.
     #[doc(alias = "cuProfilerStop")]
     pub fn stop_profiler(&self) -> Result<()> {
-        // SAFETY: it takes no arguments.
+        // SAFETY: the call takes no arguments.
         self.with_current(|| unsafe { cu!(cuProfilerStop()) })
     }
 }

@@ -76,7 +76,7 @@ impl Stream {
 
     /// A new buffer of `len` copies of `value`.
     pub fn full<T: Pod>(&self, len: usize, value: T) -> Result<Buffer<T>> {
-        // SAFETY: it is filled before anyone sees it.
+        // SAFETY: the buffer is filled before anything reads it.
         let mut buffer = unsafe { self.uninit(len) }?;
         buffer.fill(value)?;
         Ok(buffer)
@@ -86,7 +86,7 @@ impl Stream {
     #[doc(alias = "to_device")]
     pub fn upload<T: Pod>(&self, host: &[T]) -> Result<Buffer<T>> {
         scope::check_may_wait("a copy from a borrowed slice")?;
-        // SAFETY: it is filled before anyone sees it.
+        // SAFETY: the buffer is filled before anything reads it.
         let mut buffer = unsafe { self.uninit(host.len()) }?;
         buffer.copy_from_slice(host)?;
         Ok(buffer)
@@ -124,7 +124,7 @@ impl<T: Pod> Buffer<T> {
     /// # Errors
     /// If memory runs out.
     pub fn try_clone(&self) -> Result<Self> {
-        // SAFETY: it is filled before anyone sees it.
+        // SAFETY: the buffer is filled before anything reads it.
         let copy = unsafe { self.stream.uninit(self.len()) }?;
         self.stream.copy(self, &copy)?;
         Ok(copy)

@@ -61,7 +61,7 @@ fn check(call: &str, status: Result<ncclResult_t, MissingSymbol>) -> Result<()> 
         _ => ErrorKind::Other,
     };
     let error = vendor::failure(Library::Nccl, call, status.0, status.name(), kind);
-    // SAFETY: it ignores its argument, and returns a static buffer that always ends in a NUL.
+    // SAFETY: the call ignores its argument, and returns a static, NUL-terminated buffer.
     let detail = unsafe { CStr::from_ptr(Api::get()?.ncclGetLastError(std::ptr::null_mut())?) };
     let message = format!("{error}: {}", detail.to_string_lossy());
     Err(error.reworded(kind, message.trim_end_matches([':', ' ', '\n']).into()))

@@ -155,7 +155,7 @@ impl Timeline {
     pub(super) fn count_submission(&self) {
         let left = self.marking_for.load(Relaxed);
         if left != 0 && !self.borrowed {
-            // If it fails, a new wait has just started the count again.
+            // If the exchange fails, a new wait has just started the count again.
             let _ = self.marking_for.compare_exchange(left, left - 1, Relaxed, Relaxed);
         }
     }

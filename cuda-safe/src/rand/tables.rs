@@ -12,9 +12,9 @@ pub(super) const DIMENSIONS: usize = 20_000;
 #[non_exhaustive]
 #[doc(alias = "curandDirectionVectorSet_t")]
 pub enum Directions {
-    /// Those of the plain sequences.
+    /// The vectors of the plain sequences.
     Plain,
-    /// Those of the scrambled sequences.
+    /// The vectors of the scrambled sequences.
     Scrambled,
 }
 

@@ -21,7 +21,7 @@ const ROWS_PER_BATCHED: usize = 128;
 /// Replaces the lower triangle of a Hermitian matrix with `L`, where `A = L Lᴴ`. The other triangle
 /// is ignored, and may be overwritten.
 ///
-/// It also fails if the matrix is not positive definite.
+/// The call also fails if the matrix is not positive definite.
 #[doc(alias = "cusolverDnXpotrf", alias = "cholesky")]
 #[doc(alias = "cusolverDnSpotrfBatched", alias = "cusolverDnDpotrfBatched")]
 #[doc(alias = "cusolverDnCpotrfBatched", alias = "cusolverDnZpotrfBatched")]

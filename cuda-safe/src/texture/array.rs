@@ -67,7 +67,7 @@ impl Stream {
     /// A new array of zeros.
     #[doc(alias = "cuArray3DCreate")]
     pub fn cuda_array<T: Texel>(&self, shape: ArrayShape) -> Result<CudaArray<T>> {
-        // SAFETY: it is filled before anyone sees it.
+        // SAFETY: the array is filled before anything reads it.
         let array = unsafe { CudaArray::uninit(self.context(), shape) }?;
         self.fill_region(array.region(), T::zeroed())?;
         Ok(array)
@@ -77,7 +77,7 @@ impl Stream {
     #[doc(alias = "np_to_array", alias = "make_multichannel_2d_array")]
     pub fn cuda_array_from<T: Texel>(&self, shape: ArrayShape, host: &[T]) -> Result<CudaArray<T>> {
         let from = Region::of_slice(host, shape.extent())?;
-        // SAFETY: it is filled before anyone sees it.
+        // SAFETY: the array is filled before anything reads it.
         let array = unsafe { CudaArray::uninit(self.context(), shape) }?;
         self.copy_region(from, array.region())?;
         Ok(array)

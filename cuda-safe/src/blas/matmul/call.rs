@@ -65,7 +65,7 @@ fn align<'a>(
 ) -> Result<()> {
     if !vector.address().is_multiple_of(ALIGNMENT as u64) {
         let original = vector.span.bytes().cast()?;
-        // SAFETY: it is filled before anything reads it.
+        // SAFETY: the copy is filled before anything reads it.
         let copy = copy.insert(unsafe { gpu.uninit(original.len()) }?.into_span());
         gpu.copy(&original, copy)?;
         vector.span = copy;
@@ -168,7 +168,7 @@ struct Descriptor<H: Copy> {
 
 impl<H: Copy> Drop for Descriptor<H> {
     fn drop(&mut self) {
-        // SAFETY: it is destroyed once, by the function for its type.
+        // SAFETY: the descriptor is destroyed once, by the function for its type.
         let _ = Api::get().map(|api| unsafe { (self.destroy)(api, self.raw) });
     }
 }
