@@ -27,7 +27,7 @@ use self::facts::{Facts, Range, full_range};
 use super::Border;
 use super::syntax::Site;
 use super::twin::Definition;
-use super::types::{Pass, Type};
+use super::types::Type;
 use crate::DType;
 use crate::error::{ensure, invalid};
 use crate::graph::Failure;
