@@ -13,8 +13,8 @@ macro_rules! __invalid {
     };
 }
 
-/// An error of the kind `Numerical`, for a singular matrix or a failed iteration, with a message as for
-/// `format!`.
+/// An error of the kind `Numerical`, for a singular matrix or a failed iteration, with a message as
+/// for `format!`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __numerical {
@@ -39,10 +39,10 @@ macro_rules! __ensure {
 pub(crate) use crate::__numerical as numerical;
 pub(crate) use crate::{__ensure as ensure, __invalid as invalid};
 
-/// Runs the body of a public function, and puts the function's name before its errors.
+/// Runs the body of a public function, and prefixes any error with the function's name.
 ///
 /// # Errors
-/// Those of `body`.
+/// If `body` fails.
 pub fn named<R>(name: &str, body: impl FnOnce() -> cuda_safe::Result<R>) -> cuda_safe::Result<R> {
     body().map_err(|error| error.during(name))
 }
@@ -51,8 +51,9 @@ thread_local! {
     static SITE: Cell<Option<&'static Location<'static>>> = const { Cell::new(None) };
 }
 
-/// The line that is building an expression, so that an error which shows only at its evaluation can
-/// name that line. It lasts as long as the outermost call that has entered it.
+/// A guard that records which source line is building an expression, so that an error which shows
+/// only at evaluation can name that line. With nested calls, the outermost one's line is kept until
+/// that call returns.
 #[derive(Debug)]
 #[allow(unreachable_pub, reason = "the code of `#[device]` uses it")]
 pub struct Site {
@@ -60,7 +61,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// That of the caller, unless an outer call has entered its own.
+    /// Records the caller's line, unless an outer call has already recorded one.
     #[inline]
     #[track_caller]
     #[allow(unreachable_pub, reason = "the code of `#[device]` uses it")]
@@ -72,7 +73,7 @@ impl Site {
         Self { is_outermost }
     }
 
-    /// `None` unless the line is outside this crate.
+    /// The recorded line, or `None` if there is none outside this crate.
     pub(crate) fn current() -> Option<&'static Location<'static>> {
         let sources = Path::new(file!()).parent()?;
         SITE.get().filter(|site| !Path::new(site.file()).starts_with(sources))

@@ -1,4 +1,5 @@
-//! Host memory whose size the data or an argument decides. `Vec` alone would abort if it ran out.
+//! Fallible allocation of host memory, for sizes that depend on data or on an argument. `Vec`'s
+//! usual methods abort when memory runs out.
 
 use cuda_safe::{Error, ErrorKind, Result};
 
@@ -27,7 +28,8 @@ pub fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
     Ok(filled)
 }
 
-/// Makes sure that there is room for `len` elements, before work that takes so much in many pieces.
+/// Checks that the host has room for `len` elements. Call it before work that allocates that much
+/// in many small pieces.
 ///
 /// # Errors
 /// If memory runs out.

@@ -23,9 +23,10 @@
 //! Functions have NumPy's names and results. Operators mean what they mean in Rust, and types are
 //! never promoted silently: [`Expr::cast`] fuses, and is free.
 //!
-//! NumPy's element-wise functions, reductions and views are methods of both types. Those that need their
-//! elements in memory, such as `sort`, are methods of `Array`, and a few are free functions. NumPy's submodules and SciPy's are modules
-//! here, and [`extend`] has what they are built with. Some of their contents need a feature:
+//! NumPy's element-wise functions, reductions and views are methods of both types. Functions that
+//! need their elements in memory, such as `sort`, are methods of `Array`, and a few are free
+//! functions. NumPy's and SciPy's submodules are modules here, and [`extend`] has the tools that
+//! they are built with. Some parts need a Cargo feature:
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -77,7 +78,7 @@ pub mod special;
 mod stats;
 mod windows;
 
-// The attribute's code names this crate as any other would.
+// The code that `#[device]` generates says `cuda_array::…`, which must resolve in this crate too.
 #[cfg(feature = "device")]
 extern crate self as cuda_array;
 
@@ -107,7 +108,8 @@ pub use self::io::PrintOptions;
 #[cfg(feature = "npy")]
 pub use self::io::npy;
 pub use self::kernel::Compilations;
-/// What `header!` expands to, since its module cannot name `extend`, which lies above it.
+/// The type that `header!` expands to. The macro's module lies below `extend`, so it cannot use
+/// that path.
 #[doc(hidden)]
 pub use self::kernel::Header as __Header;
 pub use self::layout::{Axes, Ellipsis, Index, Int, Keep, MAX_RANK, NewAxis};

@@ -6,8 +6,8 @@ use crate::expr::{materialize, methods};
 use crate::{Array, Bits, Expr, idx};
 
 methods! {
-    /// Eight elements to a byte, in row-major order, with the first in the highest bit. An element
-    /// that is not zero is a 1, and the last byte is filled with zeros.
+    /// Packs eight elements into each byte, in row-major order, with the first in the highest bit.
+    /// A nonzero element becomes a 1, and the last byte is padded with zeros.
     ///
     /// # Errors
     /// If memory runs out.
@@ -20,12 +20,13 @@ methods! {
 }
 
 impl Array<u8> {
-    /// Where each of a byte's bits is, the highest first.
+    /// The position of each bit of a byte, from 7 down to 0.
     fn places(&self) -> Expr<u8> {
         7 - Expr::index(&self.stream, [8], 0).cast::<u8>()
     }
 
-    /// Each byte as eight elements of 0 or 1, the highest bit first, along one axis.
+    /// Unpacks each byte into eight elements of 0 or 1, the highest bit first. The result is a
+    /// vector.
     ///
     /// # Errors
     /// If memory runs out.

@@ -14,31 +14,31 @@ use crate::{Array, DType, Element, Expr, Float, Real, where_};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Indexing {
-    /// The first two are swapped, so that `x` runs along rows: NumPy's default, `"xy"`.
+    /// The first two axes are swapped, so that `x` runs along rows: NumPy's default, `"xy"`.
     Cartesian,
-    /// As given: NumPy's `"ij"`.
+    /// The axes are in the order of the vectors: NumPy's `"ij"`.
     Matrix,
 }
 
-/// New arrays are row-major. Each is an `Err` if its size overflows or memory runs out.
+/// New arrays are row-major. These functions fail if the size overflows or memory runs out.
 impl<T: Element> Array<T> {
     /// An array whose elements are whatever the memory held.
     ///
     /// # Safety
-    /// Each element is written before it is read.
+    /// Each element must be written before it is read.
     #[doc(alias = "empty")]
     pub unsafe fn uninit(stream: &Stream, shape: impl AsRef<[usize]>) -> Result<Self> {
-        // SAFETY: by this function's contract.
+        // SAFETY: the caller promises to write each element before it is read.
         Ok(Self::new(stream, unsafe { View::uninit(stream, T::DTYPE, shape.as_ref()) }?))
     }
 
     /// [`uninit`](Self::uninit) of this shape, on this stream.
     ///
     /// # Safety
-    /// Each element is written before it is read.
+    /// Each element must be written before it is read.
     #[doc(alias = "empty_like")]
     pub unsafe fn uninit_like(&self) -> Result<Self> {
-        // SAFETY: by this function's contract.
+        // SAFETY: the caller promises to write each element before it is read.
         unsafe { Self::uninit(&self.stream, self.shape()) }
     }
 
@@ -81,8 +81,8 @@ impl<T: Element> Array<T> {
         Expr::<i64>::new(Term::indices(stream, &shape, &[-1, 1])).equal(k).cast().eval()
     }
 
-    /// Of a vector, the square matrix that has it as the diagonal `k` above the main one. Of a
-    /// matrix, a copy of that diagonal.
+    /// Given a vector, builds the square matrix that has the vector as the diagonal `k` above the
+    /// main one. Given a matrix, copies that diagonal.
     pub fn diag(&self, k: i64) -> Result<Self> {
         match *self.shape() {
             [len] => {
@@ -95,9 +95,10 @@ impl<T: Element> Array<T> {
         }
     }
 
-    /// `start`, `start + step` and so on, while they come before `stop`. A float is `start + i * step`,
-    /// rounded once, and there are `ceil((stop - start) / step)`; as in NumPy, rounding may let the last
-    /// reach `stop`. It is also an `Err` if the step is 0, or the count is not finite.
+    /// `start`, `start + step` and so on, up to but excluding `stop`. For floats, element `i` is
+    /// `start + i * step`, rounded once, and the length is `ceil((stop - start) / step)`; as in
+    /// NumPy, rounding may let the last element reach `stop`. Also fails if the step is 0 or the
+    /// length is not finite.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -121,7 +122,7 @@ impl<T: Element> Array<T> {
         let [from, to, by] = [start, stop, step].map(T::approximate);
         let steps = steps_between::<T>(from, to, by);
         let len = Some(steps.ceil()).filter(|len| len.is_finite()).ok_or_else(refused)?;
-        // The quotient may have underflowed.
+        // `steps` may have underflowed to 0 although `start` is in the range.
         let has_start = to != from && steps.is_sign_positive();
         let index = index((len as usize).max(has_start.into()));
         where_(index.clone().equal(0), from, index.cast::<f64>().mul_add(by, from)).cast().eval()
@@ -142,7 +143,8 @@ impl<T: Element> Array<T> {
         evenly_spaced(stream, start, stop, len, len.saturating_sub(1)).cast().eval()
     }
 
-    /// `len` numbers, evenly spaced from `start` up to `stop`, which is left out: NumPy's `endpoint=False`.
+    /// `len` numbers, evenly spaced from `start` up to `stop`, which is left out: NumPy's
+    /// `endpoint=False`.
     #[doc(alias = "endpoint")]
     pub fn linspace_open(stream: &Stream, start: f64, stop: f64, len: usize) -> Result<Self>
     where
@@ -160,8 +162,8 @@ impl<T: Element> Array<T> {
         Array::full(stream, [], base)?.power(powers).cast().eval()
     }
 
-    /// Each vector's values at every point of the grid that they span, as read-only views that take
-    /// no memory. It is an `Err` if one is not a vector.
+    /// For each vector, its coordinate at every point of the grid that the vectors span. The
+    /// results are read-only views that take no memory. Fails if an argument is not a vector.
     pub fn meshgrid<const N: usize>(vectors: [&Self; N], indexing: Indexing) -> Result<[Self; N]> {
         let mut axes: [usize; N] = std::array::from_fn(|axis| axis);
         if indexing == Indexing::Cartesian && N > 1 {
@@ -182,8 +184,8 @@ impl<T: Element> Array<T> {
     }
 }
 
-/// `(to - from) / by` as NumPy computes it, in `T`, unless that overflows or loses whole steps. In
-/// `f64`, 1 would be a little over 100 steps of `0.01f32`, and the end would be an element.
+/// `(to - from) / by`, computed in `T` as NumPy does, unless that overflows or loses whole steps.
+/// In `f64`, 1 would be a little over 100 steps of `0.01f32`, so the range would include its end.
 fn steps_between<T: Element>(from: f64, to: f64, by: f64) -> f64 {
     let rounded = |value: f64| T::nearest(value).approximate();
     let narrow = rounded(rounded(to - from) / by);
@@ -191,11 +193,11 @@ fn steps_between<T: Element>(from: f64, to: f64, by: f64) -> f64 {
     if (narrow - wide).abs() < 0.25 { narrow } else { wide }
 }
 
-/// The first `len` of the numbers that reach `stop` in so many `steps`.
+/// The first `len` numbers of the even sequence that goes from `start` to `stop` in `steps` steps.
 fn evenly_spaced(stream: &Stream, start: f64, stop: f64, len: usize, steps: usize) -> Expr<f64> {
     let (index, last) = (Expr::index(stream, [len], 0).cast::<f64>(), steps.max(1) as f64);
     let step = (stop - start) / last;
-    // NumPy's formula serves unless the step has overflowed or lost digits.
+    // Use NumPy's formula unless the step has overflowed or underflowed.
     let inner = if step.is_normal() || start == stop || !(start.is_finite() && stop.is_finite()) {
         &index * if start == stop { 0.0 } else { step } + start
     } else {

@@ -11,7 +11,7 @@ use crate::layout::axis_of;
 use crate::{Array, DType, Element, Expr, Float, Inexact, Int, Number};
 
 impl<T: Element> Expr<T> {
-    /// Each element but the first along `axis`, and the one before each.
+    /// Two slices along `axis`: all elements but the first, and all but the last.
     fn neighbours(&self, axis: impl Int) -> Result<(Self, Self)> {
         axis_of(axis, self.shape()?.len())?;
         Ok((self.slice_axis(axis, 1..), self.slice_axis(axis, ..-1)))
@@ -19,7 +19,7 @@ impl<T: Element> Expr<T> {
 }
 
 methods! {
-    /// Each element less the one before it along `axis`, which so is shorter by one.
+    /// Each element minus the one before it along `axis`. That axis becomes shorter by one.
     pub fn diff(&self, axis: impl Int) -> Expr<T> where T: Number {
         Expr::attempt("diff", || self.neighbours(axis).map(|(later, earlier)| later - earlier))
     }
@@ -35,8 +35,8 @@ methods! {
         })
     }
 
-    /// [`diff_n`](Self::diff_n) after `prepend` and `append` are joined on along `axis`. A scalar there
-    /// stands for one slice.
+    /// [`diff_n`](Self::diff_n), after joining `prepend` and `append` to the ends of `axis`. If
+    /// either is a scalar, it is broadcast to one slice.
     ///
     /// ```
     /// # use cuda_array::{Array, Expr};
@@ -56,7 +56,7 @@ methods! {
                 Ok([]) => self.beside(end).broadcast_to(&slice),
                 _ => end,
             };
-            // As in NumPy, no difference is the array alone.
+            // As in NumPy, `prepend` and `append` are ignored if `n` is 0.
             let [prepend, append] = [prepend, append].map(|given| given.filter(|_| n > 0).map(end));
             let parts = [prepend, Some(self.clone()), append].into_iter().flatten();
             Array::concatenate(parts, axis)?.diff_n(n, axis).eval()
@@ -92,7 +92,8 @@ impl<T: Element> Array<T> {
         self.during("gradient", || {
             let size = self.shape()[axis_of(axis, self.ndim())?];
             ensure!(size >= 2, "the axis needs two elements");
-            // SAFETY: the three parts cover it.
+            // SAFETY: the loop below assigns the first slice, the interior and the last slice,
+            // which cover the array.
             let slopes = unsafe { Self::uninit(&self.stream, self.shape()) }?;
             for (start, len, before, after) in
                 [(0, 1, 0, 1), (1, size - 2, 1, 1), (size - 1, 1, 1, 0)]
@@ -113,8 +114,9 @@ impl<T: Element> Array<T> {
 }
 
 impl<T: Float> Array<T> {
-    /// A copy in which each jump along `axis` of more than half a `period` is undone, by adding whole
-    /// periods to all that follows. For angles in radians, the period is [`TAU`](std::f64::consts::TAU).
+    /// A copy in which each jump along `axis` of more than half a `period` is undone, by adding
+    /// whole periods to all that follows. For angles in radians, the period is
+    /// [`TAU`](std::f64::consts::TAU).
     ///
     /// # Errors
     /// If there is no such axis, or memory runs out.
@@ -124,7 +126,7 @@ impl<T: Float> Array<T> {
             let unwrapped = self.copy()?;
             let first = self.slice_axis(axis, ..1)?.expr();
             let [later, earlier, first] = [later, earlier, first].map(|x| x.cast::<f64>().term);
-            // A jump of π is none to undo, even where `T` rounds π up.
+            // A jump of exactly π must stay as it is, even where `T` rounds π up.
             let half = period.abs() / 2.0;
             let rounded = Some(T::nearest(half).approximate()).filter(|half| half.is_normal());
             let limit = half.max(rounded.unwrap_or(half));
@@ -142,12 +144,12 @@ impl<T: Float> Array<T> {
     }
 }
 
-/// These need their operand in memory, and so evaluate it.
+/// These methods need their operand in memory, so they evaluate it.
 impl<T: Inexact> Expr<T> {
     /// See [`Array::gradient`].
     ///
     /// # Errors
-    /// As there, or as for [`eval`](Self::eval).
+    /// If that method or [`eval`](Self::eval) fails.
     pub fn gradient(&self, spacing: f64, axis: impl Int) -> Result<Array<T>> {
         materialize(self)?.gradient(spacing, axis)
     }
@@ -155,7 +157,7 @@ impl<T: Inexact> Expr<T> {
     /// See [`Array::unwrap`].
     ///
     /// # Errors
-    /// As there, or as for [`eval`](Self::eval).
+    /// If that method or [`eval`](Self::eval) fails.
     pub fn unwrap(&self, period: f64, axis: impl Int) -> Result<Array<T>>
     where
         T: Float,
@@ -164,7 +166,8 @@ impl<T: Inexact> Expr<T> {
     }
 }
 
-/// `value` in the real type that kernels compute `T` in, or NaN if it would lose digits or overflow.
+/// `value` in the real type that kernels compute `T` in, or NaN if it would lose digits or
+/// overflow.
 fn normal_or_nan<T: Element>(value: f64) -> Term {
     let dtype = T::Real::DTYPE.widened();
     let is_normal =

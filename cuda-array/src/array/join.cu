@@ -12,7 +12,8 @@ struct Divisor {
     DEVICE u32 divide(u32 number) const { return (__umulhi(number, multiplier) + number) >> shift; }
 };
 
-// Its row has a `middle` axis and an `inner` one, and ends before the column `end` of the launch.
+// One source array. Its row has a `middle` axis and an `inner` one, and ends before column `end` of
+// the columns that this launch fills.
 struct Part {
     u64 address;
     u32 end;
@@ -37,10 +38,11 @@ struct alignas(BYTES) Word {
     Unit units[BYTES / sizeof(Unit)];
 };
 
-// Steps and the pitch count words.
+// The steps and the pitch are measured in words.
 template <int BYTES, int CAPACITY, int THREADS, int WORDS_PER_THREAD>
 __global__ void __launch_bounds__(THREADS) join(void* result, Band band, Parts<CAPACITY> given) {
-    // Parameters are slow to read where the threads of a warp want different ones.
+    // Copy the parts to shared memory, since kernel parameters are slow to read when the threads of
+    // a warp want different ones.
     __shared__ Part parts[CAPACITY];
     if (threadIdx.x < band.count) parts[threadIdx.x] = given.list[threadIdx.x];
     __syncthreads();

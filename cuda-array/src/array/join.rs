@@ -11,17 +11,20 @@ use crate::graph::check_same_context;
 use crate::layout::{Shape, axis_of};
 use crate::{Array, Element, Int, Operands, eval_all};
 
-/// A part whose rows have fewer bytes than this would fill only a fraction of each line that it stores to.
+/// A part whose rows have fewer bytes than this would fill only a fraction of each cache line that
+/// it stores to.
 const NARROW_ROW: usize = 128;
-/// An array of this many bytes hides the cost of a launch of its own, which is planned for its layout.
+/// A part of at least this many bytes gets its own launch, planned for its layout. The copy is long
+/// enough to hide the cost of that launch.
 const LARGE_PART: usize = 4 << 20;
-/// How many expressions share a kernel. Each count up to this is a kernel to compile.
+/// The most expressions that share a kernel. Each count up to this compiles to a different kernel.
 const TOGETHER: usize = 8;
 
-/// Each is an `Err` if the shapes or the axis do not fit, the size overflows or memory runs out.
+/// These functions fail if the shapes or the axis do not fit, the size overflows or memory runs
+/// out.
 impl<T: Element> Array<T> {
-    /// The parts one after another along `axis`, on the first one's stream. Up to 160 arrays or views
-    /// take one launch.
+    /// Joins the parts along `axis`, on the first part's stream. Up to 160 arrays or views take one
+    /// launch.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -36,7 +39,7 @@ impl<T: Element> Array<T> {
         named("concatenate", || join(parts.into_members(), axis))
     }
 
-    /// Parts of one shape side by side along a new axis, which is `axis` of the result.
+    /// Joins parts of the same shape along a new axis, which is `axis` of the result.
     pub fn stack<Form>(parts: impl Operands<T, Form>, axis: impl Int) -> Result<Self> {
         named("stack", || {
             let parts = parts.into_members();
@@ -91,7 +94,8 @@ pub(super) fn join<T: Element>(parts: Vec<Member<T>>, axis: impl Int) -> Result<
     let mut streams = parts.iter().filter_map(Member::stream);
     let stream = streams.next().ok_or_else(|| invalid!("scalars alone have no stream"))?;
     streams.try_for_each(|other| check_same_context(stream, other))?;
-    // SAFETY: the parts cover it, and each goes to one of the lists below, all of which are stored.
+    // SAFETY: the parts cover the result. Each part with elements is either assigned at once or
+    // goes to one of the lists below, all of which are stored.
     let joined = unsafe { Array::<T>::uninit(stream, &shape) }?;
     if joined.is_empty() {
         return Ok(joined);

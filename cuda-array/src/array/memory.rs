@@ -19,7 +19,8 @@ impl<T: Element> Array<T> {
 
     /// A row-major array over all of `span`, which may be device, pinned or managed memory.
     ///
-    /// A write through another handle to the span is one that live expressions cannot see coming.
+    /// Live expressions get no warning of a write through another handle to the span, so they
+    /// cannot copy their input first.
     ///
     /// # Errors
     /// If the shape has another number of elements.
@@ -37,11 +38,11 @@ impl<T: Element> Array<T> {
         Self::from_parts(stream, span, 0, shape, &Layout::contiguous(shape).strides)
     }
 
-    /// An array whose first element is `span[offset]`, with any strides, in elements. If those may
-    /// give an element twice, it is read-only.
+    /// An array whose first element is `span[offset]`, with any strides, measured in elements. The
+    /// array is read-only if the strides may reach an element twice.
     ///
     /// # Errors
-    /// If it would reach outside the span.
+    /// If the array would reach outside the span.
     #[doc(alias = "as_strided")]
     pub fn from_parts(
         stream: &Stream,
@@ -57,18 +58,20 @@ impl<T: Element> Array<T> {
         Ok(Self::new(stream, View::checked(span.bytes(), T::DTYPE, layout)?))
     }
 
-    /// A view that cannot be assigned to, nor can views of it.
+    /// A view that cannot be assigned to. Views of that view are read-only too.
     pub fn read_only(&self) -> Self {
         Self::new(&self.stream, View { writable: false, ..self.view.clone() })
     }
 
-    /// The memory from its lowest element to its highest, and the offset of the first in that: with
-    /// the shape and the strides, what [`from_parts`](Self::from_parts) takes.
+    /// The span from the array's lowest address to its highest, and the offset of the first element
+    /// in that span. With the shape and the strides, these are the arguments of
+    /// [`from_parts`](Self::from_parts).
     ///
-    /// A write through the span is one that live expressions cannot see coming, and makes their
-    /// evaluation an error; [`write`](Self::write) avoids that.
+    /// Live expressions get no warning of a write through the span, so evaluating them afterwards
+    /// is an error. [`write`](Self::write) avoids that.
     pub fn to_parts(&self) -> (Span<T::Stored>, usize) {
-        // If this fails, such a write makes those expressions an error, as it does all others.
+        // If detaching fails, a write through the span makes those memos an error, as it does any
+        // other expression that reads the array.
         let _ = crate::eval::write::detach_memos(&self.stream, &self.view);
         let offset =
             if self.is_empty() { 0 } else { self.view.layout.offset - self.view.bounds().start };
@@ -79,7 +82,7 @@ impl<T: Element> Array<T> {
     /// The elements as one span, for copies and library calls; see [`to_parts`](Self::to_parts).
     ///
     /// # Errors
-    /// If it is not [contiguous](Self::is_contiguous).
+    /// If the array is not [contiguous](Self::is_contiguous).
     pub fn span(&self) -> Result<Span<T::Stored>> {
         self.check_contiguous().map(|()| self.to_parts().0)
     }
@@ -90,14 +93,15 @@ impl<T: Element> Array<T> {
         self.view.address()
     }
 
-    /// A read of its memory, for [`Stream::submit`] or [`Reaches`](cuda_safe::Reaches), beside
-    /// [`as_raw`](Self::as_raw) and the strides.
+    /// A read access to the array's memory, for [`Stream::submit`] or
+    /// [`Reaches`](cuda_safe::Reaches). Use it when you pass [`as_raw`](Self::as_raw) and the
+    /// strides yourself.
     pub fn read(&self) -> Access<'_> {
         self.view.read().cast::<T::Stored>()
     }
 
-    /// A write of its memory, to be submitted next. Live expressions that read the memory take their
-    /// own copies now.
+    /// A write access to the array's memory, which should be submitted next. Live expressions that
+    /// read the memory take their own copies now.
     ///
     /// # Errors
     /// If the view is read-only, or memory for those copies runs out.
@@ -123,12 +127,13 @@ impl<T: Element> Array<T> {
 }
 
 impl<T: Element> Array<T> {
-    /// An argument for a kernel that reads it by its strides.
+    /// An argument for a kernel that reads the array and applies the strides itself.
     pub fn pointer(&self) -> Pointer<'_> {
         Pointer::new(self.as_raw(), self.read())
     }
 
-    /// An argument for a kernel that writes it by its strides, to be launched next.
+    /// An argument for a kernel that writes the array and applies the strides itself. That kernel
+    /// should be launched next.
     ///
     /// # Errors
     /// As for [`write`](Self::write).

@@ -35,8 +35,8 @@ use crate::{DType, Element, Expr, Operand, assign_all, eval};
 /// [`copy`](Self::copy) copies. Work on any number of streams and threads is kept in order.
 ///
 /// Operators and functions on `&array` build an [`Expr`]; [`assign`](Self::assign) stands for `=`,
-/// and [`add_assign`](Self::add_assign) for `+=`. As a kernel argument, `&array` is a pointer to read and
-/// `&mut array` one to write; it must then be [contiguous](Self::is_contiguous).
+/// and [`add_assign`](Self::add_assign) for `+=`. As a kernel argument, `&array` is a pointer to
+/// read and `&mut array` one to write; it must then be [contiguous](Self::is_contiguous).
 ///
 /// ```
 /// # use cuda_array::Array;
@@ -55,13 +55,13 @@ pub struct Array<T> {
 }
 
 impl<T: Element> Array<T> {
-    /// The view has elements of type `T`.
+    /// `view` must have elements of type `T`.
     #[inline]
     pub(crate) fn new(stream: &Stream, view: View) -> Self {
         Self { view, stream: stream.clone(), element: PhantomData }
     }
 
-    /// Another view, by a layout that was derived from this one's.
+    /// Another view of the same memory. `layout` must be derived from this array's layout.
     pub(crate) fn with(&self, layout: Layout) -> Self {
         Self::new(&self.stream, self.view.with(layout))
     }
@@ -92,7 +92,7 @@ impl<T: Element> Array<T> {
         self.view.layout.len()
     }
 
-    /// Whether it has no elements.
+    /// Whether the array has no elements.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -108,7 +108,7 @@ impl<T: Element> Array<T> {
         self.view.layout.is_contiguous()
     }
 
-    /// Whether it can be assigned to. Broadcasts and sliding windows, and views of them, cannot.
+    /// Whether the array can be assigned to. Broadcasts, sliding windows and views of them cannot.
     pub fn is_writable(&self) -> bool {
         self.view.writable
     }
@@ -118,7 +118,7 @@ impl<T: Element> Array<T> {
         self.view.may_overlap(&other.view)
     }
 
-    /// The stream that its work goes to.
+    /// The stream that operations on this array run on.
     pub fn stream(&self) -> &Stream {
         &self.stream
     }
@@ -131,13 +131,13 @@ impl<T: Element> Array<T> {
     /// A view whose work goes to `stream`.
     ///
     /// # Errors
-    /// If that is of another context; [`to_stream`](Self::to_stream) copies there.
+    /// If `stream` belongs to another context. Use [`to_stream`](Self::to_stream) to copy there.
     pub fn on(&self, stream: &Stream) -> Result<Self> {
         check_same_context(&self.stream, stream)?;
         Ok(Self::new(stream, self.view.clone()))
     }
 
-    /// Its elements as they are now, as an expression.
+    /// The array's current elements, as an expression.
     #[inline]
     pub fn expr(&self) -> Expr<T> {
         let node = Ok(eval::write::reader(&self.stream, &self.view));
@@ -168,7 +168,7 @@ impl<T: Element> Array<T> {
         Ok(copy)
     }
 
-    /// A view if it is row-major already, and else a copy that is.
+    /// A view if the array is already row-major, and otherwise a row-major copy.
     ///
     /// # Errors
     /// If memory runs out.
@@ -177,7 +177,7 @@ impl<T: Element> Array<T> {
         if self.is_contiguous() { Ok(self.view()) } else { self.expr().eval() }
     }
 
-    /// A view if it is column-major already, and else a copy that is.
+    /// A view if the array is already column-major, and otherwise a column-major copy.
     ///
     /// # Errors
     /// If memory runs out.
@@ -186,8 +186,8 @@ impl<T: Element> Array<T> {
         Ok(self.t().to_contiguous()?.t())
     }
 
-    /// Stores `value`, broadcast to this shape. As in NumPy, the value may have further leading axes of
-    /// size 1, and may read these very elements in any order.
+    /// Stores `value`, broadcast to this shape. As in NumPy, the value may have further leading
+    /// axes of size 1, and may read these very elements in any order.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -213,8 +213,8 @@ impl<T: Element> Array<T> {
         check_same_context(stream, &self.stream).and(self.view.check_writable())
     }
 
-    /// Has every live expression that reads this memory take its own copy, and so every one that is
-    /// built while the claim lives.
+    /// Makes every live expression that reads this memory take its own copy. Expressions that are
+    /// built while the returned claim lives do so too.
     pub(crate) fn announce_write(&self) -> Result<Claim> {
         eval::write::announce(&self.stream, &self.view)
     }

@@ -2,8 +2,9 @@
 
 /// What [`Array::pad`](crate::Array::pad) puts around `a b c`.
 ///
-/// Axes are padded in turn, so a corner is made from the padding of the earlier axes. A statistic is that of
-/// so many elements at each end of a line, or with `None` of the whole line: NumPy's `stat_length`.
+/// Axes are padded in turn, so a corner is made from the padding of the earlier axes. The modes
+/// that compute a statistic hold NumPy's `stat_length`: `Some(n)` uses `n` elements at each end of
+/// a line, and `None` uses the whole line.
 ///
 /// ```
 /// # use cuda_array::{Array, Pad};
@@ -31,15 +32,16 @@ pub enum Pad<T> {
     ReflectOdd,
     /// `2a-b a | a b c | c 2c-b`
     SymmetricOdd,
-    /// Even steps from each edge to this value, which is the outermost element. Integers are rounded down.
+    /// Even steps from each edge to this value, which is the outermost element. Integers are
+    /// rounded down.
     LinearRamp(T),
     /// The largest element. Complex numbers have none.
     Maximum(Option<usize>),
     /// The smallest element. Complex numbers have none.
     Minimum(Option<usize>),
-    /// The mean. Integers are rounded, and halves to even.
+    /// The mean. For integers it is rounded to the nearest, with ties to even.
     Mean(Option<usize>),
-    /// The median, rounded likewise. Unlike the other modes it is computed at once, also of an expression.
-    /// Complex numbers have none.
+    /// The median, rounded like the mean. Unlike the other modes it is computed at once, even when
+    /// padding an expression. Complex numbers have no median.
     Median(Option<usize>),
 }

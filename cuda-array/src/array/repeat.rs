@@ -1,7 +1,7 @@
 //! New arrays that repeat or roll the elements of another.
 //!
-//! `Expr` has lazy forms of these, which compute each element's index. An array in memory needs none: a
-//! repeat is a stride of 0, and a roll is two copies.
+//! `Expr` has lazy forms of these, which compute each element's index. An array in memory needs no
+//! index arithmetic: a repeat is a stride of 0, and a roll is two copies.
 
 #![allow(unsafe_code)]
 
@@ -10,10 +10,10 @@ use cuda_safe::Result;
 use crate::layout::{Shape, axis_of};
 use crate::{Array, Element, Int};
 
-/// Each is an `Err` if the axis does not fit, the size overflows or memory runs out.
+/// These methods fail if the axis does not fit, the size overflows or memory runs out.
 impl<T: Element> Array<T> {
-    /// A copy in which each axis is split in two, as `pair` says of its place, size and stride, and
-    /// then joined again.
+    /// A copy in which each axis is split into an outer and an inner axis, which are then merged
+    /// again. `pair` maps an axis's position, size and stride to the sizes and strides of the two.
     fn multiplied(
         &self,
         rank: usize,
@@ -23,7 +23,7 @@ impl<T: Element> Array<T> {
         let pairs: Vec<_> = layout.axes().enumerate().map(|(axis, own)| pair(axis, own)).collect();
         let shape: Shape =
             pairs.iter().map(|[outer, inner]| outer.0.saturating_mul(inner.0)).collect();
-        // SAFETY: all of it is assigned, where it has any elements.
+        // SAFETY: unless the result is empty, all of it is assigned below.
         let result = unsafe { Self::uninit(&self.stream, shape) }?;
         if !result.is_empty() {
             let repeated =
@@ -57,7 +57,8 @@ impl<T: Element> Array<T> {
         self.expr().roll_axes(shifts).eval()
     }
 
-    /// The elements moved `shift` places along `axis`; those that fall off one end come in at the other.
+    /// The elements moved `shift` places along `axis`; those that fall off one end come in at the
+    /// other.
     pub fn roll(&self, shift: i64, axis: impl Int) -> Result<Self> {
         let size = self.shape()[self.during("roll", || axis_of(axis, self.ndim()))?];
         let cut = size - shift.checked_rem_euclid(size as i64).unwrap_or(0) as usize;

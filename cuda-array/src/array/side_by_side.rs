@@ -1,6 +1,7 @@
 //! Copying many arrays side by side into another with few launches, by the kernel in `join.cu`.
 //!
-//! Each array is seen with three axes: its rows, the axis along which it is joined, and all after that.
+//! Each array is treated as having three axes: its rows (all axes before the joined one), the
+//! joined axis, and all axes after it.
 
 #![allow(unsafe_code)]
 
@@ -19,7 +20,7 @@ const WIDE_WORD: usize = 16;
 /// A launch counts its words in 31 bits.
 const MAX_WORDS: usize = (1 << 31) - 1;
 
-/// A row-major array that is being filled. It has elements.
+/// A non-empty row-major array that is being filled.
 pub(super) struct Rows<'a, T> {
     array: &'a Array<T>,
     pub(super) count: usize,
@@ -30,15 +31,16 @@ pub(super) struct Rows<'a, T> {
 /// An array that the kernel can read.
 pub(super) struct Source<T> {
     array: Array<T>,
-    /// Where it goes along the joined axis, and its size there.
+    /// The array's start and length along the joined axis of the result.
     start: usize,
     len: usize,
-    /// For each of the three axes, in elements.
+    /// The stride of each of the three axes, in elements.
     steps: [i32; 3],
 }
 
 impl<T: Element> Source<T> {
-    /// Gives the array back if its strides do not make three axes, or its numbers are too large.
+    /// Returns the array as the error if its strides cannot be merged into three axes, or if its
+    /// sizes or strides are too large for the kernel.
     pub(super) fn new(array: Array<T>, axis: usize, start: usize) -> Result<Self, Array<T>> {
         let (shape, strides) = (array.shape(), array.strides());
         let step = |axes: std::ops::Range<usize>| {
@@ -77,14 +79,15 @@ impl<'a, T: Element> Rows<'a, T> {
         Self { array, count: before.iter().product(), inner: after.iter().product() }
     }
 
-    /// Copies each source to its place. Each has this shape, but for the joined axis.
+    /// Copies each source to its place. The sources have the result's shape, except along the
+    /// joined axis.
     pub(super) fn fill(&self, mut sources: Vec<Source<T>>) -> Result<()> {
         sources.sort_by_key(|source| source.start);
         let neighbours = sources.chunk_by(|left, right| left.start + left.len == right.start);
         neighbours.flat_map(|run| run.chunks(CAPACITY)).try_for_each(|run| self.copy(run))
     }
 
-    /// The sources lie side by side in the result.
+    /// Copies sources that are adjacent in the result.
     fn copy(&self, sources: &[Source<T>]) -> Result<()> {
         let (stream, pitch) = (self.array.stream(), self.array.len() / self.count);
         let is_wide = (self.count == 1 || (pitch * size_of::<T>()).is_multiple_of(WIDE_WORD))
@@ -118,8 +121,8 @@ impl<'a, T: Element> Rows<'a, T> {
             args.push(Reaches(self.array.write()?))?;
             sources.iter().try_for_each(|source| args.push(Reaches(source.array.read())))?;
             let launch = Launch::new(len.div_ceil(THREADS * WORDS_PER_THREAD), THREADS);
-            // SAFETY: the kernel reads each source by its own strides and within its shape, and one thread
-            // writes each word of the sources' places in the result. Every word is aligned.
+            // SAFETY: the kernel reads each source by its own strides and within its shape, and one
+            // thread writes each word of the sources' places in the result. Every word is aligned.
             unsafe { stream.launch(&kernel, launch, &args) }?;
         }
         Ok(())

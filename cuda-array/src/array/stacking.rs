@@ -1,4 +1,4 @@
-//! NumPy's shorthands for adding axes, and for joining and parting along them.
+//! NumPy's shorthands for adding axes, and for joining and splitting along them.
 
 use cuda_safe::Result;
 
@@ -45,8 +45,8 @@ ranks! {
     atleast_3d 3 "A view with at least three axes: `[n]` becomes `[1, n, 1]`, and `[m, n]` becomes `[m, n, 1]`.";
 }
 
-/// Gives each part the shape that `widen` makes of its own, and joins them along `axis`, or along their only
-/// one.
+/// Reshapes each part with `widen`, and joins the parts along `axis`, or along axis 0 if they are
+/// vectors.
 fn join_widened<T: Element>(
     name: &str,
     parts: Vec<Member<T>>,
@@ -65,7 +65,8 @@ fn join_widened<T: Element>(
     })
 }
 
-/// Each is an `Err` if the shapes or the axis do not fit, the size overflows or memory runs out.
+/// These functions fail if the shapes or the axis do not fit, the size overflows or memory runs
+/// out.
 impl<T: Element> Array<T> {
     /// The parts one above another. A vector is a row.
     ///
@@ -81,7 +82,7 @@ impl<T: Element> Array<T> {
         join_widened("vstack", parts.into_members(), |shape| at_least(shape, 2), 0)
     }
 
-    /// The parts joined along their second axis; vectors and scalars, end to end.
+    /// Joins the parts along their second axis. Vectors and scalars are joined end to end.
     pub fn hstack<Form>(parts: impl Operands<T, Form>) -> Result<Self> {
         join_widened("hstack", parts.into_members(), |shape| at_least(shape, 1), 1)
     }
@@ -100,7 +101,8 @@ impl<T: Element> Array<T> {
         join_widened("column_stack", parts.into_members(), as_columns, 1)
     }
 
-    /// A view for each index along `axis`, without that axis: the inverse of [`stack`](Self::stack).
+    /// A view for each index along `axis`, without that axis: the inverse of
+    /// [`stack`](Self::stack).
     #[doc(alias = "unbind")]
     pub fn unstack(&self, axis: impl Int) -> Result<Vec<Self>> {
         self.during("unstack", || {
@@ -125,9 +127,9 @@ impl<T: Element> Array<T> {
         })
     }
 
-    /// What `function` makes of each line along `axis`, with the axes of its results in the place of that
-    /// one. It is called on the host for one line after another, so prefer any function that takes an axis.
-    /// There must be a line, since the results decide the shape.
+    /// Applies `function` to each 1-D slice along `axis`. The axes of its results replace `axis`.
+    /// The function is called on the host for one slice after another, so prefer any method that
+    /// takes an axis. There must be at least one slice, since the results decide the shape.
     pub fn apply_along_axis<U: Element, R: Operand<U>>(
         &self,
         axis: impl Int,
@@ -154,7 +156,7 @@ impl<T: Element> Expr<T> {
     /// See [`Array::unstack`].
     ///
     /// # Errors
-    /// As there, or if building it failed.
+    /// If that method would fail, or if building the expression failed.
     pub fn unstack(&self, axis: impl Int) -> Result<Vec<Self>> {
         named("unstack", || {
             let count = self.shape()?[axis_of(axis, self.shape()?.len())?];
@@ -166,8 +168,8 @@ impl<T: Element> Expr<T> {
 }
 
 methods! {
-    /// A vector of these elements and then those of `values`, both in row-major order. Along an axis, use
-    /// [`Array::concatenate`].
+    /// A vector of these elements and then those of `values`, both in row-major order. To append
+    /// along an axis, use [`Array::concatenate`].
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).

@@ -18,8 +18,8 @@ fn check_fills(len: usize, shape: &[usize]) -> Result<()> {
     Ok(())
 }
 
-/// Each is an `Err` if the lengths differ, memory runs out or earlier work failed, and inside a
-/// capture. Host elements are in row-major order, whatever the array's strides.
+/// These methods fail if the lengths differ, if memory runs out, if earlier work failed, or inside
+/// a graph capture. Host elements are in row-major order, whatever the array's strides.
 impl<T: Element> Array<T> {
     /// A new array of `shape` that holds a copy of `host`.
     ///
@@ -52,7 +52,7 @@ impl<T: Element> Array<T> {
         self.stream.copy_from_host(bytemuck::cast_slice(host), &self.view.span()?)
     }
 
-    /// Waits for the elements.
+    /// Waits for pending work, and copies the elements to a `Vec`.
     #[doc(alias = "get", alias = "asnumpy", alias = "tolist")]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut host =
@@ -66,20 +66,20 @@ impl<T: Element> Array<T> {
         Ok(unsafe { Vec::from_raw_parts(host.as_mut_ptr().cast(), host.len(), host.capacity()) })
     }
 
-    /// Waits for the elements, and copies them over `host`.
+    /// Waits for pending work, and copies the elements into `host`.
     pub fn copy_to_slice(&self, host: &mut [T]) -> Result<()> {
         check_fills(host.len(), self.shape())?;
         if T::DTYPE == DType::Bool {
             return self.to_vec().map(|valid| host.copy_from_slice(&valid));
         }
-        // SAFETY: apart from `bool`, `T` is `T::Stored`.
+        // SAFETY: `bool` was handled above, and every other `T` is the same type as `T::Stored`.
         let host = unsafe {
             std::slice::from_raw_parts_mut(host.as_mut_ptr().cast::<T::Stored>(), host.len())
         };
         self.stream.copy_to_host(&self.to_contiguous()?.span()?, host)
     }
 
-    /// Waits for the one element.
+    /// Waits for pending work, and returns the array's only element.
     pub fn item(&self) -> Result<T> {
         check_single(self.shape())?;
         Ok(self.to_vec()?[0])

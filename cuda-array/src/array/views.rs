@@ -7,7 +7,7 @@ use crate::graph::View;
 use crate::layout::{Layout, axis_of, checked_len};
 use crate::{Array, Axes, Element, Index, Int};
 
-/// Where `count` parts along `axis` of `shape` meet.
+/// The indices at which to cut `axis` of `shape` into `count` parts.
 pub(crate) fn split_places(
     shape: &[usize],
     count: usize,
@@ -22,7 +22,7 @@ pub(crate) fn split_places(
     Ok((1..count).map(|part| part * each + part.min(more)).collect())
 }
 
-/// Each is an `Err`, which names the shape, if an index or an axis does not fit.
+/// These methods fail if an index or an axis does not fit. The error names the shape.
 impl<T: Element> Array<T> {
     /// Names the operation and the shape in an error.
     pub(crate) fn during<R>(&self, name: &str, operation: impl FnOnce() -> Result<R>) -> Result<R> {
@@ -37,7 +37,8 @@ impl<T: Element> Array<T> {
         Ok(self.with(layout))
     }
 
-    /// The part that [`idx!`](crate::idx) describes. Axes that it leaves out are taken whole.
+    /// A view of the part that [`idx!`](crate::idx) describes. Axes that are not mentioned are
+    /// taken whole.
     ///
     /// ```
     /// # use cuda_array::{Array, idx};
@@ -52,13 +53,13 @@ impl<T: Element> Array<T> {
         Ok(self.with(layout.map_err(|error| error.during("slice"))?))
     }
 
-    /// The part that `index` describes of one axis, and all of the others.
+    /// A view that applies `index` to one axis, and takes the other axes whole.
     pub fn slice_axis(&self, axis: impl Int, index: impl Into<Index>) -> Result<Self> {
         self.derive("slice", |layout| layout.sliced_along(axis, index.into(), size_of::<T>()))
     }
 
-    /// The same elements, in row-major order, in another shape; one size may be -1. As in NumPy, it
-    /// is a view where strides can express that, and a copy elsewhere.
+    /// The same elements, in row-major order, in another shape; one size may be -1. As in NumPy,
+    /// the result is a view if strides can express it, and otherwise a copy.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -78,7 +79,8 @@ impl<T: Element> Array<T> {
         }
     }
 
-    /// [`reshape`](Self::reshape) with the elements counted in column-major order: NumPy's `order="F"`.
+    /// [`reshape`](Self::reshape) with the elements counted in column-major order: NumPy's
+    /// `order="F"`.
     pub fn reshape_column_major<I: Int>(&self, shape: impl AsRef<[I]>) -> Result<Self> {
         let shape = self.view.layout.resolve_shape(shape.as_ref());
         let mut shape = shape.map_err(|error| error.during("reshape_column_major"))?;
@@ -92,24 +94,24 @@ impl<T: Element> Array<T> {
         self.reshape([self.len()])
     }
 
-    /// The axes in reverse order.
+    /// A view with the axes in reverse order.
     #[doc(alias = "T")]
     pub fn t(&self) -> Self {
         self.with(self.view.layout.reversed_axes())
     }
 
-    /// The axes in the order given, which names each once.
+    /// A view with the axes in `order`, which must name each axis once.
     #[doc(alias = "permute")]
     pub fn transpose<I: Int>(&self, order: impl AsRef<[I]>) -> Result<Self> {
         self.derive("transpose", |layout| layout.transposed(order.as_ref()))
     }
 
-    /// Two axes in each other's place.
+    /// A view with two axes swapped.
     pub fn swapaxes(&self, first: impl Int, second: impl Int) -> Result<Self> {
         self.derive("swapaxes", |layout| layout.swapped(first, second))
     }
 
-    /// One axis in another place, and the others in their order.
+    /// A view with one axis moved. The other axes keep their order.
     pub fn moveaxis(&self, from: impl Int, to: impl Int) -> Result<Self> {
         self.derive("moveaxis", |layout| layout.moved(from, to))
     }
@@ -120,8 +122,8 @@ impl<T: Element> Array<T> {
         Ok(self.with(layout.map_err(|error| error.during("broadcast_to"))?).read_only())
     }
 
-    /// Values that are to be stored in `shape`: broadcast, and as in NumPy without any leading axes of
-    /// size 1 that it lacks.
+    /// Broadcasts values that are to be stored in an array of `shape`. As in NumPy, extra leading
+    /// axes of size 1 are dropped first.
     pub(crate) fn stored_in(&self, shape: &[usize]) -> Result<Self> {
         let extra = self.ndim().saturating_sub(shape.len());
         let single = self.shape()[..extra].iter().take_while(|&&size| size == 1).count();
@@ -129,23 +131,23 @@ impl<T: Element> Array<T> {
         self.with(layout.with_axes(layout.axes().skip(single))).broadcast_to(shape)
     }
 
-    /// With a new axis of size 1, which is `axis` of the result.
+    /// A view with a new axis of size 1, which is `axis` of the result.
     #[doc(alias = "unsqueeze")]
     pub fn expand_dims(&self, axis: impl Int) -> Result<Self> {
         self.derive("expand_dims", |layout| layout.expanded(axis))
     }
 
-    /// Without `axes`, which have size 1; with `..`, without all that have.
+    /// A view without `axes`, which must have size 1. `..` removes all axes of size 1.
     pub fn squeeze(&self, axes: impl Into<Axes>) -> Result<Self> {
         self.derive("squeeze", |layout| layout.squeezed(&axes.into()))
     }
 
-    /// Backwards along `axes`.
+    /// A view that runs backwards along `axes`.
     pub fn flip(&self, axes: impl Into<Axes>) -> Result<Self> {
         self.derive("flip", |layout| layout.flipped(&axes.into(), size_of::<T>()))
     }
 
-    /// Turned by `quarters` quarter turns, from the first of `axes` towards the second.
+    /// A view rotated by `quarters` quarter turns, from the first of `axes` towards the second.
     pub fn rot90<I: Int>(&self, quarters: i64, axes: [I; 2]) -> Result<Self> {
         self.derive("rot90", |layout| layout.rotated(quarters, axes, size_of::<T>()))
     }
@@ -155,8 +157,8 @@ impl<T: Element> Array<T> {
         self.derive("diagonal", |layout| layout.diagonal(k, size_of::<T>()))
     }
 
-    /// A read-only view of every window of that shape in the last axes; the windows' own axes come
-    /// after the others.
+    /// A read-only view of every window of shape `window` in the last axes. The windows' own axes
+    /// come after the others.
     pub fn sliding_window_view(&self, window: impl AsRef<[usize]>) -> Result<Self> {
         Ok(self
             .derive("sliding_window_view", |layout| layout.windows(window.as_ref()))?
@@ -169,8 +171,8 @@ impl<T: Element> Array<T> {
         starts.zip(ends).map(|(&start, &end)| self.slice_axis(axis, start..end)).collect()
     }
 
-    /// `count` parts along `axis`, of which the first few are longer by one where it does not divide.
-    /// There may be up to 2²⁰.
+    /// Splits `axis` into `count` parts, up to 2²⁰. If `count` does not divide the size, the first
+    /// few parts are longer by one.
     pub fn array_split(&self, count: usize, axis: impl Int) -> Result<Vec<Self>> {
         self.split_at(&split_places(self.shape(), count, axis, false)?, axis)
     }
@@ -180,8 +182,8 @@ impl<T: Element> Array<T> {
         self.split_at(&split_places(self.shape(), count, axis, true)?, axis)
     }
 
-    /// The same bytes as elements of another type. If its size differs, so does the last axis, which
-    /// must then be contiguous.
+    /// The same bytes as elements of another type. If the types differ in size, the last axis
+    /// changes its length, and must be contiguous.
     #[doc(alias = "bitcast", alias = "reinterpret")]
     pub fn view_as<U: Element>(&self) -> Result<Array<U>> {
         let (old, new) = (size_of::<T>(), size_of::<U>());
@@ -212,7 +214,7 @@ impl<T: Element> Array<T> {
             axes.push((rescale(size as isize).ok_or_else(refused)? as usize, 1));
         }
         let layout = self.view.layout.with_axes(axes);
-        // An empty view stands at the start of its storage.
+        // An empty view's address is the start of its storage.
         let address = if checked_len(&layout.shape)? > 0 {
             self.as_raw()
         } else {
