@@ -1,11 +1,12 @@
-//! Which types may meet in an operation, and which one the compiler picks where it has a choice.
+//! Which types may be combined in an operation, and which type is inferred where there is a choice.
 
 use num_complex::Complex;
 
 use super::sealed::Part;
 use super::{Ordered, bf16, f16};
 
-/// An array of this type takes a scalar of type `S`, and keeps its type.
+/// An array of this type can be combined with a scalar of type `S`, and the result keeps the
+/// array's type.
 pub trait TakesScalar<S> {}
 
 macro_rules! floats_take {
@@ -38,16 +39,17 @@ impl<P: Part> Mixes for (Complex<P>, P) {
     type Mixed = Complex<P>;
 }
 
-/// Always `()`. The bound `Hint<Kind<T>, S>: Sized` only guides inference: it makes `S` and `T` one type if
-/// they can still be.
+/// Always `()`. The bound `Hint<Kind<T>, S>: Sized` only guides inference: it unifies `S` and `T`
+/// if that is still possible.
 ///
-/// The rules above leave a choice for the literal in `&x * 0.1`, and for the target of the cast in
-/// `&z * x.cast()`. Both should have the type of the array beside them. Impls have no order that could say
-/// so, but to find an associated type of a trait object, the compiler tries the object's own trait before
-/// any impl. A bound on the trait itself would not do, since the compiler finds that ambiguous.
+/// The rules above leave the type open for the literal in `&x * 0.1`, and for the target of the
+/// cast in `&z * x.cast()`. Both should get the type of the array beside them. Impls have no
+/// priorities that could express this. But to resolve an associated type of a trait object, the
+/// compiler tries the object's own trait before any impl, and the hint relies on that. A bound on
+/// the trait itself would not work, since the compiler finds such a bound ambiguous.
 ///
-/// The trait solver that nightly Rust has under `-Znext-solver` ignores the hint. There the literal is
-/// an `f64`, and the cast must name its type.
+/// The trait solver that nightly Rust has under `-Znext-solver` ignores the hint. There the literal
+/// is an `f64`, and the cast must name its type.
 pub(crate) type Hint<K, S> = <K as Suggests<S>>::Nothing;
 
 /// Stands for the type `T` in a [`Hint`].

@@ -41,7 +41,8 @@ pub trait Element:
 {
     /// The same type as a value.
     const DTYPE: DType;
-    /// How it lies in device memory: `u8` for `bool`, where any byte but 0 is true, and else itself.
+    /// The type as it is stored in device memory. That is `u8` for `bool`, where any nonzero byte
+    /// is true, and the type itself otherwise.
     type Stored: Pod;
     /// The type of its sum and product: 64 bits wide for `bool` and the integers.
     type Sum: Number;
@@ -50,8 +51,8 @@ pub trait Element:
     /// The type of its absolute value and its parts: itself, unless it is complex.
     type Real: Ordered;
 
-    /// The nearest value, for constants in generic code. Integers truncate and saturate, and `bool` is
-    /// whether it is positive.
+    /// The value nearest to `value`, for constants in generic code. Integers truncate and saturate,
+    /// and for `bool` the result is `value > 0.0`.
     #[doc(alias = "from_f64")]
     fn nearest(value: f64) -> Self;
 
@@ -111,8 +112,8 @@ pub trait Integer: Real + Bits {}
     note = "convert it with `.cast::<f32>()`; in generic code, use the bound `T: Precision`"
 )]
 pub trait Inexact: Number<Sum = Self, Mean = Self> + TakesScalar<f64> + TakesScalar<i32> {}
-/// The real floats, also those of 16 bits. [`Precision`](crate::Precision) is `f32` and `f64` alone, and
-/// allows more.
+/// The real floats, including the 16-bit ones. [`Precision`](crate::Precision) covers only `f32`
+/// and `f64`, and allows more operations.
 #[diagnostic::on_unimplemented(
     message = "this needs an array of real floats, not of `{Self}`",
     note = "convert it with `.cast::<f32>()`; of a complex array, take `.abs()` or `.real()`"
@@ -120,7 +121,7 @@ pub trait Inexact: Number<Sum = Self, Mean = Self> + TakesScalar<f64> + TakesSca
 pub trait Float: Real + Inexact {}
 
 pub(crate) mod sealed {
-    /// What the solvers ask of a type, where there are any.
+    /// The bound that the solvers need. Without the feature `cusolver` it is just `Pod`.
     #[cfg(not(feature = "cusolver"))]
     use bytemuck::Pod as Solvable;
     #[cfg(feature = "cusolver")]
@@ -129,7 +130,7 @@ pub(crate) mod sealed {
     use super::{Complex, DType, Element, Float, Pod};
 
     pub trait Sealed {
-        /// Always `Kind<Self>`. Through this name, a bound waits until `Self` is known.
+        /// Always `Kind<Self>`. A bound that uses this name is not resolved until `Self` is known.
         type Kind: ?Sized;
     }
 
@@ -154,8 +155,9 @@ pub(crate) mod sealed {
     }
 }
 
-/// A line for each type: its names, its largest value and its epsilon. After `=>` follow its associated
-/// types, its classes and its conversions, unless a generic impl gives those.
+/// Defines the element types. Each line has a type's names, its largest value and its epsilon.
+/// After `=>` follow its associated types, its marker traits and its conversions, unless a generic
+/// impl gives those.
 macro_rules! elements {
     ($($dtype:ident $name:literal $cpp:literal: $type:ty, $largest:expr, $epsilon:expr
        $(=> $stored:ty, $sum:ty, $mean:ty, [$($class:ident)+], $nearest:expr, $approximate:expr)?;)+) => {
@@ -185,13 +187,15 @@ macro_rules! elements {
                 match self { $(Self::$dtype => size_of::<$type>(),)+ }
             }
 
-            /// The largest finite value, or of a complex type that of each part, to the precision of `f64`.
+            /// The largest finite value, to the precision of `f64`. For a complex type, this is the
+            /// largest value of each part.
             #[doc(alias = "finfo", alias = "iinfo", alias = "max")]
             pub const fn largest(self) -> f64 {
                 match self { $(Self::$dtype => $largest as f64,)+ }
             }
 
-            /// The distance from 1 to the next number, or 0 for `bool` and the integers, which never round.
+            /// The distance from 1 to the next number, or 0 for `bool` and the integers, which
+            /// never round.
             #[doc(alias = "eps")]
             pub const fn epsilon(self) -> f64 {
                 match self { $(Self::$dtype => $epsilon as f64,)+ }
@@ -202,7 +206,7 @@ macro_rules! elements {
                 match self { $(Self::$dtype => align_of::<$type>(),)+ }
             }
 
-            /// Its name in the kernels.
+            /// The type's name in C++.
             pub(crate) const fn cpp(self) -> &'static str {
                 match self { $(Self::$dtype => $cpp,)+ }
             }
@@ -303,8 +307,9 @@ impl<P: Part> Number for Complex<P> {}
 #[diagnostic::do_not_recommend]
 impl<P: Part> Inexact for Complex<P> {}
 
-/// `value` if it is an `f32`, and else the neighbour whose last bit is 1. Rounding that to 16 bits is
-/// then a single rounding, which `half`'s own conversions from `f64` are not.
+/// Rounds to odd: gives `value` if it is exactly an `f32`, and otherwise the neighbouring `f32`
+/// whose last bit is 1. Rounding the result to 16 bits then equals rounding `value` once. `half`'s
+/// own conversions from `f64` do not have that property.
 fn rounded_to_odd(value: f64) -> f32 {
     let near = value as f32;
     let went_up = f64::from(near).abs() > value.abs();
@@ -312,12 +317,12 @@ fn rounded_to_odd(value: f64) -> f32 {
 }
 
 impl DType {
-    /// Whether it is one of the complex types.
+    /// Whether this is a complex type.
     pub fn is_complex(self) -> bool {
         matches!(self, Self::C64 | Self::C128)
     }
 
-    /// Whether it is one of the real floats.
+    /// Whether this is a real floating-point type.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
@@ -326,7 +331,7 @@ impl DType {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
-    /// The type that kernels compute it in.
+    /// The type that kernels compute this type in.
     pub(crate) fn widened(self) -> Self {
         if matches!(self, Self::F16 | Self::BF16) { Self::F32 } else { self }
     }
@@ -348,7 +353,7 @@ impl Scalar {
         Self { dtype: T::DTYPE, bits }
     }
 
-    /// `bytes` has the size of the type.
+    /// `bytes` must have the size of `dtype`.
     #[cfg(feature = "device")]
     pub(crate) fn from_bytes(dtype: DType, bytes: &[u8]) -> Self {
         let mut bits = [0; 2];
@@ -365,9 +370,10 @@ impl Scalar {
         &self.bits[..self.dtype.size().div_ceil(8)]
     }
 
-    /// `None` if it has another type.
+    /// The value, or `None` if its type is not `T`.
     pub(crate) fn get<T: Element>(&self) -> Option<T> {
-        // SAFETY: these are the bytes of a `T`, since nothing else is put here.
+        // SAFETY: the constructors store only a valid value of `dtype`, which is `T`'s here. `bits`
+        // is large enough and aligned for every element type.
         (self.dtype == T::DTYPE).then(|| unsafe { self.bits.as_ptr().cast::<T>().read() })
     }
 }

@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use super::Shape;
 use crate::error::ensure;
 
-/// An integer that can be an index, an axis or a size: `i32`, `i64`, `isize`, `u32`, `u64` or `usize`.
+/// An integer that can be an index, an axis or a size: `i32`, `i64`, `isize`, `u32`, `u64` or
+/// `usize`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an index, an axis or a size",
     note = "one axis is an integer such as `0` or `-1`; where there may be several, write `..` for all, `[0, 2]`, or `Keep(1)`"
@@ -33,7 +34,7 @@ macro_rules! ints {
 }
 ints!(i32, i64, isize, u32, u64, usize);
 
-/// The axis that `axis` names among `rank`.
+/// The index from 0 of `axis`, in an array with `rank` axes.
 pub(crate) fn axis_of(axis: impl Int, rank: usize) -> Result<usize> {
     resolve(axis.wide(), rank)
 }
@@ -108,7 +109,7 @@ impl<I: Int> From<(I, I, I)> for Axes {
     }
 }
 
-// With just one type of integer, a bare `None` needs no annotation.
+// This impl is for one integer type only, so that a bare `None` needs no annotation.
 impl From<Option<isize>> for Axes {
     fn from(axis: Option<isize>) -> Self {
         axis.map_or(Self::from(..), Self::from)
@@ -181,7 +182,7 @@ impl AxisSet {
         self.0.count_ones() as usize
     }
 
-    /// Whether it is the first few axes.
+    /// Whether the set consists of the first few axes.
     pub(crate) fn is_leading(self) -> bool {
         (self.0 + 1).is_power_of_two()
     }

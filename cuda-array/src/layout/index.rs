@@ -16,8 +16,8 @@ use crate::error::ensure;
 /// | `::2`, `5:1:-1` | `..;2`, `5..1;-1` |
 /// | `None`, `...` | [`NewAxis`](crate::NewAxis), [`Ellipsis`](crate::Ellipsis) |
 ///
-/// Any [`Int`](crate::Int) will do. A range is cut to the axis, while a single index outside it is
-/// an error.
+/// Any [`Int`](crate::Int) will do. A range is clamped to the axis, while a single index outside
+/// the axis is an error.
 #[macro_export]
 macro_rules! idx {
     ($($index:expr $(; $step:expr)?),* $(,)?) => {{
@@ -55,12 +55,12 @@ enum Kind {
 #[derive(Clone, Copy, Debug)]
 pub struct NewAxis;
 
-/// In [`idx!`](crate::idx), all of as many axes as the other indices leave.
+/// In [`idx!`](crate::idx), takes whole all the axes that the other indices leave over.
 #[derive(Clone, Copy, Debug)]
 pub struct Ellipsis;
 
 impl Index {
-    /// Takes every `step`th element of a range, backwards if it is negative.
+    /// Takes every `step`th element of a range, backwards if `step` is negative.
     #[must_use]
     pub fn step(self, step: impl Int) -> Self {
         Self { step: Some(step.wide()), ..self }

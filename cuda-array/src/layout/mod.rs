@@ -21,16 +21,17 @@ pub const MAX_RANK: usize = 32;
 pub(crate) type Shape = SmallVec<[usize; 4]>;
 pub(crate) type Strides = SmallVec<[isize; 4]>;
 
-/// A map from indices to elements of some storage. These hold of every layout in a `View`:
+/// A map from indices to elements of some storage. These invariants hold for every layout in a
+/// `View`:
 ///
-/// 1. It has at most [`MAX_RANK`] axes, and the product of those that are not 0 fits an `isize`.
+/// 1. It has at most [`MAX_RANK`] axes, and the product of its nonzero sizes fits an `isize`.
 /// 2. Every index within the shape gives an element inside the storage.
 /// 3. If it is empty, its offset and strides mean nothing.
 ///
-/// Each method keeps them, since its result reaches only elements that `self` does.
+/// Each method preserves the invariants, since its result reaches only elements that `self` does.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
-    /// Of the first element, in bytes.
+    /// The offset of the first element, in bytes.
     pub(crate) offset: usize,
     pub(crate) shape: Shape,
     /// In elements.
@@ -142,7 +143,8 @@ impl Layout {
         self.offset - below * element_size..self.offset + above * element_size
     }
 
-    /// Whether two indices may give the same element. It errs towards yes.
+    /// Whether two indices may give the same element. The answer is conservative: it may be `true`
+    /// when they do not.
     pub(crate) fn may_repeat(&self) -> bool {
         let mut axes: SmallVec<[_; 4]> = self.axes().filter(|axis| axis.0 > 1).collect();
         axes.sort_unstable_by_key(|axis| axis.1.unsigned_abs());

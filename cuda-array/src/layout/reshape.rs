@@ -20,14 +20,15 @@ impl Layout {
         shape.map_or(Ok(Shape::new()), |shape| checked_len(&shape).map(|_| shape))
     }
 
-    /// `None` if no strides can give that shape, which has as many elements.
+    /// The same elements in `shape`, which must have as many elements. `None` if no strides can
+    /// express that.
     pub(crate) fn reshaped(&self, shape: &[usize]) -> Option<Self> {
         let mut new = Self { offset: self.offset, ..Self::contiguous(shape) };
         if self.len() == 0 {
             return Some(new);
         }
-        // From the fastest axis on, new axes use up a run of `left` elements, `stride` apart. Old axes
-        // lengthen the run where they continue it.
+        // From the fastest axis on, new axes use up a run of `left` elements, `stride` apart. Old
+        // axes lengthen the run where they continue it.
         let mut old = self.axes().rev().filter(|axis| axis.0 != 1);
         let (mut left, mut stride) = (1, 1);
         for (place, &size) in new.strides.iter_mut().zip(shape).rev() {

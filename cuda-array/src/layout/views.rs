@@ -1,4 +1,4 @@
-//! The layouts of NumPy's views. Where the offset moves, they are given the size of an element.
+//! The layouts of NumPy's views. Methods that may move the offset take the element size as `size`.
 
 use cuda_safe::Result;
 
