@@ -1,5 +1,5 @@
-//! The operators that NumPy has and Rust cannot offer. Each impl here has a bound that no type meets, so
-//! that the compiler's error says what to write instead.
+//! The operators that NumPy has and Rust cannot offer. Each impl here has a bound that no type
+//! meets, so that the compiler's error says what to write instead.
 
 use std::cmp::Ordering;
 use std::ops;

@@ -1,4 +1,4 @@
-//! Refusing values that only the GPU knows.
+//! Checks on values that are known only on the GPU.
 
 use crate::element::Scalar;
 use crate::error::invalid;
@@ -6,7 +6,7 @@ use crate::graph::{CheckMessage, Op, Term};
 use crate::{DType, Element, Expr, Real};
 
 impl<T: Element> Expr<T> {
-    /// Its value, if it was made of a scalar.
+    /// The expression's value, if the expression is just a scalar.
     pub(crate) fn as_scalar(&self) -> Option<T> {
         match &self.term.node.as_ref().ok()?.op {
             Op::Scalar(scalar) => scalar.get(),
@@ -26,8 +26,9 @@ impl<T: Element> Expr<T> {
 }
 
 impl<T: Real> Expr<T> {
-    /// The same values, but an error if any is outside `low..=high` or NaN. A scalar is looked at
-    /// now, and an array by the kernel that uses it, which evaluation then waits for.
+    /// The same values, but an error if any is NaN or outside `low..=high`. A scalar is checked
+    /// now. An array is checked by the kernel that uses it, and evaluation then waits for that
+    /// kernel.
     pub(crate) fn within(
         self,
         low: T,

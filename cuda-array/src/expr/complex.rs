@@ -7,8 +7,8 @@ use crate::{Complex, DType, Element, Expr, Operand, Precision};
 
 static COMPLEX: Header = header!("complex.cuh");
 
-/// The complex numbers with these parts. Unlike in `real + imag * i`, an infinity, a NaN or a negative
-/// zero stays in its own part.
+/// The complex numbers with these parts. An infinity, a NaN or a negative zero stays in its own
+/// part, which is not so in `real + imag * i`.
 ///
 /// ```
 /// # use cuda_array::{Array, Complex, complex};
@@ -24,8 +24,8 @@ pub fn complex<T: Precision>(real: impl Operand<T>, imag: impl Operand<T>) -> Ex
     Expr::new(Term::call(COMPLEX.callee("parts::from_parts"), Complex::<T>::DTYPE, parts))
 }
 
-/// `cos(phase) + i sin(phase)`, which is `exp(i phase)`. With a length `r`, `r * cis(phase)` is the polar
-/// form.
+/// `cos(phase) + i sin(phase)`, which is `exp(i phase)`. With a length `r`, `r * cis(phase)` is the
+/// polar form.
 #[track_caller]
 #[doc(alias = "from_polar", alias = "expj")]
 pub fn cis<T: Precision>(phase: impl Operand<T>) -> Expr<Complex<T>> {
@@ -33,8 +33,8 @@ pub fn cis<T: Precision>(phase: impl Operand<T>) -> Expr<Complex<T>> {
     Expr::new(Term::call(COMPLEX.callee("parts::cis"), Complex::<T>::DTYPE, [phase.into_term()]))
 }
 
-/// An operator whose result is complex, and one of whose operands may be real. A real factor or divisor
-/// scales each part, which takes less work and makes no NaN of an infinite part.
+/// Builds an operator whose result is complex, and one of whose operands may be real. A real factor
+/// or divisor scales each part, which takes less work and does not turn an infinite part into NaN.
 pub(super) fn arithmetic(function: &'static str, dtype: DType, terms: [Term; 2]) -> Term {
     let is_real = |term: &Term| term.node.as_ref().is_ok_and(|node| !node.dtype.is_complex());
     match (function, terms.each_ref().map(is_real)) {

@@ -15,9 +15,9 @@ use crate::{Array, DType, Element, Expr};
 /// A function in CUDA C++ that fuses like the built-in ones: element by element with
 /// [`call`](Self::call), or as a reduction with [`Expr::reduce_with`].
 ///
-/// It is given `bool`, the C++ integers, `float`, `double` or `complex<T>`; `f16` and `bf16` come as
-/// `float`. Its result is converted as [`Expr::cast`] does. Multiplications and additions are not
-/// contracted, so call `fma` where that is wanted.
+/// Its arguments are `bool`, the C++ integers, `float`, `double` or `complex<T>`; `f16` and `bf16`
+/// arrive as `float`. Its result is converted as by [`Expr::cast`]. Multiplications and additions
+/// are not contracted, so call `fma` for a fused multiply-add.
 ///
 /// ```
 /// use cuda_array::{Array, Function};
@@ -40,15 +40,17 @@ use crate::{Array, DType, Element, Expr};
 pub struct Function(Callee);
 
 impl Function {
-    /// The `__device__` function or template called `name` that `source` defines. It is compiled
-    /// with each expression that uses it, whose evaluation reports the compiler's errors. Each source
-    /// has its own namespace and its own macros, so those of one expression may use the same names.
+    /// The `__device__` function or template called `name` that `source` defines. The source is
+    /// compiled with each expression that uses it, and evaluating that expression reports the
+    /// compiler's errors. Each source has its own namespace and its own macros, so the sources in
+    /// one expression may use the same names.
     ///
     /// # Safety
-    /// For any arguments that it compiles with, the function returns, depends on nothing but them,
-    /// and touches no memory but its own. It uses no barrier or warp operation, and the source
-    /// changes no macro of the compiler's own. It may be called more than once for an element. It reads
-    /// a [`Table`](crate::extend::Table) only at indices from 0 up to the table's length.
+    /// For any arguments that it compiles with, the function must return, depend only on those
+    /// arguments, and touch only its own memory. It must use no barrier or warp operation, and the
+    /// source must not change the compiler's own macros. The function may be called more than once
+    /// for an element. It must read a [`Table`](crate::extend::Table) only at indices in
+    /// `0..length`.
     ///
     /// # Errors
     /// If `name` is not a C++ name.
@@ -62,12 +64,13 @@ impl Function {
         Ok(Self(Callee::Custom(Arc::new(Code::new(name.into(), source.into())))))
     }
 
-    /// The function or template that `header` defines, by its `name` with its namespace. It costs nothing
-    /// to make, and can be a `static`. See [`extend`](crate::extend) for an example.
+    /// The function or template that `header` defines, where `name` includes the namespace.
+    /// Creating one costs nothing, so it can be a `static`. See [`extend`](crate::extend) for an
+    /// example.
     ///
     /// # Safety
-    /// As for [`new`](Self::new). Also, `name` is the name of a function, and the header declares nothing
-    /// outside a namespace of its own, nor any macro that other code could meet.
+    /// As for [`new`](Self::new). Also, `name` must name a function. The header must declare
+    /// nothing outside a namespace of its own, and no macro that could clash with other code.
     pub const unsafe fn from_header(header: &'static Header, name: &'static str) -> Self {
         Self(Callee::Global(name, header))
     }
@@ -76,9 +79,10 @@ impl Function {
         self.0.clone()
     }
 
-    /// Applies it to arguments that may differ in type, and are broadcast together. [`Expr::flat_index`] and
-    /// [`Expr::index`] give it the element's index, and a [`Table`](crate::extend::Table) an array to index.
-    /// A kernel holds about 30 arrays, and a scalar counts as a sixth of one.
+    /// Applies the function to arguments that may differ in type, and are broadcast together. Pass
+    /// [`Expr::flat_index`] or [`Expr::index`] to give it the element's index, and a
+    /// [`Table`](crate::extend::Table) to give it a whole array to index. A kernel has room for
+    /// about 30 arrays, and a scalar takes a sixth of an array's room.
     #[track_caller]
     pub fn call<R: Element>(&self, arguments: &[&dyn Argument]) -> Expr<R> {
         let _site = crate::error::Site::enter();
@@ -89,8 +93,9 @@ impl Function {
         ))
     }
 
-    /// As [`call`](Self::call), for a function that takes a reference to each of its results after its
-    /// arguments. They start as 0. Results that are evaluated together take one call.
+    /// As [`call`](Self::call), for a function with several results. After its arguments, the
+    /// function takes a reference to each result, which starts as 0. Results that are evaluated
+    /// together share one call.
     ///
     /// ```
     /// use cuda_array::extend::Table;
@@ -120,7 +125,7 @@ impl Function {
 
 /// A tuple of up to 8 element types, for [`Function::call_several`].
 pub trait Results: sealed::Columns<<Self as Results>::Exprs> {
-    /// An expression for each.
+    /// A tuple with an expression for each type.
     type Exprs;
 }
 
@@ -141,7 +146,8 @@ macro_rules! tuple {
 }
 super::lists::for_each_tuple!(tuple);
 
-/// An array, an expression, a scalar or a [`Table`](crate::extend::Table) of any type, for [`Function::call`].
+/// An array, an expression, a scalar or a [`Table`](crate::extend::Table) of any type, for
+/// [`Function::call`].
 pub trait Argument: sealed::ToTerm {}
 
 pub(crate) mod sealed {

@@ -2,8 +2,9 @@
 
 use crate::{Array, Element, Expr, Operand};
 
-/// A list of [`Operand`]s of type `T`: an array, a slice, a `Vec` or an iterator of one kind of them, or a
-/// tuple of up to 8 kinds. `Form` tells those apart, and is always inferred.
+/// A list of [`Operand`]s with elements of type `T`. It can be an array, a slice, a `Vec` or an
+/// iterator of one kind of operand, or a tuple of up to 8 operands of any kinds. `Form` tells these
+/// cases apart, and is always inferred.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a list of arrays or expressions of `{T}`",
     note = "pass `[&a, &b]`, a `Vec`, an iterator, or a tuple such as `(&a, &b * 2.0)`",
@@ -35,8 +36,8 @@ pub(crate) mod sealed {
         }
     }
 
-    /// The form of what can be iterated over. Another crate might yet make tuples so, which is why their
-    /// impls need a form of their own.
+    /// The `Form` of anything iterable. The compiler assumes that tuples might become iterable, so
+    /// their impls need another form to avoid overlap.
     #[derive(Debug)]
     pub struct Iterable;
 
@@ -55,7 +56,8 @@ impl<T: Element, L: IntoIterator<Item: Operand<T>>> Operands<T, Iterable> for L 
 
 impl<T: Element, L: IntoIterator<Item: Operand<T>>> IntoMembers<T, Iterable> for L {
     fn into_members(self) -> Vec<Member<T>> {
-        // The iterator may write what an earlier expression reads, so it ends before any becomes a view.
+        // Collect first: the iterator may write an array that an earlier expression reads, so it
+        // must finish before any expression is turned into a view.
         Vec::from_iter(self).into_iter().map(Member::of).collect()
     }
 }
@@ -72,7 +74,8 @@ where
     }
 }
 
-/// Calls `$define!` for tuples of 1 to 8 members, each with an element type, its own type and its index.
+/// Calls `$define!` for tuples of 1 to 8 members, each with an element type, its own type and its
+/// index.
 macro_rules! for_each_tuple {
     ($define:ident) => {
         $define!(A VA 0);

@@ -24,8 +24,9 @@ PRECISE(log10, log10)
 PRECISE(power, pow)
 #undef PRECISE
 
-// nextafter for a 16-bit float with these limits, which comes as an f32. The step is the spacing at
-// the next f32, since that lies between x and its neighbour even where x is a power of two.
+// nextafter for a 16-bit float with the given limits, passed as an f32. The step is the 16-bit
+// spacing at the next f32, since that f32 lies between x and its neighbour even where x is a power
+// of two.
 DEVICE f32 next_narrow(f32 x, f32 towards, f32 epsilon, f32 least, f32 largest) {
     const f32 next = ::nextafterf(x, towards);
     if (x == towards || next != next) return next;
@@ -43,31 +44,32 @@ DEVICE T logaddexp(T a, T b) {
     return larger + ::log1p(share > 0 ? ::fma(share, gap.low, share) : share);
 }
 
-// a b + c, rounded to the neighbour with an odd last bit, so that narrowing it is a single
-// rounding.
+// a * b + c, rounded to the neighbour with an odd last bit, so that narrowing the result to 16 bits
+// amounts to a single rounding.
 DEVICE f32 mul_add(f32 a, f32 b, f32 c) {
     f32 down = __fmaf_rd(a, b, c);
     return __float_as_uint(down) & 1 ? down : __fmaf_ru(a, b, c);
 }
 
-// To a multiple of 10^-decimals, where 10^|decimals| is `scale` times `more`, which is nearly
-// always 1.
+// Rounds x to a multiple of 10^-decimals, where 10^|decimals| is `scale` times `more`. `more` is
+// nearly always 1.
 template <class T>
 DEVICE T round(T x, T scale, T more, bool has_decimals) {
     T units = has_decimals ? x * scale * more : x / scale / more, whole = ::rint(units);
-    // Such a number has no digits that far down.
+    // A number this large has no digits to round away.
     if (!(::fabs(units) < 2 / precise::ulp_of_one<T>())) return x;
     return has_decimals ? whole / scale / more : whole * scale * more;
 }
 
-// The height at x of the line from (x0, y0) to (x1, y1), which are finite and lie on either side.
+// The height at x of the line from (x0, y0) to (x1, y1). Both points are finite, and x lies between
+// them.
 template <class T>
 DEVICE T on_line(T x, T x0, T x1, T y0, T y1) {
     auto shrinking = [](T a, T b) { return ::isinf(4 * a) || ::isinf(4 * b) ? T(0.25) : T(1); };
     T x_scale = shrinking(x0, x1), y_scale = shrinking(y0, y1);
     if (x == x0) return y0;
     x *= x_scale, x0 *= x_scale, x1 *= x_scale, y0 *= y_scale, y1 *= y_scale;
-    // Each difference is exact, and keeps its exponent apart.
+    // Each difference is exact. Its exponent is split off and summed separately.
     int exponent = 0;
     auto difference = [&](T a, T b, int power) {
         Wide<T> gap = precise::sum(a, -b);
@@ -135,19 +137,21 @@ DEVICE T trapezoid(T later, T earlier, Real half, f64 spacing) {
     });
 }
 
-// Unwrapping counts whole periods between remainders, which are exact, so that no error adds up.
-// This is how many to take from the later remainder. A jump of at most `limit` stays as it is.
+// Unwrapping counts whole periods between remainders, which are exact, so no error accumulates.
+// Returns how many periods to subtract from the later remainder. A jump of at most `limit` stays as
+// it is.
 DEVICE f64 periods_jumped(f64 later, f64 earlier, f64 period, f64 limit) {
     f64 jump = later - earlier, rest = ::fmod(later, period) - ::fmod(earlier, period);
     if (::fabs(jump) <= limit) return ::rint((rest - jump) / period);
     return jump > 0 ? ::ceil(rest / period - 0.5) : ::floor(rest / period + 0.5);
 }
 
-// x, in a row that starts with `first` and has `jumped` so many periods since.
+// The unwrapped x, in a row that starts with `first`. `jumped` is the sum of periods_jumped up to
+// x.
 DEVICE f64 unwrap(f64 x, f64 first, f64 jumped, f64 period) {
     f64 periods = ::rint((first - ::fmod(first, period)) / period) - jumped;
     f64 rest = ::fmod(x, period);
-    // If the periods cannot be counted, one is far below an ulp.
+    // With too many periods to count, one period is far below an ulp of `first`.
     return ::fabs(periods) > 0x1p100 ? first : periods == 0 ? rest : ::fma(periods, period, rest);
 }
 

@@ -9,8 +9,8 @@ use crate::{DType, Element, Expr, Float, Inexact, Number, Operand, Ordered, Real
 
 pub(crate) static MATH: Header = header!("math.cuh");
 
-/// A line for each function: its docs, its further operands, its result, the types that have it and
-/// what computes it.
+/// Defines the element-wise functions. Each line has a function's docs, its further operands, its
+/// result type, the bound on `T`, and the C++ function that computes it.
 macro_rules! functions {
     ($($doc:literal $(#[$alias:meta])? $name:ident($($arg:ident: $type:ty),*) -> $result:ty
        where $class:tt = $cpp:expr;)+) => {
@@ -99,7 +99,8 @@ functions! {
     "Whether it is zero." logical_not() -> bool where Element = "op::logical_not";
 }
 
-/// How far apart two numbers may be: `|a - b| <= absolute + relative * |b|`. The default is NumPy's.
+/// How far apart two numbers may be: `|a - b| <= absolute + relative * |b|`. The default is
+/// NumPy's.
 ///
 /// ```
 /// # use cuda_array::{Array, Tolerance};
@@ -166,8 +167,9 @@ impl<T: Element> Expr<T> {
 }
 
 methods! {
-    /// The same values in another type. Floats round to the nearest; into integers they truncate and
-    /// saturate, with NaN as 0. Integers wrap. A complex number gives its real part.
+    /// The same values in another type. Conversion to a float rounds to the nearest. A float
+    /// becomes an integer by truncating and saturating, with NaN as 0. Conversion between integers
+    /// wraps. A complex number becomes real by dropping its imaginary part.
     #[doc(alias = "astype")]
     pub fn cast<U: Element>(self) -> Expr<U> {
         Expr::new(self.term.cast(U::DTYPE))
@@ -180,9 +182,9 @@ methods! {
         Expr::new(Term::call(function, T::DTYPE, [self.term, factor.into_term(), addend.into_term()]))
     }
 
-    /// This to a power. A negative integer exponent is an error, and looking for one in an array
-    /// makes evaluation wait for the GPU. As in NumPy, the scalars 2, 0.5 and -1 give exactly
-    /// [`square`](Self::square), [`sqrt`](Self::sqrt) and [`reciprocal`](Self::reciprocal).
+    /// Each element raised to `exponent`. A negative integer exponent is an error, and checking an
+    /// array for one makes evaluation wait for the GPU. As in NumPy, the scalars 2, 0.5 and -1 give
+    /// exactly [`square`](Self::square), [`sqrt`](Self::sqrt) and [`reciprocal`](Self::reciprocal).
     /// A complex 0 to a power whose real part is not positive is NaN, except to the power 0.
     #[doc(alias = "pow", alias = "__pow__")]
     pub fn power(self, exponent: impl Operand<T>) -> Expr<T> where T: Number {
@@ -216,7 +218,7 @@ methods! {
     /// Rounds to `decimals` places, which may be negative; halves go to the even digit.
     #[doc(alias = "around")]
     pub fn round(self, decimals: i32) -> Expr<T> where T: Float {
-        // One factor at a time, as in NumPy: past 10²², `powi` rounds otherwise.
+        // Multiply by one factor at a time, as NumPy does. Past 10²², `powi` rounds differently.
         let power_of_ten = |exponent: u32| (0..exponent).fold(1.0, |scale, _| scale * 10.0);
         // At 340 places every number stays as it is, and at -340 every finite one becomes 0.
         let places = decimals.unsigned_abs().min(340);
@@ -233,17 +235,18 @@ methods! {
         self.nan_to_num_with(T::nearest(0.0), T::nearest(largest), T::nearest(-largest))
     }
 
-    /// The mantissa, from 0.5 up to 1, and the power of two.
+    /// Splits each element into a mantissa, whose magnitude is from 0.5 up to 1, and an exponent of
+    /// two.
     pub fn frexp(self) -> (Expr<T>, Expr<i32>) where T: Float {
         (self.clone().call("op::mantissa"), self.call("op::exponent"))
     }
 
-    /// The fraction and the whole part, each with this sign.
+    /// The fractional and the whole part, each with the element's sign.
     pub fn modf(self) -> (Expr<T>, Expr<T>) where T: Float {
         (self.clone().call("op::fraction"), self.trunc())
     }
 
-    /// Whether it is within `tolerance` of `other`.
+    /// Whether each element is within `tolerance` of `other`.
     pub fn isclose(self, other: impl Operand<T>, tolerance: Tolerance) -> Expr<bool> where T: Inexact {
         let real = |value| Term::scalar(T::Real::DTYPE.widened().nearest(value));
         let Tolerance { relative, absolute, equal_nan } = tolerance;
@@ -251,8 +254,8 @@ methods! {
         Expr::new(Term::call("op::isclose", DType::Bool, terms))
     }
 
-    /// Interpolates linearly between the points `(xs, ys)`, of which `xs` rise. Beyond them it gives
-    /// the first or the last of `ys`.
+    /// Interpolates linearly between the points `(xs, ys)`, where `xs` must be increasing. Outside
+    /// their range, the result is the first or the last of `ys`.
     pub fn interp(self, xs: impl Operand<T>, ys: impl Operand<T>) -> Expr<T> where T: Float {
         Expr::attempt("interp", || {
             let (xs, ys) = (materialize(self.beside(xs))?, materialize(self.beside(ys))?);
@@ -262,7 +265,7 @@ methods! {
         })
     }
 
-    /// The polynomial with these coefficients, the highest power's first.
+    /// Evaluates a polynomial at each element. The coefficient of the highest power comes first.
     pub fn polyval(self, coefficients: impl Operand<T>) -> Expr<T> where T: Number {
         Expr::attempt("polyval", || {
             let coefficients = materialize(self.beside(coefficients))?;
@@ -283,7 +286,7 @@ methods! {
 }
 
 impl<T: Element> Expr<T> {
-    /// Column less row, over the last two axes.
+    /// The column index minus the row index, over the last two axes.
     fn diagonal_number(&self) -> cuda_safe::Result<Expr<i64>> {
         let shape = self.shape()?;
         ensure!(shape.len() >= 2, "shape {shape:?} has fewer than two axes");

@@ -1,7 +1,8 @@
 //! Expressions: what operators and functions build, and evaluation runs.
 
-/// Defines methods of `Expr<T>`, and gives `Array<T>` the same ones by reference. Bounds are matched as
-/// tokens, since for any other fragment the compiler's errors would quote this macro and its whole invocation.
+/// Defines methods of `Expr<T>`, and gives `Array<T>` the same ones by reference. Bounds are
+/// matched as tokens, since for any other fragment the compiler's errors would quote this macro and
+/// its whole invocation.
 macro_rules! methods {
     ($($(#[$attribute:meta])* pub fn $name:ident $(<$generic:ident: $generic_bound:tt>)?
        ($($receiver:ident)? $(&$borrowed:ident)? $(, $arg:ident: $type:ty)* $(,)?) -> $result:ty
@@ -72,17 +73,17 @@ use crate::{Array, Element, eval};
 
 /// A computation on arrays that has not run yet. Clones share it.
 ///
-/// [`eval`](Self::eval), [`item`](Self::item), [`to_vec`](Self::to_vec) and [`Array::assign`] run it,
-/// in as few kernels as it allows and usually in one. They also report what went wrong in building
-/// it, such as shapes that do not broadcast, with the file and line that built it; so operators never
-/// panic.
+/// [`eval`](Self::eval), [`item`](Self::item), [`to_vec`](Self::to_vec) and [`Array::assign`] run
+/// an expression, in as few kernels as possible and usually in one. They also report any error from
+/// building it, such as shapes that do not broadcast, with the file and line that built it. So
+/// operators never panic.
 ///
-/// It has the value that its inputs had when it was built, as it would in NumPy. If an array is
-/// written while a live `Expr` reads it, that input is first copied aside; the expression that the
-/// write itself consumes needs no copy.
+/// As in NumPy, an expression uses the values that its inputs had when it was built. If an array is
+/// written while a live `Expr` reads it, that input is first copied aside. The expression that is
+/// being assigned needs no such copy.
 ///
-/// It keeps its inputs alive. A reduction, or a function of reductions, lets go of them once it has been
-/// evaluated, and from then on is just its value, in a graph too.
+/// An expression keeps its inputs alive. A reduction, or a function of reductions, releases them
+/// once it has been evaluated. From then on it is just its value, in a graph too.
 ///
 /// ```
 /// # let gpu = cuda_array::Stream::on_device(0)?;
@@ -93,8 +94,8 @@ use crate::{Array, Element, eval};
 /// # Ok::<(), cuda_array::Error>(())
 /// ```
 ///
-/// Element-wise methods take it by value, as operators do; reductions borrow it. Operands have one
-/// type:
+/// Element-wise methods take an expression by value, as operators do; reductions borrow it.
+/// Operands must have the same element type:
 ///
 /// ```compile_fail,E0277
 /// fn add(x: &cuda_array::Array<f32>, y: &cuda_array::Array<f64>) {
@@ -108,7 +109,7 @@ pub struct Expr<T> {
 }
 
 impl<T: Element> Expr<T> {
-    /// The term has elements of type `T`, or is an error.
+    /// `term` must have elements of type `T`, or be an error.
     #[inline]
     pub(crate) fn new(term: Term) -> Self {
         Self { term, element: PhantomData }
@@ -120,12 +121,12 @@ impl<T: Element> Expr<T> {
         Self::new(operand.into_term())
     }
 
-    /// A scalar that gives a stream to what is built on it.
+    /// A scalar with a stream, which expressions that are built on the scalar inherit.
     pub(crate) fn on(stream: &Stream, value: T) -> Self {
         Self::new(Term { stream: Some(stream.clone()), ..Term::scalar(Scalar::of(value)) })
     }
 
-    /// `other`, with this stream if it is made of scalars alone.
+    /// `other` as an expression. If it consists only of scalars, it gets this expression's stream.
     pub(crate) fn beside<U: Element>(&self, other: impl Operand<U>) -> Expr<U> {
         let Term { node, stream } = other.into_term();
         Expr::new(Term { node, stream: stream.or_else(|| self.term.stream.clone()) })
@@ -139,7 +140,8 @@ impl<T: Element> Expr<T> {
         Some(Array::new(stream, input.view.clone()))
     }
 
-    /// Hands its points and those of `others` to a sink. There is at least one.
+    /// Runs a kernel that passes the points of this expression and of `others` to `sink`. There
+    /// must be at least one point.
     pub(crate) fn into_sink(
         self,
         sink: Sink,
@@ -158,29 +160,29 @@ impl<T: Element> Expr<T> {
         Self::new(Term::attempt(name, || build().map(|expr| expr.term)))
     }
 
-    /// The shape of its value.
+    /// The shape of the expression's value.
     ///
     /// # Errors
-    /// If building it failed.
+    /// If building the expression failed.
     pub fn shape(&self) -> Result<&[usize]> {
         self.term.shape()
     }
 
-    /// The stream that it runs on: that of its first array.
+    /// The stream that the expression runs on, which is its first array's stream.
     ///
     /// # Errors
-    /// If building it failed.
+    /// If building the expression failed.
     pub fn stream(&self) -> Result<&Stream> {
         self.term.parts().map(|parts| parts.1)
     }
 
-    /// Runs it into a new row-major array. It waits for the GPU only if it has indices or parameters
-    /// there to check.
+    /// Evaluates the expression into a new row-major array. This waits for the GPU only if indices
+    /// or parameters have to be checked there.
     ///
     /// # Errors
-    /// If building it failed, if memory runs out, or if an input has been written in a way that
-    /// could not be seen coming, such as by a graph replay. Also if such a check fails, or would be
-    /// captured in a graph.
+    /// If building the expression failed, if memory runs out, or if an input has been written
+    /// without warning, such as by a graph replay. Also if a check of indices or parameters fails,
+    /// or would be captured in a graph.
     #[inline]
     pub fn eval(&self) -> Result<Array<T>> {
         self.evaluate(true)
@@ -195,8 +197,8 @@ impl<T: Element> Expr<T> {
         Ok(Array::new(stream, value))
     }
 
-    /// The kernels that [`eval`](Self::eval) would run: what each reads and writes, why the expression is
-    /// split between them, and their source. Nothing is compiled or run.
+    /// The kernels that [`eval`](Self::eval) would run: what each reads and writes, why the
+    /// expression is split between them, and their source. Nothing is compiled or run.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -210,14 +212,14 @@ impl<T: Element> Expr<T> {
     /// ```
     ///
     /// # Errors
-    /// If building it failed.
+    /// If building the expression failed.
     pub fn explain(&self) -> Result<crate::Explanation> {
         let (node, stream) = self.term.parts()?;
         eval::explain(stream, node)
     }
 
-    /// Its elements in memory, read-only. If it is just an array, this is a view of that, with its
-    /// strides; else it is evaluated.
+    /// The elements in memory, as a read-only array. If the expression is just an array, the result
+    /// is a view of that array, with its strides. Otherwise the expression is evaluated.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).
@@ -226,16 +228,16 @@ impl<T: Element> Expr<T> {
         materialize(self).map(|array| array.read_only())
     }
 
-    /// Runs it, and waits for its one element.
+    /// Evaluates the expression, waits, and returns its only element.
     ///
     /// # Errors
-    /// As for [`eval`](Self::eval), or if it has more or fewer elements.
+    /// As for [`eval`](Self::eval), or if there is not exactly one element.
     pub fn item(&self) -> Result<T> {
         crate::array::check_single(self.shape()?)?;
         self.evaluate(false)?.item()
     }
 
-    /// Runs it, and waits for its elements in row-major order.
+    /// Evaluates the expression, waits, and returns its elements in row-major order.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).
@@ -244,8 +246,8 @@ impl<T: Element> Expr<T> {
     }
 }
 
-/// The operand's elements in memory: a view of them if they are there already, and so not to be
-/// written.
+/// The operand's elements in memory. If they are there already, the result is a view of them, so
+/// the caller must not write to it.
 pub(crate) fn materialize<T: Element>(operand: impl Operand<T>) -> Result<Array<T>> {
     if let Some(array) = operand.to_array() {
         return Ok(array.view());
@@ -255,8 +257,9 @@ pub(crate) fn materialize<T: Element>(operand: impl Operand<T>) -> Result<Array<
 }
 
 impl<T: Element> Array<T> {
-    /// Runs work that reads it more than once, and tells whether nothing was written between. If
-    /// something was, as another thread may do, the results are to be thrown away.
+    /// Runs `work`, which reads this array more than once, and returns whether the array stayed
+    /// unwritten meanwhile. Another thread may write it, and the caller must then discard the
+    /// results.
     pub(crate) fn undisturbed(&self, work: impl FnOnce() -> Result<()>) -> Result<bool> {
         let watch = self.read().watch(|watch| watch);
         work().map(|()| !watch.is_written())
@@ -284,8 +287,8 @@ impl Expr<i64> {
         })
     }
 
-    /// Each element's place in the row-major order of `shape`: the `i` of CuPy's `ElementwiseKernel`. It takes
-    /// no memory.
+    /// Each element's place in the row-major order of `shape`: the `i` of CuPy's
+    /// `ElementwiseKernel`. It takes no memory.
     #[track_caller]
     pub fn flat_index(stream: &Stream, shape: impl AsRef<[usize]>) -> Self {
         let shape = shape.as_ref();

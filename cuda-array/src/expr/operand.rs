@@ -11,9 +11,9 @@ use crate::{Array, Complex, Element, Expr};
 
 /// An array, an expression or a scalar, with elements of type `T`.
 ///
-/// A literal takes the type `T`. As Python's numbers do in NumPy, an `f64` or an `i32` also serves as a
-/// scalar of any float type, and is rounded to that. So literals work in generic code too. A complex
-/// type takes the scalars that its parts take.
+/// A literal takes the type `T`. Like a Python number in NumPy, an `f64` or an `i32` also serves as
+/// a scalar of any float type, and is rounded to that type. So literals work in generic code too. A
+/// complex type takes the same scalars as its parts.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an array, expression or scalar of `{T}`",
     note = "types are never promoted: convert an array with `.cast::<{T}>()`, and a number with `as`",
@@ -21,15 +21,15 @@ use crate::{Array, Complex, Element, Expr};
 )]
 pub trait Operand<T>: IntoTerm<T> + RightOperand<T, Output = T> {}
 
-/// What may stand to the right of `+`, `-`, `*` or `/`, beside elements of type `T`: an [`Operand`], or
-/// the real or complex counterpart of one in the same precision.
+/// What may stand to the right of `+`, `-`, `*` or `/`, beside elements of type `T`: an
+/// [`Operand`], or the real or complex counterpart of one in the same precision.
 #[diagnostic::on_unimplemented(
     message = "an array of `{T}` cannot be combined with `{Self}`",
     note = "types are never promoted: convert an array with `.cast::<{T}>()`, and a number with `as`",
     note = "a `Result` needs a `?` first, and a slice needs `Array::from_slice`"
 )]
 pub trait RightOperand<T>: sealed::IntoRightTerm<T> {
-    /// The element type of the result: `T`, unless that is real and this is complex.
+    /// The element type of the result: `T`, unless `T` is real and this operand is complex.
     type Output: Element;
 }
 
@@ -39,27 +39,29 @@ pub(crate) mod sealed {
     pub trait IntoTerm<T> {
         fn into_term(self) -> Term;
 
-        /// The array that it is or refers to, which costs less to get than an expression of that.
+        /// The array that this operand is or refers to, if any. Getting the array is cheaper than
+        /// building an expression for it.
         #[inline]
         fn to_array(&self) -> Option<&Array<T>> {
             None
         }
     }
 
-    /// Each type has one impl, which carries the hint. An operator names this bound itself, so that the
-    /// hint applies before an impl of `RightOperand` has been chosen.
+    /// Each operand type has one impl, which carries the inference hint. An operator names this
+    /// bound directly, so that the hint applies before an impl of `RightOperand` has been chosen.
     #[diagnostic::on_unimplemented(
         message = "an array of `{T}` cannot be combined with `{Self}`",
         note = "types are never promoted: convert an array with `.cast::<{T}>()`, and a number with `as`",
         note = "a `Result` needs a `?` first, and a slice needs `Array::from_slice`"
     )]
     pub trait IntoRightTerm<T> {
-        /// It has the precision of `T`, and stays real or complex as it is.
+        /// The operand in the precision of `T`. A real operand stays real, and a complex one
+        /// complex.
         fn into_right_term(self) -> Term;
     }
 }
 
-/// `value` as it is if it has the type `T` or is complex, and else rounded to `U`.
+/// `value` as a term: unchanged if it has the type `T` or is complex, and otherwise rounded to `U`.
 #[inline]
 fn scalar<S: Element, T: Element, U: Element>(value: S) -> Term {
     Term::scalar(match S::DTYPE == T::DTYPE || S::DTYPE.is_complex() {
@@ -68,8 +70,8 @@ fn scalar<S: Element, T: Element, U: Element>(value: S) -> Term {
     })
 }
 
-// Each hint waits until the type on its left is known. So in `where_(mask, 0.0, &x)`, it is `x` that
-// decides the type, and not the literal.
+// Each hint waits until the type on its left is known. So in `where_(mask, 0.0, &x)`, it is `x`
+// that decides the type, and not the literal.
 #[diagnostic::do_not_recommend]
 impl<T: Element + TakesScalar<S>, S: Element> Operand<T> for S
 where
@@ -111,7 +113,8 @@ where
     }
 }
 
-/// A line for each way to write an array of `S`: its term, and the array if there is one.
+/// Implements the operand traits for each way to pass an array of `S`. A line gives the operand's
+/// term, and its array if it has one.
 macro_rules! operands {
     ($($type:ty: $operand:ident => $term:expr $(, $array:expr)?;)+) => {$(
         #[diagnostic::do_not_recommend]

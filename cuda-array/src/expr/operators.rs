@@ -11,7 +11,7 @@ use crate::graph::Term;
 use crate::{Array, Bits, Complex, Element, Expr, Integer, Number, Operand, Precision, Real};
 use crate::{RightOperand, bf16, f16};
 
-/// Each term has the type `T`, or that of its parts.
+/// Each term must have the type `T`, or the type of `T`'s parts.
 #[inline]
 #[track_caller]
 fn binary<T: Element>(function: &'static str, a: Term, b: Term) -> Expr<T> {
@@ -32,7 +32,7 @@ macro_rules! for_each_array {
     };
 }
 
-/// `$left op $right` under the `$bounds`, where the array among the two has elements of `$element`.
+/// Implements `$left op $right` under `$bounds`. The array operand has elements of type `$element`.
 macro_rules! operator {
     ($operator:ident $method:ident $function:literal, [$($generics:tt)*] $left:ty, $right:ty,
      $element:ty => $result:ty, [$($bounds:tt)*]) => {
@@ -71,8 +71,9 @@ macro_rules! scalar_first {
     };
 }
 
-/// The scalars that may stand to the left of other types too. A float literal must fit just one of these
-/// impls, or the type of `2.0 * &x` would stay unknown. So an `f64` on the left is never rounded.
+/// The scalars that may also stand to the left of an array of another type. A float literal must
+/// fit just one of these impls, or the type of `2.0 * &x` could not be inferred. So an `f64` on the
+/// left is never rounded to a narrower type.
 macro_rules! mixed_scalars_first {
     ($array:ty, $element:ty, $($name:tt)+) => {
         operator!($($name)+, [T: Number + TakesScalar<i32>] i32, $array, T => T, [Hint<Kind<T>, i32>: Sized]);
@@ -99,8 +100,9 @@ macro_rules! unary {
     };
 }
 
-/// For a class of elements: what stands on the right, the scalars that stand on the left of their own
-/// type alone, and the operators, each with its assigning form.
+/// Implements operators for a class of elements. The arguments are the class, the trait of the
+/// right operand, the scalars that may stand only to the left of arrays of their own type, and the
+/// operators with their assigning methods.
 macro_rules! operators {
     ($class:ident $right:ident $elements:tt:
      $($symbol:literal $operator:ident $method:ident $assign:ident $function:literal),+) => {
@@ -121,7 +123,8 @@ macro_rules! operators {
             where
                 T: $class,
             {
-                // The value is built first, as in Python, and is not held while the array is written.
+                // The value is built first, as in Python, and is not held while the array is
+                // written.
                 let value = value.into_right_term();
                 self.assign(binary::<T>($function, self.expr().term, value))
             }

@@ -9,9 +9,9 @@ use crate::{Array, Complex, Expr, Float, RightOperand};
 
 /// `f32` or `f64`, with all that the two have in common.
 ///
-/// Under this bound, sums and means have the type `T`, `Complex<T>` is an element type, and both go
-/// into every module. On the host, `T` has Rust's operators, the constants below, and the functions of
-/// [`num_traits::Float`].
+/// Under this bound, sums and means have the type `T`, `Complex<T>` is an element type, and every
+/// module accepts both. On the host, `T` has Rust's operators, the constants below, and the
+/// functions of [`num_traits::Float`].
 ///
 /// ```
 /// use cuda_array::{Array, Precision, Result};
@@ -27,8 +27,8 @@ use crate::{Array, Complex, Expr, Float, RightOperand};
 /// # Ok::<(), cuda_array::Error>(())
 /// ```
 ///
-/// To the left of a generic array stands a `T` or a whole literal, as in `1 - &x`. Write any other
-/// literal on the right, or as [`T::nearest(0.5)`](crate::Element::nearest).
+/// A scalar to the left of a generic array must be a `T` or an integer literal, as in `1 - &x`.
+/// Write any other literal on the right, or as [`T::nearest(0.5)`](crate::Element::nearest).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not `f32` or `f64`",
     note = "convert an array with `.cast::<f32>()`; in generic code, use the bound `T: Precision`"
@@ -61,7 +61,7 @@ pub trait Precision:
     const MAX: Self;
     /// The smallest finite number, `-MAX`.
     const MIN: Self;
-    /// The smallest positive number that has all its digits.
+    /// The smallest positive normal number.
     #[doc(alias = "tiny")]
     const MIN_POSITIVE: Self;
     /// Infinity.
@@ -96,8 +96,9 @@ precisions!(f32 f64);
 
 macro_rules! left_of {
     ($($operator:ident)+) => {
-        /// A scalar that may stand to the left of an array of `T`. The orphan rule forbids an operator's
-        /// impl for any scalar type, so generic code gets those of `f32` and `f64` from this bound.
+        /// A scalar that may stand to the left of an array of `T`. The orphan rule forbids
+        /// implementing an operator for a generic scalar type, so generic code gets the impls for
+        /// `f32` and `f64` through this bound.
         pub trait LeftOf<T>: Sized $(
             + $operator<Array<T>, Output = Expr<T>>
             + $operator<Expr<T>, Output = Expr<T>>

@@ -72,8 +72,8 @@ const INFINITY: f64 = f64::INFINITY;
 methods! {
     /// The sum over `axes`: `..` for all, `0`, `-1`, `[0, 2]`, or [`Keep`](crate::Keep) of those.
     ///
-    /// Floats are added in a fixed order, which depends on the shape, the strides and the GPU, and
-    /// `f16` and `bf16` in `f32`. Integers wrap at 64 bits.
+    /// Floats are added in a fixed order, which depends on the shape, the strides and the GPU.
+    /// `f16` and `bf16` are added in `f32`. Integers wrap at 64 bits.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -87,7 +87,8 @@ methods! {
         self.fold("sum", "op::add", 0.0, axes)
     }
 
-    /// The product over `axes`. Of floats, it overflows or underflows only if it is itself out of range.
+    /// The product over `axes`. A product of floats overflows or underflows only if the final
+    /// result is out of range.
     pub fn prod(&self, axes: impl Into<Axes>) -> Expr<T::Sum> {
         if T::Sum::DTYPE != T::Mean::DTYPE {
             return self.fold("prod", "op::multiply", 1.0, axes);
@@ -115,12 +116,13 @@ methods! {
         self.clone().cast::<bool>().sum(axes)
     }
 
-    /// The largest element, or NaN if any is. With no elements it is an error, as are the next ones.
+    /// The largest element, or NaN if any element is NaN. Reducing zero elements is an error, here
+    /// and in the other minima and maxima.
     pub fn max(&self, axes: impl Into<Axes>) -> Expr<T> where T: Ordered {
         self.pick("max", (Reducer::Fold, "op::maximum"), -INFINITY, axes)
     }
 
-    /// The smallest element, or NaN if any is.
+    /// The smallest element, or NaN if any element is NaN.
     pub fn min(&self, axes: impl Into<Axes>) -> Expr<T> where T: Ordered {
         self.pick("min", (Reducer::Fold, "op::minimum"), INFINITY, axes)
     }
@@ -152,8 +154,8 @@ methods! {
         self.pick("argmin", (Reducer::Best, "op::less"), INFINITY, axes)
     }
 
-    /// [`argmax`](Self::argmax), passing over NaN. If there is nothing else it is an error, and so
-    /// evaluation waits for the GPU.
+    /// [`argmax`](Self::argmax), ignoring NaN. It is an error if all reduced elements are NaN, and
+    /// checking for that makes evaluation wait for the GPU.
     pub fn nanargmax(&self, axes: impl Into<Axes>) -> Expr<i64> where T: crate::Float {
         self.largest_number("nanargmax", axes.into())
     }
@@ -163,12 +165,14 @@ methods! {
         (-self).largest_number("nanargmin", axes.into())
     }
 
-    /// The mean; NaN of no elements. It is summed in 64 bits, and does not overflow.
+    /// The mean, or NaN if there are no elements. The sum is taken in 64 bits, and does not
+    /// overflow.
     pub fn mean(&self, axes: impl Into<Axes>) -> Expr<T::Mean> {
         self.wide_mean(axes.into())
     }
 
-    /// The mean squared distance from the mean. It takes one pass, and loses nothing to a large mean.
+    /// The variance: the mean squared distance from the mean. It takes one pass, and a large mean
+    /// costs no precision.
     pub fn var(&self, axes: impl Into<Axes>) -> Expr<<T::Mean as Element>::Real> {
         self.var_ddof(axes, 0)
     }
@@ -178,7 +182,8 @@ methods! {
         self.spread(Spread::Variance, ddof, Nan::Counts, axes.into())
     }
 
-    /// The square root of [`var`](Self::var), also where that is out of range.
+    /// The square root of [`var`](Self::var). It is right even where the variance itself is out of
+    /// range.
     pub fn std(&self, axes: impl Into<Axes>) -> Expr<<T::Mean as Element>::Real> {
         self.std_ddof(axes, 0)
     }
@@ -188,8 +193,9 @@ methods! {
         self.spread(Spread::Deviation, ddof, Nan::Counts, axes.into())
     }
 
-    /// Combines the elements with the user's `function` of two values. It must be associative and
-    /// commutative, and leave any value unchanged with `identity`.
+    /// Combines the elements with the user's `function` of two values. The function must be
+    /// associative and commutative, and combining any value with `identity` must leave the value
+    /// unchanged.
     #[doc(alias = "ReductionKernel")]
     pub fn reduce_with(&self, function: &Function, identity: T, axes: impl Into<Axes>) -> Expr<T> {
         let parameter = Parameter::Identity(widened(identity));
@@ -197,7 +203,7 @@ methods! {
         Expr::new(self.term.clone().reduce(reduction, axes.into()))
     }
 
-    /// Waits for whether every element [`isclose`](Self::isclose) to `other`.
+    /// Whether every element [`isclose`](Self::isclose) to `other`. Waits for the GPU.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).
@@ -205,7 +211,7 @@ methods! {
         self.clone().isclose(other, tolerance).all(..).item()
     }
 
-    /// Waits for whether `other` has the same shape and equal elements.
+    /// Whether `other` has the same shape and equal elements. Waits for the GPU.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).

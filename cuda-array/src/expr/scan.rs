@@ -37,7 +37,8 @@ methods! {
         self.scan("cumsum", (Reducer::Fold, "op::add".into()), T::Sum::DTYPE.widened().nearest(-0.0), false, axis)
     }
 
-    /// The running product along `axis`. Each overflows or underflows only if it is itself out of range.
+    /// The running product along `axis`. An element overflows or underflows only if its own value
+    /// is out of range.
     pub fn cumprod(self, axis: impl Int) -> Expr<T::Sum> {
         match T::Sum::DTYPE == T::Mean::DTYPE {
             true => self.scan("cumprod", (Reducer::Product, "scaled::multiply".into()), T::DTYPE.wide().nearest(1.0), false, axis),
@@ -45,14 +46,16 @@ methods! {
         }
     }
 
-    /// Each element combined with all before it along `axis`, by the user's `function` of two values.
-    /// That must be associative, and leave any value unchanged with `identity`.
+    /// Each element combined with all before it along `axis`, by the user's `function` of two
+    /// values. The function must be associative, and combining any value with `identity` must leave
+    /// the value unchanged.
     #[doc(alias = "InclusiveScanKernel")]
     pub fn scan_with(self, function: &Function, identity: T, axis: impl Int) -> Expr<T> {
         self.scan("scan_with", (Reducer::Fold, function.callee()), widened(identity), false, axis)
     }
 
-    /// [`scan_with`](Self::scan_with) of only the elements before each, so starting with `identity`.
+    /// As [`scan_with`](Self::scan_with), but each result combines only the elements before its
+    /// position. So the first result is `identity`.
     #[doc(alias = "ExclusiveScanKernel")]
     pub fn exclusive_scan_with(self, function: &Function, identity: T, axis: impl Int) -> Expr<T> {
         self.scan("exclusive_scan_with", (Reducer::Fold, function.callee()), widened(identity), true, axis)

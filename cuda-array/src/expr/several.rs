@@ -9,11 +9,11 @@ use crate::eval::{self, Views};
 use crate::graph::{Term, View, check_same_context};
 use crate::{Array, Element, Expr, Operand, Stream};
 
-/// Evaluates several operands together, on the first one's stream. Those that go over the same elements
-/// share one kernel, and what they have in common is computed once.
+/// Evaluates several operands together, on the first one's stream. Those that go over the same
+/// elements share one kernel, and what they have in common is computed once.
 ///
-/// A tuple of up to 8, whose types may differ, gives a tuple. An array gives an array, and a slice, a `Vec`
-/// or an iterator gives a `Vec`.
+/// A tuple of up to 8, whose types may differ, gives a tuple. An array gives an array, and a slice,
+/// a `Vec` or an iterator gives a `Vec`.
 ///
 /// ```
 /// # let gpu = cuda_array::Stream::on_device(0)?;
@@ -26,13 +26,14 @@ use crate::{Array, Element, Expr, Operand, Stream};
 /// ```
 ///
 /// # Errors
-/// As for [`Expr::eval`], or if they are in different contexts.
+/// As for [`Expr::eval`], or if the operands are in different contexts.
 pub fn eval_all<E: Exprs<Form>, Form>(exprs: E) -> Result<E::Arrays> {
     exprs.eval()
 }
 
-/// Makes a tuple of up to 8 assignments `(&target, value)` together, on the first target's stream.
-/// Every value is as it was before any is stored; where targets overlap, the last wins.
+/// Performs a tuple of up to 8 assignments `(&target, value)` together, on the first target's
+/// stream. Every value sees the arrays as they were before any assignment. Where targets overlap,
+/// the last assignment wins.
 ///
 /// ```
 /// # let gpu = cuda_array::Stream::on_device(0)?;
@@ -95,7 +96,7 @@ fn evaluate_list<T: Element>(list: impl IntoIterator<Item: Operand<T>>) -> Resul
     Ok(views.into_iter().map(|view| Array::new(stream, view)).collect())
 }
 
-/// There is at least one target, and a value of its type for each.
+/// There must be at least one target, and for each target a value of its type.
 #[inline]
 pub(crate) fn assign(
     targets: &[(&Stream, &View)],
@@ -117,7 +118,8 @@ pub(crate) fn assign(
     assigned().map_err(|error| error.during("assign"))
 }
 
-/// A line for each kind of list: its generics, its form, and what it gives.
+/// Implements `Exprs` for each kind of list. A line has the generics, the list, its member, its
+/// form and its result.
 macro_rules! lists {
     ($([$($generics:tt)+] $list:ty, $member:ty, $form:ty => $arrays:ty;)+) => {$(
         impl<$($generics)+, T> sealed::Sealed<$form> for $list {}

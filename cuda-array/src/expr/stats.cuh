@@ -15,7 +15,8 @@ DEVICE T shifted(T x, i32 exponent) {
     return scaled::shifted(x, exponent);
 }
 
-// (x - centre) / 2^exponent, rounded once where x is near the centre, even if x is no f64.
+// (x - centre) / 2^exponent, rounded once where x is near the centre, even if x is an integer that
+// f64 cannot hold.
 template <class T>
 DEVICE f64 gap(T x, f64 centre, i32 exponent) {
     const f64 unit = scaled::power_of_two(-exponent), difference = f64(x) - centre;
@@ -27,10 +28,10 @@ DEVICE f64 gap(T x, f64 centre, i32 exponent) {
     }
 }
 
-// The root of the sum of two squares, where NaN beats an infinity.
+// The root of the sum of two squares. Unlike hypot, it gives NaN for a NaN and an infinity.
 DEVICE f64 hypotenuse(f64 a, f64 b) { return a != a || b != b ? a + b : ::hypot(a, b); }
 
-// An integer in the order of the floats, with NaN below all of them.
+// An integer key that sorts as the floats do, with NaN below all of them.
 DEVICE i64 rank(f64 x) {
     const i64 size = __double_as_longlong(::fabs(x));
     return x != x ? i64(1ull << 63) : x < 0 ? -size : size;
@@ -40,7 +41,8 @@ DEVICE f64 midpoint(f64 low, f64 high) {
     return ::isinf(low + high) ? low / 2 + high / 2 : (low + high) / 2;
 }
 
-// From the nearer end, as NumPy does, so that it is exact at both and never leaves them.
+// Interpolates from the nearer end, as NumPy does, so that the result is exact at both ends and
+// always lies between them.
 DEVICE f64 between(f64 low, f64 high, f64 fraction) {
     if (::isinf(low) || ::isinf(high)) return low + high;
     const f64 unit = ::isinf(high - low) ? 2 : 1, step = high / unit - low / unit;
@@ -56,8 +58,9 @@ DEVICE f64 surprise(f64 weight, f64 largest) {
     return weight * (::log(::fabs(largest)) - ::log(::fabs(weight))) / largest;
 }
 
-// p log(p / q) - p + q, where p is x / x_top / x_total and q is the same of y. The last two terms
-// sum to 0 over a distribution. With them no term is negative, and so the sum does not cancel.
+// p log(p / q) - p + q, where p is x / x_top / x_total and q is y / y_top / y_total. The terms -p +
+// q sum to 0 over a distribution. Including them keeps every result non-negative, so the sum has no
+// cancellation.
 DEVICE f64 divergence(f64 x, f64 x_top, f64 x_total, f64 y, f64 y_top, f64 y_total) {
     const f64 p = x / x_top / x_total, q = y / y_top / y_total;
     if (p != p || q != q) return p + q;

@@ -9,7 +9,7 @@ use crate::layout::{Layout, axis_of};
 use crate::{Axes, Element, Index, Int, Pad, where_};
 
 impl<T: Element> Expr<T> {
-    /// The expression whose graph `remap` makes of this one's.
+    /// The expression that results from applying `remap` to this one's graph.
     #[track_caller]
     fn remapped(
         &self,
@@ -30,7 +30,8 @@ impl<T: Element> Expr<T> {
     }
 }
 
-/// A line for each view that [`Array`](crate::Array) has too: its arguments, and its layout.
+/// Defines the views that [`Array`](crate::Array) has too. Each line has a view's arguments, and a
+/// closure that gives its layout.
 macro_rules! views {
     ($($name:ident $(<$generic:ident>)? ($($arg:ident: $type:ty $(=> $bound:expr)?),*) = $change:expr;)+) => {$(
         #[doc = concat!("See [`Array::", stringify!($name), "`](crate::Array::", stringify!($name), ").")]
@@ -42,12 +43,13 @@ macro_rules! views {
     )+};
 }
 
-/// Views of an expression. Like any other operation on one, each is lazy, and keeps its error until it
-/// is evaluated.
+/// Views of an expression. Like other operations on expressions they are lazy, and report errors
+/// only at evaluation.
 ///
-/// A view of an element-wise expression is that expression over views of its arrays, and so fuses. A
-/// scan, most reductions, an expression of over two dozen operations, and a reshape that would copy one
-/// of the arrays are computed first, once for all views of them in one evaluation.
+/// A view of an element-wise expression becomes the same expression over views of its arrays, so it
+/// fuses. Some operands are computed into memory first: a scan, most reductions, an expression of
+/// over two dozen operations, and an expression whose reshape would copy one of its arrays. One
+/// evaluation computes such an operand once for all its views.
 ///
 /// ```
 /// # use cuda_array::{Array, idx};
@@ -128,7 +130,7 @@ impl<T: Element> Expr<T> {
     /// See [`Array::array_split`](crate::Array::array_split).
     ///
     /// # Errors
-    /// As there, or if building it failed.
+    /// If that method would fail, or if building the expression failed.
     pub fn array_split(&self, count: usize, axis: impl Int) -> Result<Vec<Self>> {
         Ok(self.split_at(&crate::array::split_places(self.shape()?, count, axis, false)?, axis))
     }
@@ -136,7 +138,7 @@ impl<T: Element> Expr<T> {
     /// See [`Array::split`](crate::Array::split).
     ///
     /// # Errors
-    /// As there, or if building it failed.
+    /// If that method would fail, or if building the expression failed.
     pub fn split(&self, count: usize, axis: impl Int) -> Result<Vec<Self>> {
         Ok(self.split_at(&crate::array::split_places(self.shape()?, count, axis, true)?, axis))
     }
@@ -196,7 +198,8 @@ impl<T: Element> Expr<T> {
         )
     }
 
-    /// Padding by the modes that only repeat elements or a constant. The others give the edges.
+    /// Pads by the modes that only repeat elements or a constant. Any other mode is treated as
+    /// `Pad::Edge`.
     #[track_caller]
     pub(crate) fn pad_by_look_up(&self, widths: &[(usize, usize)], mode: Pad<T>) -> Self {
         let mut tests = Vec::new();

@@ -1,8 +1,8 @@
-//! Reductions that keep wide or scaled values until their end, of which statistics are made.
+//! The reductions that statistics are built from. They keep wide or scaled values until the end.
 //!
-//! Floats of up to 32 bits, and integers, are widened to `f64`, which holds their sums, squares and
-//! products. Floats of 64 bits go with a power of two, as `scaled.cuh` describes. Each function
-//! rounds once, to the type `R` that its caller wants.
+//! Integers and floats of up to 32 bits are widened to `f64`, which holds their sums, squares and
+//! products. Floats of 64 bits carry a separate power of two, as `scaled.cuh` describes. Each
+//! function rounds once, to the type `R` that its caller wants.
 
 use crate::graph::{Callee, Parameter, Reducer, Reduction, Term};
 use crate::kernel::{Header, header};
@@ -11,7 +11,7 @@ use crate::{Axes, Complex, DType, Element, Expr, Float, Keep, where_};
 pub(crate) static STATS: Header = header!("stats.cuh");
 
 impl DType {
-    /// `f64`, or its complex type.
+    /// `f64` for a real type, and `Complex<f64>` for a complex one.
     pub(crate) fn wide(self) -> Self {
         if self.is_complex() { Self::C128 } else { Self::F64 }
     }
@@ -21,13 +21,14 @@ impl DType {
         self == self.wide()
     }
 
-    /// Whether `f64` has bits to spare for a statistic of it.
+    /// Whether this is a float type narrower than `f64`, so that `f64` has bits to spare for its
+    /// statistics.
     pub(crate) fn is_narrow_float(self) -> bool {
         (self.is_float() || self.is_complex()) && !self.needs_scaling()
     }
 }
 
-/// What is wanted of the deviations from a mean.
+/// Which measure of spread to compute: the variance or the standard deviation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Spread {
     Variance,
@@ -53,8 +54,8 @@ impl Expr<f64> {
 }
 
 impl<T: Float> Expr<T> {
-    /// The sum less 1, of terms that are 1 wherever `is_largest`, and so at least once. That 1 stays
-    /// out of the sum, where it would swamp the rest.
+    /// The sum minus 1, for terms that equal 1 wherever `is_largest`, which holds at least once.
+    /// That 1 is kept out of the sum, where it would swamp the other terms.
     pub(crate) fn sum_less_one(self, is_largest: Expr<bool>, axes: &Axes) -> Self {
         let rest = where_(&is_largest, T::nearest(0.0), self).sum(axes.clone());
         rest + (is_largest.cast::<T>().sum(axes.clone()) - T::nearest(1.0))
@@ -92,7 +93,7 @@ impl<T: Element> Expr<T> {
         }
     }
 
-    /// The `weights` broadcast to this shape.
+    /// `weights` must broadcast to this shape.
     pub(crate) fn weighted_mean<R: Element>(&self, weights: &Self, axes: Axes) -> Expr<R> {
         let wide = T::DTYPE.wide();
         if T::DTYPE.needs_scaling() {
@@ -111,7 +112,8 @@ impl<T: Element> Expr<T> {
         Expr::new(Term::call("op::divide", R::DTYPE, [sum, total]))
     }
 
-    /// What `finish`, a function of `moments.cuh`, makes of the spread of real elements.
+    /// Reduces real elements to their mean and spread, and applies `finish`, a function of
+    /// `moments.cuh`, to get the result.
     fn moment<R: Element>(
         &self,
         (name, finish): (&'static str, &'static str),
@@ -186,7 +188,8 @@ impl<T: Element> Expr<T> {
         Expr::new(self.term.clone().reduce(norm, axes))
     }
 
-    /// The exponent of each wide element, as far as its negative has a power of two as well.
+    /// The binary exponent of each wide element, clamped so that 2 to its negative is representable
+    /// too.
     pub(crate) fn binary_exponent(self) -> Expr<i32> {
         Expr::new(Term::call(STATS.callee("stats::exponent"), DType::I32, [self.term]))
     }
@@ -196,8 +199,9 @@ impl<T: Element> Expr<T> {
         Self::new(Term::call(STATS.callee("stats::shifted"), T::DTYPE, [self.term, exponent.term]))
     }
 
-    /// The differences from the mean over `axes`, in the wide type `W`, and divided by 2 to the power
-    /// that comes with them, so that their products are in range. Equal elements give zeros.
+    /// The differences from the mean over `axes`, in the wide type `W`, and an exponent. The
+    /// differences are divided by 2 to that exponent, so that their products are in range. Equal
+    /// elements give zeros.
     pub(crate) fn centred<W: Element>(&self, axes: Axes) -> (Expr<W>, Expr<i32>) {
         let axes = Axes::from(Keep(axes));
         let exponent = match T::DTYPE.needs_scaling() {
@@ -219,13 +223,13 @@ impl<T: Element> Expr<T> {
             let operands = [self.term.clone(), self.wide_mean::<f64>(axes).term];
             return Expr::new(Term::call("op::subtract<f64>", DType::F64, operands));
         }
-        // The mean is rounded to 64 bits, and what that leaves over is taken off in another pass.
+        // The mean is rounded to 64 bits, so another pass subtracts the rounding error.
         let mean = self.moment::<f64>(("mean", "spread_mean"), 0, Nan::Counts, axes.clone());
         let gaps = self.gap(mean, exponent);
         &gaps - gaps.wide_mean::<f64>(axes)
     }
 
-    /// Each real element less `centre`, over 2 to this power. Integers keep their low bits.
+    /// `(x - centre) / 2^exponent` for each real element. Integers keep their low bits.
     pub(crate) fn gap(&self, centre: Expr<f64>, exponent: &Expr<i32>) -> Expr<f64> {
         let operands = [self.clone().cast::<T::Sum>().term, centre.term, exponent.term.clone()];
         Expr::new(Term::call(STATS.callee("stats::gap"), DType::F64, operands))
