@@ -9,19 +9,20 @@ use crate::expr::ToTerm;
 use crate::graph::{Term, check_same_context};
 use crate::{Argument, Element, Expr, Operand, Real};
 
-/// The expression that `build` makes, or one that holds its error until it is evaluated. The error then
-/// has `name`, and the line that called your function if that is `#[track_caller]`.
+/// The expression that `build` returns. If `build` fails, the result is an expression that reports
+/// the error when it is evaluated. The error includes `name` and, if your function is
+/// `#[track_caller]`, the line that called it.
 #[track_caller]
 pub fn attempt<T: Element>(name: &str, build: impl FnOnce() -> Result<Expr<T>>) -> Expr<T> {
     Expr::attempt(name, build)
 }
 
-/// The same values, but their evaluation is an error with `message` if `is_valid` is false anywhere. The
-/// two broadcast together.
+/// The same values, but their evaluation is an error with `message` if `is_valid` is false
+/// anywhere. The two broadcast together.
 ///
-/// The check fuses into the kernel that uses the values, and evaluation then waits for that kernel, so
-/// it cannot be captured in a graph. A failure leaves every array as it was. What is built on the values
-/// is computed even where they are refused, so a C++ function must still be safe for them.
+/// The check fuses into the kernel that uses the values. Evaluation then waits for that kernel, so
+/// it cannot be captured in a graph. A failure leaves every array as it was. Operations on the
+/// values still run where the check fails, so a C++ function must be safe for invalid values too.
 ///
 /// ```
 /// # use cuda_array::{Array, extend};
@@ -41,8 +42,9 @@ pub fn check<T: Element>(
     Expr::of(values).only_if(Expr::of(is_valid), message)
 }
 
-/// As [`check`], for values that must lie in `range`, which NaN never does. `describe` makes the message
-/// from one that does not, as text. A scalar is checked at once, and costs no wait.
+/// As [`check`], for values that must lie in `range`. NaN is never in range. `describe` gets an
+/// offending value as text, and returns the message. A scalar is checked at once, and costs no
+/// wait.
 ///
 /// ```
 /// # use cuda_array::{Array, extend};
@@ -62,8 +64,8 @@ pub fn check_range<T: Real>(
     Expr::of(values).within(*range.start(), *range.end(), describe)
 }
 
-/// The operand as an expression that runs on `stream`. So a scalar too can be evaluated. An array of
-/// another context makes it an error.
+/// The operand as an expression that runs on `stream`, so that even a scalar can be evaluated. If
+/// the operand is in another context, evaluation fails.
 #[track_caller]
 pub fn on_stream<T: Element>(stream: &Stream, operand: impl Operand<T>) -> Expr<T> {
     let (_site, term) = (Site::enter(), Expr::of(operand).term);
@@ -73,19 +75,19 @@ pub fn on_stream<T: Element>(stream: &Stream, operand: impl Operand<T>) -> Expr<
     })
 }
 
-/// A whole array as one argument of [`Function::call`](crate::Function::call), which takes no part in
-/// broadcasting. It is what CuPy calls a `raw` argument.
+/// A whole array as one argument of [`Function::call`](crate::Function::call). A table takes no
+/// part in broadcasting. CuPy calls this a `raw` argument.
 ///
-/// The C++ function takes it as a template parameter, with the members `length` and `operator[]`. That
-/// gives an element by its place in row-major order, as an ordinary argument would come, and does not check
-/// its index.
+/// The C++ function takes a table as a parameter of a template type, with the members `length` and
+/// `operator[]`. The operator takes an index in row-major order, and does not check it. It returns
+/// the element in the type that an ordinary argument would have.
 #[derive(Clone, Debug)]
 #[doc(alias = "raw")]
 pub struct Table(Term);
 
 impl Table {
-    /// The values that `array` has now. A vector or a row-major array is read in place, and anything else
-    /// is computed first.
+    /// The values that `array` has now. A vector or a row-major array is read in place, and
+    /// anything else is computed first.
     #[track_caller]
     pub fn new<T: Element>(array: impl Operand<T>) -> Self {
         let (_site, term) = (Site::enter(), Expr::of(array).term);

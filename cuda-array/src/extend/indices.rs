@@ -8,8 +8,8 @@ use crate::expr::ToTerm;
 use crate::graph::Term;
 use crate::{Array, Bounds, Element, Expr, Operand, Selection};
 
-/// The elements of `vector` at `indices`, and 0 for those that are not in `0..len`. Unlike
-/// [`take`](Expr::take) it refuses none, and so needs no wait.
+/// The elements of `vector` at `indices`, with 0 for an index outside `0..len`. Unlike
+/// [`take`](Expr::take) it accepts every index, so it need not wait for the GPU.
 ///
 /// ```
 /// # use cuda_array::{Array, extend};
@@ -24,8 +24,9 @@ pub fn look_up<T: Element>(vector: &Array<T>, indices: impl Operand<i64>) -> Exp
     Expr::new(Term::call("op::take", T::DTYPE, [Expr::of(indices).term, Table::new(vector).term()]))
 }
 
-/// [`Selection::set`] for picks that all differ, which spares a sort. Indices are [clipped](Bounds::Clip),
-/// which spares a wait. An element that is picked twice all the same gets an unspecified value.
+/// [`Selection::set`] for indices that are all distinct, which avoids a sort. Indices are
+/// [clipped](Bounds::Clip), which avoids a wait. If an element is picked twice anyway, it gets an
+/// unspecified value.
 ///
 /// # Errors
 /// If the values do not fit, or the array is read-only.
@@ -33,8 +34,9 @@ pub fn set_distinct<T: Element>(selection: Selection<T>, values: impl Operand<T>
     selection.bounds(Bounds::Clip).distinct().set(values)
 }
 
-/// [`argsort`](Expr::argsort) of a vector of keys in `0..=highest`, which takes a pass for each byte of
-/// `highest` and not for all eight. With keys outside that range, it is some permutation.
+/// [`argsort`](Expr::argsort) of a vector of keys in `0..=highest`. It takes one pass for each byte
+/// of `highest`, instead of eight passes. If a key is out of range, the result is an unspecified
+/// permutation.
 ///
 /// # Errors
 /// If the keys are not a vector, or as for [`Expr::eval`].

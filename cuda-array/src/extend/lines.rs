@@ -2,8 +2,8 @@
 
 use crate::{Array, Expr, Index};
 
-/// Some positions along one axis, such as rows of a matrix: an integer, a range, an [`Index`] with a step,
-/// or a vector of `i64` or of `bool`. Negative indices count from the end.
+/// Some positions along one axis, such as rows of a matrix: an integer, a range, an [`Index`] with
+/// a step, or a vector of `i64` or of `bool`. Negative indices count from the end.
 pub trait Lines: sealed::IntoChoice {}
 
 /// Which kind of [`Lines`] a caller gave. Nothing about it has been checked.

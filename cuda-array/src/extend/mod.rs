@@ -1,6 +1,6 @@
 //! For crates that add functions on arrays. [`ndimage`](crate::ndimage), [`sparse`](crate::sparse),
-//! [`spatial`](crate::spatial), [`interpolate`](crate::interpolate) and [`special`](crate::special) use
-//! nothing but this and the rest of the public API.
+//! [`spatial`](crate::spatial), [`interpolate`](crate::interpolate) and [`special`](crate::special)
+//! use nothing but this and the rest of the public API.
 //!
 //! | To | Use |
 //! |---|---|
@@ -122,18 +122,21 @@ pub use crate::{
     __ensure as ensure, __header as header, __invalid as invalid, __numerical as numerical,
 };
 
-/// Host memory whose size the data or an argument decides. `Vec` alone would abort if it ran out.
+/// Fallible allocation of host memory, for sizes that depend on data or on an argument. `Vec`'s
+/// usual methods abort when memory runs out.
 pub mod host {
     pub use crate::host::{check_room, filled, room_for};
 }
 
-/// Scaling by powers of two, which rounds nothing, so that a result that fits does not overflow on the way.
+/// Scaling by powers of two, which is exact. Use it to keep intermediate values from overflowing
+/// when the result is in range.
 pub mod scaling {
     pub use crate::linalg::scaling::{largest_size, ldexp, moderate_exponent, sizes};
     use crate::{Axes, Expr, Operand, Ordered};
 
-    /// The differences from the mean over `axes`, divided by 2 to the power that comes with them, so that
-    /// their products are in range. They keep their digits however large the mean is.
+    /// The differences from the mean over `axes`, and an exponent. The differences are divided by 2
+    /// to that exponent, so that their products are in range. They keep their precision however
+    /// large the mean is.
     #[track_caller]
     pub fn centred<T: Ordered>(
         x: impl Operand<T>,
@@ -144,8 +147,8 @@ pub mod scaling {
     }
 }
 
-/// The name of a type in `cuda_array/types.cuh`, as it lies in memory: `boolean`, `i8` to `u64`, `f16`,
-/// `bf16`, `f32`, `f64`, `c64` or `c128`.
+/// The C++ type that stores an element, as `cuda_array/types.cuh` names it: `boolean`, `i8` to
+/// `u64`, `f16`, `bf16`, `f32`, `f64`, `c64` or `c128`.
 pub const fn cpp_name(dtype: DType) -> &'static str {
     dtype.cpp()
 }
@@ -155,7 +158,8 @@ pub fn widened(dtype: DType) -> DType {
     dtype.widened()
 }
 
-/// How many multiprocessors the stream's GPU has, for sizing a grid. Only the first call asks the driver.
+/// How many multiprocessors the stream's GPU has, for sizing a grid. Only the first call asks the
+/// driver.
 ///
 /// # Errors
 /// If the driver fails.
@@ -163,8 +167,8 @@ pub fn multiprocessors(stream: &Stream) -> Result<usize> {
     crate::kernel::multiprocessors(stream.context())
 }
 
-/// The most shared memory that a block can ask for on the stream's GPU, in bytes. Only the first call asks
-/// the driver.
+/// The most shared memory that a block can ask for on the stream's GPU, in bytes. Only the first
+/// call asks the driver.
 ///
 /// # Errors
 /// If the driver fails.

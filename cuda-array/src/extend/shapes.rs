@@ -6,7 +6,7 @@ use crate::error::ensure;
 use crate::layout::{self, Layout};
 use crate::{Axes, Index, Int};
 
-/// The axis, counted from 0, that `axis` names among `rank`. A negative one counts from the end.
+/// The index from 0 of `axis`, in an array with `rank` axes. A negative axis counts from the end.
 ///
 /// # Errors
 /// If there is no such axis.
@@ -15,7 +15,7 @@ pub fn axis(axis: impl Int, rank: usize) -> Result<usize> {
     layout::axis_of(axis, rank)
 }
 
-/// The same for each of `axes`, in the order given.
+/// The index from 0 of each of `axes`, in the order given.
 ///
 /// ```
 /// # use cuda_array::extend;
@@ -32,7 +32,8 @@ pub fn axes(axes: impl Into<Axes>, rank: usize) -> Result<Vec<usize>> {
     axes.into().list(rank).map(|list| list.into_vec())
 }
 
-/// What a reduction over `axes` leaves of `shape`. With [`Keep`](crate::Keep), they stay with size 1.
+/// The shape that results from reducing `shape` over `axes`. With [`Keep`](crate::Keep), the
+/// reduced axes stay with size 1.
 ///
 /// # Errors
 /// As for [`axes`] and [`checked_len`].
@@ -44,7 +45,7 @@ pub fn reduced_shape(shape: &[usize], axes: impl Into<Axes>) -> Result<Vec<usize
 /// The shape that both broadcast to.
 ///
 /// # Errors
-/// If they do not, or its size overflows.
+/// If the shapes do not broadcast, or the result's size overflows.
 pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
     let shape = layout::broadcast_shapes(a, b)?;
     checked_len(&shape).map(|_| shape.into_vec())
@@ -53,7 +54,7 @@ pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 /// The number of elements of an array of this shape.
 ///
 /// # Errors
-/// If no array can have it: it has too many axes, or its size overflows.
+/// If the shape has too many axes, or its size overflows.
 pub fn checked_len(shape: &[usize]) -> Result<usize> {
     layout::checked_len(shape)
 }
@@ -63,16 +64,16 @@ pub fn checked_len(shape: &[usize]) -> Result<usize> {
 pub struct Positions {
     /// The first position, if there is any.
     pub first: usize,
-    /// It is 1 unless there are several.
+    /// The distance between positions. It is 1 if there are fewer than two.
     pub step: isize,
-    /// How many there are.
+    /// The number of positions.
     pub len: usize,
 }
 
 /// What an integer, a range or an [`Index`] with a step picks along an axis of `size`.
 ///
 /// # Errors
-/// As for [`Array::slice`](crate::Array::slice), or if it is a new axis.
+/// As for [`Array::slice`](crate::Array::slice), or if `index` is a new axis.
 #[doc(alias = "indices")]
 pub fn positions(index: impl Into<Index>, size: usize) -> Result<Positions> {
     checked_len(&[size])?;
