@@ -1,4 +1,5 @@
-//! Finding the storages that cover the same bytes, as memory that another library lends twice does.
+//! Finding storages that cover the same bytes, which happens when another library lends the same
+//! memory twice.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,13 +10,13 @@ use cuda_safe::Access;
 use super::View;
 use super::storage::Storage;
 
-/// The logarithm of the length, the first address, and the storage's own address. Among ranges of like
-/// length, those that overlap a given one start near it.
+/// The logarithm of the memory's length, its first address, and the address of the `Storage`
+/// itself. Among ranges of similar length, those that overlap a given range start near it.
 type Key = (u32, u64, usize);
-/// Each with its last address plus one.
+/// The shared storages, each with the address just past its end.
 type Shared = BTreeMap<Key, (u64, Weak<Storage>)>;
 
-/// No storage is dropped under this lock.
+/// Locks the table. No storage may be dropped under this lock, since dropping one takes it again.
 fn shared() -> MutexGuard<'static, Shared> {
     static SHARED: Mutex<Shared> = Mutex::new(BTreeMap::new());
     SHARED.lock().unwrap_or_else(PoisonError::into_inner)
@@ -31,7 +32,7 @@ impl Drop for Listing {
 }
 
 impl View {
-    /// Notes that another library has its memory, and may lend that to us again.
+    /// Records that another library has this view's memory, and may lend it to us again.
     pub(crate) fn mark_as_shared(&self) {
         let storage = &self.storage;
         let (start, len) = (storage.span.as_raw(), storage.span.len() as u64);
@@ -44,7 +45,8 @@ impl View {
         }
     }
 
-    /// Gives `visit` a read of its bounds through each other storage that covers some of them.
+    /// For each other storage that overlaps this view's bounds, calls `visit` with a read of the
+    /// overlap through that storage.
     #[inline]
     pub(crate) fn visit_aliases(&self, mut visit: impl FnMut(Access<'_>)) {
         if self.storage.listing.get().is_none() {

@@ -1,7 +1,8 @@
 //! Calls that give several results, or that can fail.
 //!
-//! Each result has a node of its own, with all the arguments. So any of them can be viewed, cut off or
-//! computed alone like other nodes, and lowering makes one call for those that meet in a kernel.
+//! Each result has a node of its own, with all the arguments. So any result can be viewed, split
+//! off or computed alone like other nodes. Lowering emits one call for the results that end up in
+//! the same kernel.
 
 use std::hash::{Hash, Hasher};
 use std::panic::Location;
@@ -18,7 +19,7 @@ use crate::error::{Site, invalid};
 use crate::kernel::Header;
 use crate::layout::{AxisSet, Layout, Shape, checked_len};
 
-/// A C++ function that takes widened values, and after them a reference to each result.
+/// A C++ function that takes widened values, followed by a reference to each result.
 #[derive(Debug)]
 pub(crate) struct Call {
     pub(crate) digest: [u64; 2],
@@ -33,25 +34,25 @@ pub(crate) enum Body {
     Rust(Translated),
 }
 
-/// One result: a number, or with `inner` axes an array of them in row-major order.
+/// One result of a call: a number or, if there are `inner` axes, a row-major array of numbers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Column {
     pub(crate) dtype: DType,
     pub(crate) inner: Shape,
 }
 
-/// A function in Rust, as C++.
+/// A Rust function that has been translated to C++.
 #[derive(Debug)]
 pub(crate) struct Translated {
     /// An identifier, for the kernel's name.
     pub(crate) name: String,
-    /// The contents of a namespace. Its function `entry` takes a pointer to each result, and returns a
-    /// `Failure`.
+    /// The contents of a namespace. Its function `entry` takes a pointer to each result, and
+    /// returns a `Failure`.
     pub(crate) source: String,
     pub(crate) headers: Vec<&'static Header>,
-    /// Failure 1 is the first of these.
+    /// The ways in which the function can fail. The kernel numbers them from 1.
     pub(crate) failures: Vec<Failure>,
-    /// Whether it loops or looks things up, so that a thread is busy enough with one point.
+    /// Whether the function has loops or look-ups, so that one point is enough work for a thread.
     pub(crate) is_heavy: bool,
     /// Whether the number of its steps may depend on its arguments.
     pub(crate) has_loops: bool,
@@ -61,12 +62,13 @@ pub(crate) struct Translated {
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
     pub(crate) location: &'static Location<'static>,
-    /// In which `{0}` and `{1}` stand for the two numbers that the kernel reports, unless it is `verbatim`.
+    /// Unless `verbatim` is set, `{0}` and `{1}` in the message stand for the two numbers that the
+    /// kernel reports.
     pub(crate) message: String,
     pub(crate) verbatim: bool,
 }
 
-/// Which number of a call's results a node has.
+/// Selects one number among a call's results.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Piece {
     pub(crate) column: u32,
@@ -111,7 +113,7 @@ impl Call {
         self.translated().is_some_and(|rust| rust.has_loops)
     }
 
-    /// At least the size of all its results in a kernel.
+    /// An upper bound on the size of all the call's results in a kernel.
     pub(crate) fn size(&self) -> usize {
         let sizes = self.results.iter().map(|column| column.dtype.widened().size() * column.len());
         let unit = self.results.iter().map(|column| column.dtype.widened().alignment()).max();
@@ -181,7 +183,7 @@ impl Hash for Call {
 }
 
 impl Node {
-    /// The call that it has a result of.
+    /// The call whose result this node is, if any.
     #[inline]
     pub(crate) fn call(&self) -> Option<&Arc<Call>> {
         match &self.op {
@@ -193,7 +195,8 @@ impl Node {
         }
     }
 
-    /// Whether one call gives both, so that a kernel which computes one has the other at no cost.
+    /// Whether both nodes are results of the same call, so that a kernel which computes one gets
+    /// the other at no cost.
     pub(crate) fn is_sibling_of(&self, other: &Self) -> bool {
         let is_same_kind = match (&self.op, &other.op) {
             (Op::Apply(_), Op::Apply(_)) => true,
@@ -201,7 +204,8 @@ impl Node {
             | (Op::Reduce { axes, .. }, Op::Reduce { axes: others, .. }) => axes == others,
             _ => false,
         };
-        // The last argument of rows counts their elements.
+        // The last argument of `Op::Rows` is the element's index, and is not an argument of the
+        // call.
         let given = self.args.len() - usize::from(matches!(self.op, Op::Rows { .. }));
         is_same_kind
             && self.call().is_some_and(|call| Some(call) == other.call())

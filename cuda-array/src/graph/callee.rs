@@ -9,14 +9,15 @@ use crate::kernel::Header;
 /// A C++ function of widened values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Callee {
-    /// Its name, as seen from the namespace `cuda_array`, and the header that defines it. CUDA's own
-    /// functions and those of `functions.cuh` need none.
+    /// A name, as seen from the namespace `cuda_array`, and the header that defines the function.
+    /// CUDA's own functions and those of `functions.cuh` need no header.
     Builtin(&'static str, Option<&'static Header>),
-    /// Its name as seen from the global namespace, so that none of ours can stand in for it, and its header.
+    /// A name and its header. The name is looked up from the global namespace, so that none of our
+    /// functions can shadow it.
     Global(&'static str, &'static Header),
     Custom(Arc<Code>),
-    /// One number among the results of a call. As the function of a reduction or a scan, the call takes
-    /// two such sets of numbers.
+    /// One number among the results of a call. When the call is the function of a reduction or a
+    /// scan, it takes two sets of such numbers.
     Part(Arc<Call>, Piece),
 }
 
@@ -28,7 +29,7 @@ impl From<&'static str> for Callee {
 }
 
 impl Header {
-    /// The function of this name that it defines.
+    /// The function called `name` that this header defines.
     #[inline]
     pub(crate) const fn callee(&'static self, name: &'static str) -> Callee {
         Callee::Builtin(name, Some(self))
@@ -47,7 +48,7 @@ impl Callee {
         name.rsplit("::").next().unwrap_or(name)
     }
 
-    /// The header that a kernel must include for it.
+    /// The header that a kernel must include to call this function.
     #[inline]
     pub(crate) fn header(&self) -> Option<&'static Header> {
         match *self {
@@ -62,7 +63,7 @@ impl Callee {
         if let Self::Part(call, _) = self { Some(call) } else { None }
     }
 
-    /// Words that no other function has.
+    /// Two words that distinguish this function from all others.
     #[inline]
     pub(crate) fn fingerprint(&self) -> [u64; 2] {
         match self {

@@ -1,5 +1,5 @@
-//! Nodes that swap their graph for its value, so that what has been computed keeps nothing alive and is
-//! not computed again.
+//! Nodes that swap their graph for its value, so that what has been computed keeps nothing alive
+//! and is not computed again.
 
 use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::{Node, Op, View};
 use crate::layout::copy;
 
-/// A graph, and later its value. Nothing is called under its lock.
+/// Holds a graph at first, and later the graph's value. No other code is called under the lock.
 pub(crate) struct Memo {
     contents: Mutex<Arc<Node>>,
     pub(crate) kind: MemoKind,
@@ -19,12 +19,13 @@ pub(crate) struct Memo {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum MemoKind {
-    /// Of a reduction, or a function of reductions. It gets its value if the user evaluates it, so an
-    /// evaluated loss or norm keeps no large array alive.
+    /// A reduction, or a function of reductions. The memo gets its value when the user evaluates
+    /// it, so an evaluated loss or norm keeps no large array alive.
     Reduced,
-    /// Of the state of a loop, in which each step builds on an expression that the step before has
-    /// computed on the way to something else. It gets its value in the first evaluation that meets it.
-    /// Without that, every step would compute all the earlier ones again, in a kernel of its own.
+    /// The state of a loop in which each step builds on an expression that the previous step
+    /// computed only as an intermediate. The memo gets its value in the first evaluation that meets
+    /// it. Otherwise every step would compute all the earlier ones again, each time in a different
+    /// kernel.
     Carried,
 }
 
@@ -56,7 +57,7 @@ impl Node {
         Arc::new(memo)
     }
 
-    /// In a memo, if it is a reduction.
+    /// Wraps the node in a memo, if it is a reduction.
     #[cfg(feature = "device")]
     pub(crate) fn remembered(self: Arc<Self>) -> Arc<Self> {
         if let Op::Reduce { .. } = self.op { self.in_memo(MemoKind::Reduced) } else { self }
@@ -67,7 +68,7 @@ impl Node {
         matches!(self.op, Op::Memo(Memo { kind: MemoKind::Reduced, .. }))
     }
 
-    /// What it holds if it is a memo, and else itself.
+    /// A memo's contents, or the node itself if it is not a memo.
     #[inline]
     pub(crate) fn contents(self: &Arc<Self>) -> Cow<'_, Arc<Self>> {
         match &self.op {
@@ -80,7 +81,7 @@ impl Node {
     #[inline]
     pub(crate) fn into_argument(self: Arc<Self>) -> Arc<Self> {
         match &self.op {
-            // It stays only if it can still be evaluated by itself, which takes another holder.
+            // Keep the memo only if someone else holds it, and so may still evaluate it by itself.
             Op::Memo(memo) if memo.kind == MemoKind::Reduced => match memo.contents() {
                 contents if Arc::strong_count(&self) == 1 => contents,
                 value if value.as_input().is_some() => value,
@@ -93,8 +94,9 @@ impl Node {
         }
     }
 
-    /// Lets a memo drop its graph for `value`. Captured work has no value before its first replay.
-    /// `is_handed_out` tells whether the user has the array too.
+    /// Lets a memo replace its graph with `value`. Does nothing in a capture, since captured work
+    /// has no value before its first replay. `is_handed_out` tells whether the user has the array
+    /// too.
     #[inline]
     pub(crate) fn remember(&self, value: &View, is_handed_out: bool) {
         if let Op::Memo(memo) = &self.op

@@ -19,51 +19,56 @@ use crate::layout::{AxisSet, Layout, Shape, Strides, copy};
 pub(crate) struct Node {
     pub(crate) op: Op,
     pub(crate) dtype: DType,
-    /// It has passed `checked_len`, and each argument's broadcasts to it unless `op` says otherwise.
+    /// The shape has passed `checked_len`. Each argument's shape broadcasts to it, unless `op` says
+    /// otherwise.
     pub(crate) shape: Shape,
     pub(crate) args: SmallVec<[Arc<Node>; 2]>,
-    /// An input that holds this node's value: the result of a reduction inside a larger graph, or the
-    /// copy that was made of an input before its array was written.
+    /// An input that holds this node's value: the result of a reduction inside a larger graph, or
+    /// the copy that was made of an input before its array was written.
     pub(crate) known: OnceLock<Arc<Node>>,
     /// Whether the graph has an input whose memory came from outside.
     pub(crate) reads_foreign: bool,
     /// Whether the graph is a memo, or has one.
     pub(crate) has_memos: bool,
-    /// Whether a kernel has computed it, if only on the way to something else.
+    /// Whether a kernel has computed this node, even if only as an intermediate.
     pub(crate) was_computed: AtomicBool,
-    /// Whether it was built on a node that had been computed, and so computes that again.
+    /// Whether this node builds on one that had already been computed, and so would repeat that
+    /// work.
     pub(super) repeats_work: bool,
 }
 
 pub(crate) enum Op {
     Input(Input),
-    /// The whole of its argument, for a function to look things up in: a 1-D input, or a value that is
-    /// computed first, in row-major order. It has no axes.
+    /// The whole argument, for a function to index. The argument is a 1-D input, or a value that is
+    /// computed first, in row-major order. The table node itself has no axes.
     Table,
-    /// Its argument, which is no input, is computed first, into a row-major array. This is a view of
-    /// that, whose offset counts elements.
+    /// A view of an argument that is not an input. The argument is computed first, into a row-major
+    /// array. The layout's offset counts elements, not bytes.
     View(Layout),
     Scalar(Scalar),
     /// The sum of the indices, each times its stride.
     Indices(Strides),
     Apply(Callee),
-    /// A result of a call that is an array for each point, along the last `axes`. Its arguments are the
-    /// call's, which lack those axes, and then the place of each element in its array.
+    /// A result of a call that gives an array for each point. That array lies along the last
+    /// `axes`. The node's arguments are the call's, which lack those axes, and then each element's
+    /// index within its array.
     Rows {
         call: Arc<Call>,
         column: u32,
         axes: AxisSet,
     },
-    /// Zeros, after a call has updated them at each of the `points` that its arguments broadcast to.
+    /// An array that starts as zeros, and that a call updates once for each of the `points` that
+    /// its arguments broadcast to.
     #[cfg_attr(not(feature = "device"), allow(dead_code))]
     Collect {
         call: Arc<Call>,
         sink: Sink,
         points: Shape,
     },
-    /// Its arguments are the values, a scalar parameter of the state's type, and for
-    /// [`Reducer::Best`] the indices. Others may take weights there, or which values to skip. With a
-    /// [`Callee::Part`], there are values and an identity for each result of the call, here and in a scan.
+    /// The arguments are the values, a scalar parameter of the state's type, and an optional third:
+    /// the indices for [`Reducer::Best`], and for other reducers weights or a mask of values to
+    /// skip. With a [`Callee::Part`], a reduction or a scan has values and an identity for each
+    /// result of the call.
     Reduce {
         /// What the user called, for the kernel's name.
         name: &'static str,
@@ -72,25 +77,25 @@ pub(crate) enum Op {
         axes: AxisSet,
         keep: bool,
     },
-    /// Its arguments are the values, and a scalar identity of the type that it computes in.
+    /// The arguments are the values, and a scalar identity of the type that the scan computes in.
     Scan {
         name: &'static str,
-        /// [`Reducer::Fold`] or [`Reducer::Product`], which says what its state is.
+        /// [`Reducer::Fold`] or [`Reducer::Product`], which decides the type of the scan's state.
         reducer: Reducer,
         function: Callee,
         axis: usize,
         exclusive: bool,
     },
-    /// Its first argument, where its second, a `bool`, is true. Elsewhere it is an error, whose
-    /// message is made of the bits of its third, a 64-bit number.
+    /// The first argument, wherever the second, a `bool`, is true. Anywhere else evaluation fails,
+    /// with a message made from the bits of the third argument, a 64-bit number.
     Check(CheckMessage),
-    /// Only ever a root, whose arguments go to the targets in the sink's own way.
+    /// Always a root. The sink decides how the arguments are written to the targets.
     Sink(Sink),
-    /// It has no arguments, and stands for what it holds.
+    /// A memo has no arguments, and stands for its contents.
     Memo(Memo),
 }
 
-/// What a check says of a value that it refuses.
+/// Makes the error message for a value that fails a check.
 #[derive(Clone)]
 pub(crate) struct CheckMessage {
     message: Arc<dyn Fn(u64) -> String + Send + Sync>,
@@ -108,14 +113,16 @@ impl CheckMessage {
     }
 }
 
-/// What takes the points of an expression, other than an array of their shape.
+/// A kernel's last step that consumes an expression's points, instead of storing them in an array
+/// of the same shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Sink {
-    /// Values and a mask, for `compact.cuh`. The targets get the values that stay, and their count.
+    /// Takes values and a mask, for `compact.cuh`. The targets get the selected values and their
+    /// count.
     Compact,
-    /// Integers, for `count.cuh`. The target's counters are added to.
+    /// Takes integers, for `count.cuh`, and adds to the counters in the target.
     Count { few_bins: bool },
-    /// A call that adds to the target's integers, or raises them, through `collect.cuh`.
+    /// A call that updates the target's integers by addition or by maximum, through `collect.cuh`.
     #[cfg_attr(not(feature = "device"), allow(dead_code))]
     Collect { few_bins: bool, takes_maximum: bool },
 }
@@ -124,10 +131,11 @@ pub(crate) struct Input {
     pub(crate) view: View,
     /// The view's bounds, which each launch needs.
     bytes: Range<usize>,
-    /// `None` if nothing else can write the view, or if any value that it has will do.
+    /// Detects writes to the view. `None` if nothing else can write the view, or if any value that
+    /// it has will do.
     watch: Option<Watch>,
     pub(crate) capture: Option<CaptureId>,
-    /// Whether it is a memo's value, in an array that the user has too.
+    /// Whether this input is a memo's value, in an array that the user has too.
     pub(crate) is_result: bool,
 }
 
@@ -138,7 +146,7 @@ impl Input {
         self.watch.as_ref().is_some_and(Watch::is_written)
     }
 
-    /// A read, with which a submission fails if the input [is stale](Self::is_stale).
+    /// A read access that makes its submission fail if the input [is stale](Self::is_stale).
     #[inline]
     pub(crate) fn read(&self) -> Access<'_> {
         let read = self.view.storage.read(self.bytes.clone());
@@ -151,8 +159,8 @@ impl Input {
         self.view.storage.is_claimed(&self.bytes) || self.is_stale()
     }
 
-    /// The same values, by a layout that was derived from its view's. `None` if the array may hold
-    /// others by now.
+    /// The same values through `layout`, which must be derived from this input's layout. `None` if
+    /// the array may have been written since.
     pub(super) fn seen_as(&self, layout: Layout) -> Option<Arc<Node>> {
         let view = self.view.with(layout);
         if self.watch.is_none() {
@@ -178,7 +186,7 @@ pub(crate) enum Reducer {
 }
 
 impl Reducer {
-    /// At least the size of its state, where it computes in `dtype`.
+    /// An upper bound on the size of the reducer's state, when it computes in `dtype`.
     pub(crate) fn state_size(self, dtype: DType) -> usize {
         match self {
             Self::Fold | Self::Mean => dtype.size(),
@@ -219,7 +227,7 @@ impl Node {
         Self { op, dtype, shape, args, known, reads_foreign, has_memos, was_computed, repeats_work }
     }
 
-    /// The shape has passed `checked_len`.
+    /// `shape` must have passed `checked_len`.
     pub(crate) fn indices(shape: &[usize], strides: Strides) -> Arc<Self> {
         Self::new(Op::Indices(strides), DType::I64, Shape::from_slice(shape), SmallVec::new())
     }
@@ -278,14 +286,15 @@ impl Node {
         if let Op::Input(input) = &self.op { Some(input) } else { None }
     }
 
-    /// Where its first element is, if it is a view and `value` holds the value of its argument.
+    /// The address of this node's first element, where `value` holds the node's value or, for an
+    /// `Op::View`, its argument's value.
     #[inline]
     pub(crate) fn address_in(&self, value: &View) -> u64 {
         let offset = if let Op::View(layout) = &self.op { layout.offset } else { 0 };
         value.address() + (offset * self.dtype.size()) as u64
     }
 
-    /// Moves all that it holds of other nodes to its arguments.
+    /// Moves a memo's contents into `args`, so that `args` has all the node's children.
     #[inline]
     fn gather_children(&mut self) {
         if matches!(self.op, Op::Memo(_))

@@ -1,4 +1,4 @@
-// Which index of a source each index of a padded, rolled or repeated result reads.
+// Maps each index of a padded, rolled or repeated result to the index that it reads in the source.
 //
 // Each function takes the result's index, a shift, and the source's size, which is at least 1.
 #pragma once

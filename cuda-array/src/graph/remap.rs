@@ -1,7 +1,8 @@
 //! Views of graphs: the same values at other indices.
 //!
-//! An element-wise function of views is the view of the function. So a small graph is built again over
-//! views of its leaves, and still fuses. Anything else is computed first, and an [`Op::View`] reads that.
+//! A view of an element-wise function equals that function of views. So a small graph is rebuilt
+//! over views of its leaves, and still fuses. Any other graph is computed first, and an
+//! [`Op::View`] reads the result.
 
 use std::sync::Arc;
 
@@ -20,19 +21,20 @@ static REMAP: Header = header!("remap.cuh");
 
 type ViewOfLeaf<'a> = dyn Fn(&Arc<Node>) -> Result<Option<Arc<Node>>> + 'a;
 
-/// A larger graph is computed once and then viewed. Several views of it would each compute it again,
-/// and views of those would double the work at every step.
+/// The largest graph that is rebuilt for a view. A larger one is computed once and then viewed.
+/// Otherwise each of several views would compute it again, and views of those views would double
+/// the work at every step.
 const MAX_NODES: usize = 24;
 
-/// Gives the layout of a view from that of what is viewed, and the size of an element. `None` if no
-/// strides can express it, which never holds of a contiguous layout.
+/// Maps a source's layout and element size to the layout of a view. Gives `None` if strides cannot
+/// express the view, which never happens for a contiguous source.
 pub(crate) type Change<'a> = &'a dyn Fn(&Layout, usize) -> Result<Option<Layout>>;
 
 /// Where the points along one axis of a result take their values from.
 #[derive(Clone, Copy)]
 pub(crate) struct Lookup {
     pub(crate) axis: usize,
-    /// The result's size along it.
+    /// The result's size along `axis`.
     pub(crate) size: usize,
     /// A function of `remap.cuh`, which is given the index, `shift` and the old size.
     pub(crate) function: &'static str,
@@ -52,7 +54,7 @@ impl Node {
         })
     }
 
-    /// The values at the indices that `lookups`, each of another axis, give.
+    /// The values at the indices that `lookups` give. Each look-up is for a different axis.
     pub(crate) fn looked_up(self: &Arc<Self>, lookups: &[Lookup]) -> Result<Arc<Self>> {
         let mut shape = self.shape.clone();
         lookups.iter().for_each(|lookup| shape[lookup.axis] = lookup.size);
@@ -92,12 +94,13 @@ impl Node {
         })
     }
 
-    /// Its graph over what `leaf` makes of each leaf, or of the whole where that gives `None`.
+    /// Rebuilds the graph with `leaf` applied to each leaf. If the graph is too large or `leaf`
+    /// gives `None`, applies `leaf` to the whole graph's computed value instead.
     fn rebuilt(self: &Arc<Self>, shape: &[usize], leaf: &ViewOfLeaf<'_>) -> Result<Arc<Self>> {
         if shape.contains(&0) || self.shape.contains(&0) {
             return Ok(Self::scalar(self.dtype.nearest(0.0)).filling(shape));
         }
-        // With another holder, a memo's value may yet be computed for both.
+        // If someone else holds the memo, keep it: its value may yet be computed once for both.
         let graph = match Arc::strong_count(self) {
             1 if self.is_reduced() => self.contents().into_owned(),
             _ => Arc::clone(self).into_argument(),
@@ -138,7 +141,7 @@ impl Node {
         leaf: &ViewOfLeaf<'_>,
         done: &mut FxHashMap<*const Self, Arc<Self>>,
     ) -> Result<Option<Arc<Self>>> {
-        // What has no axes is the same at every index.
+        // A node without axes is the same at every index.
         if let Some(same) = done.get(&Arc::as_ptr(self)).or(self.shape.is_empty().then_some(self)) {
             return Ok(Some(Arc::clone(same)));
         }
@@ -159,13 +162,13 @@ impl Node {
         Ok(new)
     }
 
-    /// Of an input: the copy that holds its value, if it has one.
+    /// The copy that holds this input's value if there is one, and otherwise the input itself.
     fn latest(self: &Arc<Self>) -> &Arc<Self> {
         self.known.get().unwrap_or(self)
     }
 
-    /// Where a leaf's elements are, and the size of one in the unit of that layout's offset. Those of a
-    /// value that has yet to be computed will be in a new array.
+    /// The layout of a leaf's elements, and an element's size in the unit of that layout's offset.
+    /// A value that has yet to be computed will be in a new row-major array.
     fn elements(&self) -> (Layout, usize) {
         match &self.op {
             Op::Input(input) => (input.view.layout.clone(), self.dtype.size()),
@@ -177,13 +180,13 @@ impl Node {
         }
     }
 
-    /// The node in whose new array the elements of this one will be.
+    /// The node whose computed array will hold this node's elements.
     fn computed(self: &Arc<Self>) -> &Arc<Self> {
         if let Op::View(_) = self.op { &self.args[0] } else { self }
     }
 
-    /// A leaf by a layout that was derived from its [`elements`](Self::elements). `None` for an input
-    /// whose array may have changed since.
+    /// This leaf through `layout`, which must be derived from its [`elements`](Self::elements).
+    /// `None` for an input whose array may have changed since.
     fn seen_as(self: &Arc<Self>, layout: Layout) -> Option<Arc<Self>> {
         let computed = match &self.op {
             Op::Input(input) => return input.seen_as(layout),
@@ -199,7 +202,8 @@ impl Node {
         }))
     }
 
-    /// Its value in another shape, where that needs no view and so fuses.
+    /// The node's value in another shape, if that is possible without an `Op::View`, so that it
+    /// still fuses.
     fn in_shape(self: &Arc<Self>, shape: &[usize]) -> Option<Arc<Self>> {
         if self.shape[..] == *shape {
             return Some(Arc::clone(self));
@@ -214,7 +218,8 @@ impl Node {
         })
     }
 
-    /// The offsets of `layout`, in units of one.
+    /// A node whose value at each index is the offset of that element in `layout`, for an element
+    /// size of 1.
     fn counting(layout: &Layout) -> Arc<Self> {
         let indices = Self::indices(&layout.shape, layout.strides.clone());
         match layout.offset as i64 {
@@ -235,7 +240,7 @@ impl Node {
 }
 
 impl Lookup {
-    /// What its function gives for each index of the result, where the source has `shape`.
+    /// The look-up's function applied to each index of the result, for a source of `shape`.
     pub(crate) fn apply(&self, shape: &[usize]) -> Arc<Node> {
         let mut sizes = Shape::from_elem(1, shape.len());
         sizes[self.axis] = self.size;

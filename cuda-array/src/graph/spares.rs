@@ -1,5 +1,5 @@
-//! A stream's last few small results, whose memory is used again once they have been dropped.
-//! Allocating and freeing would be a fifth of what a small expression costs.
+//! A cache of each stream's last few small results, whose memory is reused once they have been
+//! dropped. Allocating and freeing would be a fifth of what a small expression costs.
 
 #![allow(unsafe_code)]
 
@@ -25,24 +25,25 @@ impl Spares {
 /// Memory for a result.
 ///
 /// # Safety
-/// Each byte is written before it is read.
+/// Each byte must be written before it is read.
 #[inline]
 pub(crate) unsafe fn storage(stream: &Stream, bytes: usize) -> Result<Arc<Storage>> {
-    // SAFETY: by this function's contract.
+    // SAFETY: the caller promises to write each byte before it is read.
     let new = || Ok(Storage::new(unsafe { stream.uninit(bytes) }?.into_span(), false));
-    // A graph has its own way of using memory again.
+    // In a capture, the CUDA graph reuses memory by itself.
     if !(1..=MAX_BYTES).contains(&bytes) || Graph::current_capture().is_some() {
         return new();
     }
     let spares = || stream.cached(|| Ok(Spares::default()));
-    // Only the list could make another handle to what only it holds.
+    // If the list holds the only handle, nothing else can make another one.
     let is_spare = |old: &&Arc<Storage>| {
         old.span.len() == bytes && Arc::strong_count(old) == 1 && old.span.is_private_to(stream)
     };
     if let Some(spare) = spares()?.lock().iter().rfind(is_spare) {
         return Ok(Arc::clone(spare));
     }
-    // The list is not held meanwhile, so that an allocation which finds no room can free it.
+    // Do not hold the list while allocating, so that an allocation that runs out of memory can free
+    // the list.
     let (storage, spares) = (new()?, spares()?);
     let mut spares = spares.lock();
     let oldest = (spares.len() == MAX_SPARES).then(|| spares.remove(0));

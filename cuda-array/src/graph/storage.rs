@@ -16,20 +16,21 @@ pub(crate) struct Storage {
     pub(crate) span: Span<u8>,
     /// The bytes of each [`Claim`]. Nothing is called under this lock.
     claimed: Mutex<Claimed>,
-    /// Spares a reader the lock where there is no claim.
+    /// Lets a reader skip the lock when there is no claim.
     has_claims: AtomicBool,
     /// Whether the memory came from outside, where another allocation's span may cover it too.
     pub(crate) is_foreign: bool,
     /// Set once another library has the memory.
     pub(super) listing: OnceLock<Listing>,
-    /// The capture that it was made in.
+    /// The capture in which the storage was made, if any.
     pub(crate) capture: Option<CaptureId>,
 }
 
-/// A write, from before it looks for the expressions that read its bytes until it has been submitted.
+/// A write that is under way. The claim lasts from before the write looks for the expressions that
+/// read its bytes until the write has been submitted.
 ///
-/// It holds nobody up. An expression that is built meanwhile may have been missed, and so takes its own
-/// copy of the bytes.
+/// A claim blocks nobody. The write may miss an expression that is built meanwhile, so such an
+/// expression takes its own copy of the bytes.
 pub(crate) struct Claim(Arc<Storage>, Range<usize>);
 
 impl Drop for Claim {

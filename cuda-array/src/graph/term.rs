@@ -16,7 +16,7 @@ use crate::layout::{Axes, Layout, Shape, Strides, broadcast_shapes, checked_len,
 #[derive(Clone)]
 pub struct Term {
     pub(crate) node: Result<Arc<Node>>,
-    /// `None` if it is made of scalars alone.
+    /// `None` if the expression consists only of scalars.
     pub(crate) stream: Option<Stream>,
 }
 
@@ -38,14 +38,14 @@ pub(crate) struct Reduction {
     pub(crate) result: DType,
 }
 
-/// A reducer's parameter, whose type is the one that it computes in.
+/// A reducer's parameter. Its type is the type that the reducer computes in.
 #[derive(Clone, Copy)]
 pub(crate) enum Parameter {
     /// The result for no elements.
     Identity(Scalar),
-    /// An identity that is no answer, so there must be elements.
+    /// An identity that is not a valid result, so reducing zero elements is an error.
     Worst(Scalar),
-    /// The number of elements, less this many.
+    /// The number of elements minus the given number.
     Count(DType, usize),
 }
 
@@ -98,7 +98,8 @@ impl Term {
         }
     }
 
-    /// The same values. If they are in memory, they are in row-major order, from a multiple of `alignment`.
+    /// The same values. An input is marked for copying unless it is row-major and its address is a
+    /// multiple of `alignment`.
     pub(crate) fn row_major(self, alignment: usize) -> Self {
         let is_apart = |view: &View| {
             !view.layout.is_contiguous() || !(view.address() as usize).is_multiple_of(alignment)
@@ -125,13 +126,14 @@ impl Term {
         Self { node, ..self }
     }
 
-    /// Makes evaluating this an error wherever `is_valid` is false. That costs a wait. `reported` is
-    /// 64 bits wide, and `describe` makes a message of those bits.
+    /// Makes evaluation fail wherever `is_valid` is false, which costs a wait for the GPU.
+    /// `reported` is 64 bits wide, and `describe` makes the message from those bits.
     pub(crate) fn check(self, is_valid: Self, reported: Self, describe: CheckMessage) -> Self {
         self.with_others(Op::Check(describe), [is_valid, reported])
     }
 
-    /// A node of this type, with this as its first argument, and the others broadcast with it.
+    /// A node for `op` with this term's type. Its arguments are this term and `others`, broadcast
+    /// together.
     pub(crate) fn with_others(self, op: Op, others: impl IntoIterator<Item = Self>) -> Self {
         let mut stream = None;
         let node = gather(|| "operands", [self].into_iter().chain(others), &mut stream)
@@ -145,7 +147,8 @@ impl Term {
     }
 
     /// A reduction whose reducer gets an element of `beside` with each value. The values must be
-    /// computed from `beside`, which gives them its shape and its place among the passes.
+    /// computed from `beside`, so that `beside` broadcasts to their shape and is available in the
+    /// same pass.
     #[inline]
     pub(crate) fn reduce_beside(
         self,
@@ -228,8 +231,8 @@ impl Term {
     }
 }
 
-/// A node whose arguments broadcast to its shape. One that is no larger than a memo among them is as
-/// worth remembering as that memo.
+/// Builds a node whose arguments broadcast to its shape. If an argument is a reduced memo with as
+/// many elements, the node is just as cheap to remember, and so becomes a memo too.
 #[inline]
 pub(super) fn combine(
     op: Op,
@@ -247,7 +250,7 @@ pub(super) fn combine(
     if is_memo { node.in_memo(MemoKind::Reduced) } else { node }
 }
 
-/// Makes sure that the arrays of two streams can meet in one kernel.
+/// Checks that arrays on the two streams can be used in the same kernel.
 ///
 /// # Errors
 /// If the streams are of different contexts.
@@ -261,7 +264,7 @@ pub fn check_same_context(first: &Stream, other: &Stream) -> Result<()> {
     Ok(())
 }
 
-/// The terms' common shape and their nodes. The first one's stream goes to `stream`.
+/// The terms' broadcast shape and their nodes. Stores the first stream among the terms in `stream`.
 #[inline]
 pub(super) fn gather<'a>(
     name: impl Fn() -> &'a str,

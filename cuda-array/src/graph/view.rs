@@ -13,7 +13,7 @@ use crate::error::{ensure, invalid};
 use crate::kernel::Pointer;
 use crate::layout::{Layout, checked_len};
 
-/// The layout keeps its invariants for this storage, and its elements are aligned.
+/// Invariant: the layout's own invariants hold for this storage, and the elements are aligned.
 pub(crate) struct View {
     pub(crate) storage: Arc<Storage>,
     pub(crate) layout: Layout,
@@ -32,28 +32,30 @@ impl View {
     /// A new row-major array.
     ///
     /// # Safety
-    /// Each element is written before it is read.
+    /// Each element must be written before it is read.
     #[inline]
     pub(crate) unsafe fn uninit(stream: &Stream, dtype: DType, shape: &[usize]) -> Result<Self> {
         let bytes = checked_len(shape)?.checked_mul(dtype.size());
         let bytes =
             bytes.ok_or_else(|| invalid!("the size of shape {shape:?} of {dtype} overflows"))?;
-        // SAFETY: by this function's contract.
+        // SAFETY: the caller promises to write each element before it is read.
         let storage = unsafe { super::spares::storage(stream, bytes) }?;
         Ok(Self { storage, layout: Layout::contiguous(shape), dtype, writable: true })
     }
 
-    /// Stands for a new row-major array in a plan. Its address is no other array's.
+    /// A stand-in for a new row-major array, for planning only. Its address differs from that of
+    /// every other array.
     ///
     /// # Safety
-    /// It has no memory, so no kernel is given it, and the user never gets it.
+    /// The view has no memory, so it must never reach a kernel or the user.
     pub(crate) unsafe fn placeholder(
         stream: &Stream,
         dtype: DType,
         shape: &[usize],
     ) -> Result<Self> {
         let storage = Storage::new(stream.zeros(0)?.into_span(), false);
-        // The top bit is in no real address, and the storage's own tells placeholders apart.
+        // No real address has the top bit set, and the `Storage`'s own address tells placeholders
+        // apart.
         let offset = 1 << 63 | (Arc::as_ptr(&storage) as usize) << 8;
         Ok(Self {
             storage,
@@ -69,7 +71,8 @@ impl View {
         stream.fill(&view.storage.span, 0).map(|()| view)
     }
 
-    /// A view of `span`, which is aligned for `dtype`, by a layout that nothing has checked.
+    /// Checks `layout` against `span`, and makes a view of them. `span` must be aligned for
+    /// `dtype`.
     pub(crate) fn checked(span: Span<u8>, dtype: DType, layout: Layout) -> Result<Self> {
         let Layout { offset, shape, strides } = &layout;
         ensure!(
@@ -91,7 +94,7 @@ impl View {
                 span.len() / dtype.size()
             );
         }
-        // Nothing bounds the strides of an empty layout, and later arithmetic should not meet them.
+        // An empty layout can have any strides, so replace them before later arithmetic overflows.
         let layout = if layout.len() == 0 { Layout::contiguous(shape) } else { layout };
         Ok(Self {
             storage: Storage::new(span, true),
@@ -139,7 +142,7 @@ impl View {
         self.storage.read(self.bounds())
     }
 
-    /// A write that the expressions which read the view are not told of.
+    /// A write access that does not warn the expressions that read the view.
     #[inline]
     pub(crate) fn write(&self) -> Access<'_> {
         self.storage.span.write().within(self.bounds()).expect("a view is inside its storage")
@@ -150,7 +153,7 @@ impl View {
         self.storage.claim(self.bounds())
     }
 
-    /// Whether their bounds overlap, whatever storage each belongs to.
+    /// Whether the bounds of the two views overlap, even if their storages differ.
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
         let addresses = |view: &Self| {
             let (base, bounds) = (view.storage.span.as_raw(), view.bounds());
@@ -171,12 +174,12 @@ impl View {
 }
 
 impl View {
-    /// For a kernel that reads it.
+    /// An argument for a kernel that reads the view.
     pub(crate) fn pointer(&self) -> Pointer<'_> {
         Pointer::new(self.address(), self.read())
     }
 
-    /// For a kernel that writes it, while no expression reads it.
+    /// An argument for a kernel that writes the view. No live expression may read the view.
     pub(crate) fn pointer_mut(&self) -> Pointer<'_> {
         Pointer::new(self.address(), self.write())
     }
