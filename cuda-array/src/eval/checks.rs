@@ -1,4 +1,4 @@
-//! Where a launch reports what it refuses, and how that becomes an error.
+//! Where a launch reports failed checks, and how a report becomes an error.
 
 use std::sync::Arc;
 
@@ -13,12 +13,13 @@ pub(super) enum Checks {
     None,
     /// The evaluation waits for the kernel.
     Awaited(Reports),
-    /// In a graph: its failure flag, and an alarm for each call. With no alarm the flag is only read.
+    /// In a capture: the graph's failure flag, and an alarm for each call. With no alarms, the
+    /// kernel only reads the flag.
     Captured(Span<u64>, Vec<Span<u64>>),
 }
 
 impl Evaluation<'_> {
-    /// For a launch of `recipe` on these `nodes`.
+    /// The checks for a launch of `recipe` on `nodes`.
     #[inline]
     pub(super) fn checks(&self, nodes: &[&Node], recipe: &Recipe) -> Result<Checks> {
         let places = &recipe.checks;
@@ -45,13 +46,14 @@ impl Evaluation<'_> {
 }
 
 impl Checks {
-    /// The address of the word that says whether an earlier kernel has failed, or 0 if this one would not run then.
+    /// The address of the word that says whether an earlier kernel has failed, or 0 if this kernel
+    /// would not run after a failure anyway.
     #[inline]
     pub(super) fn gate(&self) -> u64 {
         if let Self::Captured(flag, _) = self { flag.as_raw() } else { 0 }
     }
 
-    /// Those of a check's report, and of its alarm.
+    /// The addresses of a check's report and of its alarm.
     #[inline]
     pub(super) fn addresses(&self, check: usize) -> [u64; 2] {
         match self {

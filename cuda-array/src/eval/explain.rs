@@ -8,8 +8,8 @@ use crate::graph::View;
 
 /// The kernels that an expression would run, in their order, as [`Expr::explain`] gives them.
 ///
-/// It prints as text for people to read, whose form may change. With `{:#}` that has each kernel's
-/// source too.
+/// It prints as text for people to read, whose form may change. `{:#}` also prints each kernel's
+/// source.
 ///
 /// [`Expr::explain`]: crate::Expr::explain
 ///
@@ -45,10 +45,10 @@ impl Explanation {
         &self.kernels
     }
 
-    /// Describes `view`, under the name that it has, or else the next one of its `kind`.
+    /// Describes `view` under its existing name, or else under the next free name of this `kind`.
     fn describe(&mut self, view: &View, kind: &str) -> String {
         let key = (std::sync::Arc::as_ptr(&view.storage) as usize, view.layout.offset);
-        // What a kernel writes is new, even if an earlier array has left it its key.
+        // A written array is always new, even if an earlier, freed array had the same key.
         let known = self.names.iter().rposition(|named| named.0 == key).filter(|_| kind == "input");
         let place = known.unwrap_or_else(|| {
             let earlier = self.names.iter().filter(|named| named.1.starts_with(kind)).count();
@@ -94,8 +94,8 @@ impl PlannedKernel {
         &self.name
     }
 
-    /// Why its result goes to a temporary array, and is not computed inside the kernel that uses it.
-    /// `None` if it computes the expression's own value.
+    /// Why the kernel's result goes to a temporary array, instead of being computed inside the
+    /// kernel that uses it. `None` if this kernel computes the expression's own value.
     pub fn reason(&self) -> Option<&str> {
         self.reason.map(|reason| match reason {
             Reason::OtherRows => "a reduction's result is used outside the rows that it is reduced from",
@@ -113,7 +113,7 @@ impl PlannedKernel {
         })
     }
 
-    /// Its CUDA C++. Kernels with the same source are compiled once.
+    /// The kernel's CUDA C++. Kernels with the same source are compiled once.
     pub fn source(&self) -> String {
         self.program.text()
     }

@@ -1,4 +1,5 @@
-//! A graph goes on after a kernel has failed. These keep what follows from changing the user's arrays.
+//! A CUDA graph keeps running after one of its kernels has failed a check. These functions keep the
+//! later kernels from changing the user's arrays.
 
 use std::sync::Arc;
 
@@ -11,8 +12,8 @@ use crate::DType;
 use crate::graph::{Node, Op, View};
 use crate::layout::Layout;
 
-/// Whether this thread's capture would write `target`. What was made in the capture has no values to keep, and
-/// later kernels may rely on its being written.
+/// Whether this thread is capturing and `target` was made outside the capture. An array made inside
+/// the capture has no earlier values to preserve, and later kernels may rely on its being written.
 #[inline]
 pub(crate) fn is_written_by_replays(target: &View) -> bool {
     Graph::current_capture().is_some_and(|capture| target.storage.capture != Some(capture))
@@ -25,8 +26,8 @@ pub(crate) fn may_fail(stream: &Stream, nodes: &[&Arc<Node>]) -> bool {
     stream.failure_flag().is_some() || split::in_order(nodes, &values).0.iter().any(can_fail)
 }
 
-/// `value`, or `instead` if the replay has failed before the kernel that computes this. `value` broadcasts to the
-/// shape of `instead`.
+/// A node that gives `value`, or `instead` if the replay has failed before the kernel that computes
+/// the node. `value` must broadcast to the shape of `instead`.
 pub(crate) fn unless_failed(
     stream: &Stream,
     value: &Arc<Node>,

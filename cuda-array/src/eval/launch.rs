@@ -41,8 +41,9 @@ impl Evaluation<'_> {
             return self.plan(roots, targets, Some(&signature), goals);
         };
         let results = self.new_results(roots, targets)?;
-        // SAFETY: the recipe was made for graphs and targets with this signature, which so differ from
-        // these only in their scalars, and in addresses that are aligned and overlap in the same way.
+        // SAFETY: the recipe was made for graphs and targets with the same signature. Those differ
+        // from these only in their scalars and addresses, and the addresses are aligned and overlap
+        // in the same way.
         unsafe { self.launch(&recipe, &signature.nodes, targets, results) }
     }
 
@@ -124,14 +125,16 @@ impl Evaluation<'_> {
         if let Some(signature) = signature {
             Recipes::of(context)?.add(signature, Arc::clone(&recipe));
         }
-        // SAFETY: each operand is one of these inputs or outputs, broadcast to the kernel's shape, and
-        // views reach only their own storage. The outputs are new, or can be overwritten. A sink keeps
-        // to the lengths of its targets, and a check to its report.
+        // SAFETY: each operand is one of these inputs or outputs, broadcast to the kernel's shape,
+        // and views reach only their own storage. The outputs are new, or `can_overwrite` has
+        // accepted them. A sink stays within the lengths of its targets, and a check writes only
+        // its report.
         unsafe { self.launch(&recipe, nodes, targets, results) }
     }
 
-    /// Compiles all the kernels that are still to run side by side, unless `roots` are all there is. A
-    /// failure shows when its kernel's turn comes.
+    /// Compiles in parallel all the kernels that are still to run. Does nothing if `roots` are the
+    /// evaluation's own, since their kernel is the last. A compile error is reported when that
+    /// kernel's turn comes.
     #[cold]
     fn compile_ahead(&self, roots: &[Root<'_>]) {
         if std::ptr::eq(roots.as_ptr().cast::<()>(), self.roots.as_ptr().cast())
@@ -155,7 +158,7 @@ impl Evaluation<'_> {
         let mut results = Views::new();
         for &(node, shape) in if targets.is_none() { roots } else { &[] } {
             // SAFETY: the kernel writes every element before anyone sees the result. An explanation
-            // runs no kernel, and keeps its views to itself.
+            // runs no kernel, and hands its placeholders to nobody.
             results.push(unsafe {
                 match self.explanation {
                     None if matches!(node.op, Op::Collect { .. }) => {
@@ -202,7 +205,8 @@ impl Evaluation<'_> {
         given.iter().for_each(|target| accesses.push(target.write()));
         results.iter().for_each(|result| accesses.push(result.storage.span.write()));
         checks.add_accesses(&mut accesses);
-        // SAFETY: by this function's contract.
+        // SAFETY: this function's caller upholds the contract of `Prepared::launch`. `words` were
+        // filled in from the same inputs, targets and results that `accesses` lists.
         let launched = unsafe { recipe.prepared.launch(self.stream, &mut words, &accesses) };
         drop(accesses);
         match launched {
@@ -222,10 +226,12 @@ impl Evaluation<'_> {
     }
 }
 
-/// What follows a launch that was not made, since some of the inputs among `nodes` have been written.
+/// Decides how to go on after a launch was refused because some inputs among `nodes` had been
+/// written.
 #[cold]
 fn after_write_of_input(nodes: &[&Node]) -> Result<Progress> {
-    // A write that is announced gives each reader its copy first.
+    // An announced write first gives each reader a copy. A stale input without one has lost its
+    // value.
     let is_lost =
         |node: &&Node| node.as_input().is_some_and(Input::is_stale) && node.known.get().is_none();
     match nodes.iter().any(is_lost) {

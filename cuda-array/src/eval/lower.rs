@@ -1,4 +1,4 @@
-//! Turning graphs into the steps of one kernel, or saying what must happen first.
+//! Lowering: turning graphs into the steps of one kernel, or reporting what must be computed first.
 
 use std::sync::Arc;
 
@@ -10,24 +10,26 @@ use crate::fuse::{Action, Fused, Operand, Output, Step, StepId};
 use crate::graph::{Call, Callee, Input, Node, Op, Piece, View};
 use crate::layout::{AxisSet, Strides};
 
-/// Rows up to this long, or at least `MANY_ROWS` of any length, keep the GPU busy with a block each.
+/// One block per row keeps the GPU busy if rows are at most this long, or if there are at least
+/// `MANY_ROWS` of any length.
 const SHORT_ROW: usize = 1 << 15;
 const MANY_ROWS: usize = 128;
 const SHORT_AXIS: usize = 4;
 
-/// Why some graphs are not one kernel yet.
+/// Why some graphs cannot be lowered to one kernel yet.
 pub(super) enum Obstacle<'a> {
     /// This node needs a kernel of its own.
     Value(&'a Arc<Node>, Reason),
-    /// There is too much for one kernel. If a reduction gave it its axes, this is that.
+    /// The graphs are too large for one kernel. Holds the reduction that gave the kernel its axes,
+    /// if any.
     TooLarge(Option<&'a Arc<Node>>),
     /// The results have shapes that no one kernel has.
     Shapes,
-    /// A function can fail, and must not have overwritten anything by then.
+    /// A function can fail, and the kernel must not have overwritten any target when it does.
     CanFail,
 }
 
-/// Why a node has a kernel of its own. `PlannedKernel::reason` says each in words.
+/// Why a node has a kernel of its own. `PlannedKernel::reason` describes each variant.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Reason {
     OtherRows,
@@ -50,7 +52,7 @@ enum Frame {
     Kept,
 }
 
-/// Graphs as one kernel, which lacks only its outputs' operands.
+/// Graphs that have been lowered to one kernel. Only the operands of the outputs are still missing.
 #[derive(Default)]
 pub(super) struct Lowered<'a> {
     pub(super) fused: Fused,
@@ -60,14 +62,14 @@ pub(super) struct Lowered<'a> {
     sources: SmallVec<[(&'a Node, Option<&'a Node>); 8]>,
     /// Each input, with its operand unless it is read through a table or a view.
     inputs: SmallVec<[(&'a Input, Option<usize>); 4]>,
-    /// Whether the results can be thrown away, should a check fail.
+    /// Whether the kernel may contain checks: its results can be thrown away if one fails.
     may_check: bool,
     frames: SmallVec<[Frame; 2]>,
     done: SmallVec<[(*const Node, Frame, StepId); 8]>,
     /// The step of each operand.
     loads: SmallVec<[StepId; 8]>,
     first_reduction: Option<&'a Arc<Node>>,
-    /// The root, if it is a scan or a sink. Nothing else then goes along its axes.
+    /// The root, if it is a scan or a sink. The kernel then has no other scan or reduction.
     epilogue: Option<&'a Arc<Node>>,
     spent: usize,
 }
@@ -111,7 +113,8 @@ impl<'a> Lowered<'a> {
                 Obstacle::Value(node, reason)
             })),
         };
-        // The first reduction that is met gives the kernel its axes, if the results fit them.
+        // If a reduction is in the way, try again with its axes as the kernel's, provided that the
+        // results fit them.
         let Err(Obstacle::Value(reduction, Reason::OtherRows)) = mapped else { return mapped };
         let (shape, axes, keep) = match reduction.op {
             Op::Reduce { axes, keep, .. } => (&reduction.args[0].shape, axes, keep),
@@ -183,7 +186,7 @@ impl<'a> Lowered<'a> {
         &self.fused.program.steps[usize::from(id)]
     }
 
-    /// Recursion is bounded, since each level spends some of the budget first.
+    /// Lowers `node`. The recursion is bounded, since each level spends some of the budget first.
     fn node(
         &mut self,
         node: &'a Arc<Node>,
@@ -247,7 +250,8 @@ impl<'a> Lowered<'a> {
             }
             Op::Collect { call, sink, .. } if self.is_epilogue(node) => {
                 let args = self.args(&node.args, frame, values)?;
-                // It is made at every point, also where its arguments are the same.
+                // The call has side effects, so it is made at every point, even where its arguments
+                // are the same.
                 let at_points = |action, args| Step {
                     action,
                     dtype: node.dtype,
@@ -327,14 +331,15 @@ impl<'a> Lowered<'a> {
         self.epilogue.is_some_and(|root| Arc::ptr_eq(root, node))
     }
 
-    /// Whether the kernel goes along these axes of this shape, in passes.
+    /// Whether the kernel has this shape and makes its passes along these axes.
     fn has_rows(&self, axes: AxisSet, shape: &[usize]) -> bool {
         self.epilogue.is_none()
             && self.fused.reduced == Some(axes)
             && self.fused.shape[..] == *shape
     }
 
-    /// The arguments of a reduction or a scan. For a call, the values and the identities each become a record.
+    /// The arguments of a reduction or a scan. If its function is a call, the values are packed
+    /// into one record and the identities into another.
     fn combined(
         &mut self,
         node: &'a Node,
@@ -358,7 +363,8 @@ impl<'a> Lowered<'a> {
         self.shared(node, self.function(Action::Call(Arc::clone(call)), node, args))
     }
 
-    /// A step whose value is a record, which the node of another of its numbers may have added already.
+    /// Adds a step whose value is a record. Reuses the step if the node of another of the record's
+    /// numbers has added it already.
     fn shared(&mut self, node: &'a Node, step: Step) -> Result<StepId, Obstacle<'a>> {
         if step.can_fail() && !self.may_check {
             return Err(Obstacle::CanFail);
@@ -370,14 +376,14 @@ impl<'a> Lowered<'a> {
         })
     }
 
-    /// Adds a step on the way to that of `node`.
+    /// Adds an auxiliary step that `node`'s own step needs.
     fn add_for(&mut self, node: &'a Node, step: Step) -> StepId {
         self.sources.push((node, None));
         self.add(step)
     }
 
-    /// A reduction whose result goes back to each point takes another pass over the row, which
-    /// pays only where one block can do a row.
+    /// Checks that step `id` may be used at each point. Feeding a reduction's result back to the
+    /// points takes another pass over the row, which pays only if one block can handle a row.
     fn check_feeds_points(&self, id: StepId) -> Result<(), Obstacle<'a>> {
         match (self.first_reduction, self.fused.reduced) {
             (Some(reduction), Some(axes))
@@ -392,7 +398,7 @@ impl<'a> Lowered<'a> {
     #[inline]
     fn add(&mut self, step: Step) -> StepId {
         self.fused.program.steps.push(step);
-        // Each step costs at least 2 of the budget.
+        // The id fits a `StepId`, since each step costs at least 2 of the budget.
         (self.fused.program.steps.len() - 1) as StepId
     }
 
@@ -471,7 +477,8 @@ impl<'a> Lowered<'a> {
         Operand { address, strides, dtype, per_row, is_output: false }
     }
 
-    /// Makes `view`, which has the shape of root `index`, its output. They are added in order.
+    /// Makes `view`, which has the shape of root `index`, that root's output. Outputs must be added
+    /// in order.
     #[inline]
     pub(super) fn add_output(&mut self, index: usize, view: &View) {
         let per_row = self.fused.program.outputs[index].per_row;
@@ -480,8 +487,8 @@ impl<'a> Lowered<'a> {
         self.fused.operands.push(operand);
     }
 
-    /// Whether every input that overlaps `target`, the output of root `index`, is read by just the
-    /// points that overwrite it.
+    /// Whether `target`, the output of root `index`, can be written in place: each element of an
+    /// overlapping input is read only by the point that overwrites it.
     pub(super) fn can_overwrite(&self, index: usize, target: &View) -> bool {
         let output = self.view_operand(target, self.frames[index]);
         self.inputs.iter().filter(|input| input.0.view.may_overlap(target)).all(
@@ -504,7 +511,7 @@ fn suits_passes(axes: AxisSet, shape: &[usize]) -> bool {
         || (are_last && (length <= SHORT_ROW || rows >= MANY_ROWS))
 }
 
-/// A reduction that is reached without passing another, within a kernel's worth of nodes.
+/// Finds a reduction that is not below another one, searching at most a kernel's worth of nodes.
 fn first_reduction<'a>(roots: &[Root<'a>], values: &'a Values) -> Option<&'a Arc<Node>> {
     let mut found: Vec<_> = roots.iter().map(|root| values.resolve(root.0)).collect();
     for index in 0..BUDGET {

@@ -1,4 +1,4 @@
-//! Evaluating graphs: as few kernels as they allow, in order, with no recursion.
+//! Evaluating graphs in as few kernels as possible, in dependency order and without recursion.
 
 mod checks;
 mod explain;
@@ -27,11 +27,11 @@ use crate::graph::{Node, View};
 pub(crate) type Views = SmallVec<[View; 1]>;
 
 /// The state of a loop is kept if it is no larger than this, or than a few times its largest input.
-/// Anything else is a broadcast, which the user may never have meant to be in memory.
+/// A larger state is a broadcast, which the user may never have meant to be in memory.
 const MAX_CARRIED_BYTES: usize = 256 << 20;
 
-/// New row-major arrays with the values of `nodes`, of which there is at least one. Memos among them
-/// keep their values, which are then the user's to write.
+/// New row-major arrays with the values of `nodes`, which must not be empty. Memos among the nodes
+/// remember those arrays, which the user gets too and may write.
 pub(crate) fn evaluate(stream: &Stream, nodes: &[&Arc<Node>]) -> Result<Views> {
     let graphs: SmallVec<[_; 2]> = nodes.iter().map(|node| node.contents()).collect();
     let roots: SmallVec<[Root<'_>; 2]> =
@@ -75,11 +75,11 @@ struct Targets<'a> {
     views: &'a [&'a View],
     /// Whether the graphs may read what the targets overwrite.
     are_read: bool,
-    /// Whether they may have elements in common, and so must be written one after another.
+    /// Whether the targets may have elements in common, and so must be written one after another.
     overlap: bool,
-    /// Whether the graphs give their old values if the evaluation has failed.
+    /// Whether the graphs give the targets' old values if the evaluation has failed.
     are_guarded: bool,
-    /// `None` if they are new, and so have no readers.
+    /// `None` if the targets are new, and so have no readers.
     write: Option<&'a Write<'a>>,
 }
 
@@ -93,15 +93,16 @@ struct Evaluation<'a> {
     /// Why the node that is being computed has a kernel of its own. `None` for the roots.
     reason: Option<Reason>,
     stage: Stage,
-    /// If there is one, kernels are added to it, and nothing is allocated, compiled or run.
+    /// If set, this is a dry run: kernels are added to the explanation, and nothing is allocated,
+    /// compiled or run.
     explanation: Option<Box<RefCell<Explanation>>>,
     has_compiled_ahead: Cell<bool>,
-    /// Whether it has captured a kernel that can fail.
+    /// Whether this evaluation has captured a kernel that can fail.
     may_have_failed: Cell<bool>,
 }
 
-/// An assignment that takes several kernels to write its targets is rehearsed: all that can fail is
-/// done first, so that a failure changes nothing.
+/// An assignment that takes several kernels to write its targets is rehearsed: everything that can
+/// fail is done before the first write, so that a failure changes nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Start,
@@ -109,11 +110,11 @@ enum Stage {
     Rehearsed,
 }
 
-/// A node to compute by itself.
+/// A node that must be computed in a kernel of its own, and the reason.
 type Goal = (Arc<Node>, Reason);
 
 enum Progress {
-    /// With the results, unless they went to targets.
+    /// Finished. Holds the results, unless they went to targets.
     Done(Views),
     /// Something was added to the goals, or the attempt must be repeated.
     Again,
@@ -210,7 +211,7 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    /// Works through a stack of goals, to which each may add what it needs first.
+    /// Computes a stack of goals. A goal may push other goals that it needs first.
     fn reach(&mut self, goals: &mut Vec<Goal>) -> Result<()> {
         while let Some((node, reason)) = goals.pop() {
             if self.values.resolve(&node).as_input().is_some() {
@@ -275,7 +276,7 @@ impl<'a> Evaluation<'a> {
             self.run_apart(roots, targets)?;
             self.stage = Stage::Rehearsed;
         }
-        // Results of one shape stay together, unless they are all there is.
+        // Split the roots where the shape changes, or in half if they all have one shape.
         let same = roots.iter().take_while(|root| root.1 == roots[0].1).count();
         let middle = if same < roots.len() { same } else { roots.len() / 2 };
         let mut results = Views::new();

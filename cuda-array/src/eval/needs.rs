@@ -1,4 +1,5 @@
-//! Which nodes an evaluation of several kernels still needs, so that it can free the others' values.
+//! Which nodes an evaluation of several kernels still needs, so that it can free the others'
+//! values.
 
 use std::sync::Arc;
 
@@ -13,9 +14,10 @@ pub(super) struct Needs {
 
 struct Needed {
     node: Arc<Node>,
-    /// The places of its arguments, until it has been computed or is not needed.
+    /// The positions of the node's arguments in `nodes`. Emptied once the node has been computed or
+    /// is no longer needed.
     args: Vec<usize>,
-    /// How many roots it is, and how often it stands in the others' `args`.
+    /// How often the node occurs among the roots and in other nodes' `args`.
     users: usize,
 }
 

@@ -1,5 +1,5 @@
-//! Launches that have been planned before. Planning costs a third of a small launch, and a loop asks
-//! for the same one again and again with only other addresses and scalars.
+//! The plan cache. Planning is a third of the cost of a small launch, and a loop repeats the same
+//! launch with only its addresses and scalars changed.
 
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -15,14 +15,16 @@ use crate::fuse::{Field, Prepared, Words};
 use crate::graph::{Node, Op, Sink, View};
 use crate::layout::Layout;
 
-/// No kernel holds more.
+/// The most nodes that one kernel can hold.
 const MAX_NODES: usize = BUDGET / 2;
-/// Room for that many nodes of the usual sizes. A longer signature is planned at each launch.
+/// Room for `MAX_NODES` nodes of the usual sizes. Graphs with a longer signature are planned at
+/// each launch.
 const MAX_WORDS: usize = 4 * MAX_NODES;
-/// Past this many, all are forgotten.
+/// When the cache has this many recipes, it is cleared.
 const MAX_RECIPES: usize = 4096;
 
-/// All that lowering and planning look at, as words that no other graphs give.
+/// The key of the plan cache: everything that lowering and planning look at, encoded unambiguously
+/// as words.
 #[derive(Default)]
 pub(super) struct Signature<'a> {
     words: ArrayVec<u64, MAX_WORDS>,
@@ -30,7 +32,7 @@ pub(super) struct Signature<'a> {
     pub(super) nodes: ArrayVec<&'a Node, MAX_NODES>,
 }
 
-/// What the first word of a node's description says that it is.
+/// The kind of a node, which is stored in the first word of its description.
 enum Tag {
     Earlier,
     Input,
@@ -48,8 +50,8 @@ enum Tag {
 }
 
 impl<'a> Signature<'a> {
-    /// Fills an empty `self`. `None` if these graphs are too large for one kernel. `are_read` tells
-    /// whether they may read what the targets overwrite.
+    /// Fills an empty `self`. Returns `None` if the graphs are too large for one kernel. `are_read`
+    /// tells whether the graphs may read what the targets overwrite.
     #[inline]
     pub(super) fn describe(
         &mut self,
@@ -96,7 +98,8 @@ impl<'a> Signature<'a> {
             |tag: Tag, detail: usize| tag as u64 | (node.dtype as u64) << 8 | (detail as u64) << 16;
         match &node.op {
             Op::Input(input) => {
-                // Inputs at one address may have been given one operand.
+                // Lowering may give inputs at the same address one operand, so record which inputs
+                // share an address.
                 let address = input.view.address();
                 let is_twin = |other: &&Node| {
                     other.as_input().is_some_and(|other| other.view.address() == address)
@@ -168,27 +171,27 @@ fn number_of(sink: Sink) -> usize {
     }
 }
 
-/// What a launch fills in. Nodes are given by their place in a list.
+/// A parameter that is filled in at each launch. Nodes are given by their position in a list.
 #[derive(Clone, Copy)]
 enum Blank {
     /// The address of an input, or the value of a scalar.
     Leaf(usize),
-    /// The address of a view, which is the first node, of an input.
+    /// The address of a view. Holds the view's node, and then the input that it reads.
     View(usize, usize),
     Table(usize),
     /// The address of a check's report, by its place among the checks.
     Report(usize),
-    /// That, and the address of its alarm.
+    /// The addresses of a call's report and of its alarm, by the call's place among the checks.
     Failure(usize),
     Gate,
     Output(usize),
     Target(usize),
 }
 
-/// A launch, and where its addresses and scalars go.
+/// The value of the plan cache: a prepared launch, and where its addresses and scalars go.
 pub(super) struct Recipe {
     pub(super) prepared: Prepared,
-    /// Each with its first word among the parameters.
+    /// Each blank, with the index of its first word among the parameters.
     blanks: Vec<(Blank, usize)>,
     /// The places of the checks and the calls that can fail, in the order of their use.
     pub(super) checks: Vec<usize>,
@@ -196,8 +199,9 @@ pub(super) struct Recipe {
 }
 
 impl Recipe {
-    /// The launch of `lowered`, for graphs whose nodes are listed as `nodes` lists these. `None` if
-    /// that lacks some, since another thread gave a node its value between the two walks.
+    /// The recipe for `lowered`. Later launches must list their nodes in the same order as `nodes`.
+    /// Returns `None` if `nodes` lacks a node that is needed, which happens when another thread
+    /// gave a node its value between the two walks of the graph.
     pub(super) fn new(
         lowered: &Lowered<'_>,
         nodes: &[&Node],
@@ -230,8 +234,8 @@ impl Recipe {
         Some(Self { prepared, blanks, checks, has_gate })
     }
 
-    /// The parameters for graphs like those that it was made for. `written` gives the outputs, or a
-    /// sink's targets.
+    /// Fills `words` with the parameters for `nodes`, which must match the graphs that the recipe
+    /// was made for. `written` gives the outputs, or a sink's targets.
     #[inline]
     pub(super) fn fill<'a>(
         &self,

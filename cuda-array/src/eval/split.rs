@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::values::Values;
 use crate::graph::{Callee, Node, Op};
 
-/// What one kernel may cost. A unit is a word of parameters, of which old drivers allow 512 with the
-/// axes, or about as much in registers and compile time.
+/// The most that one kernel may cost. A unit is one word of parameters, or a comparable cost in
+/// registers and compile time. Old drivers allow 512 words, which must also hold the axes.
 pub(super) const BUDGET: usize = 420;
 
 #[inline]
@@ -20,7 +20,7 @@ pub(super) fn operand_cost(rank: usize) -> usize {
 pub(super) fn cost(node: &Node, rank: usize) -> usize {
     match node.op {
         Op::Input(_) | Op::Indices(_) | Op::View(_) => operand_cost(rank),
-        // These share their steps, of which the first adds four.
+        // The results of one call share their steps. The first result adds four steps.
         Op::Reduce { function: Callee::Part(..), .. } => 8,
         Op::Reduce { .. } | Op::Scan { .. } | Op::Sink(_) | Op::Collect { .. } => 12,
         Op::Apply(Callee::Part(..)) | Op::Rows { .. } => 4,
@@ -33,7 +33,8 @@ pub(super) fn cost(node: &Node, rank: usize) -> usize {
 /// Nodes, each with the places of its arguments in the list.
 type Order<'a> = Vec<(&'a Arc<Node>, Vec<usize>)>;
 
-/// Each node once, after its arguments; and the place of each.
+/// Sorts the nodes topologically: each appears once, after its arguments. Also returns each node's
+/// position.
 pub(super) fn in_order<'a>(
     roots: &[&'a Arc<Node>],
     values: &'a Values,
@@ -62,7 +63,8 @@ pub(super) fn cuts(roots: &[&Arc<Node>], rank: usize, values: &Values) -> Vec<Ar
     let mut is_cut = vec![false; order.len()];
     let mut users = vec![0usize; order.len()];
     order.iter().flat_map(|entry| &entry.1).for_each(|&arg| users[arg] += 1);
-    // What a kernel for each node would hold, kept until the node's last user has been seen.
+    // For each node, the nodes that its kernel would hold. An entry is kept until the node's last
+    // user has been seen.
     let mut contents: Vec<Vec<usize>> = vec![Vec::new(); order.len()];
 
     for (place, (_, args)) in order.iter().enumerate() {

@@ -7,10 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone)]
 pub(super) struct Values {
-    /// What stands for a node during one evaluation, whose roots keep the keys alive: a value that has
-    /// been computed, or what a memo held at the start.
+    /// Substitutes for nodes during one evaluation: a value that has been computed, or what a memo
+    /// held at the start. The evaluation's roots keep the keys alive.
     passing: FxHashMap<*const Node, Arc<Node>>,
-    /// A graph must compute its reductions at each replay, and has no values before the first.
+    /// Whether a CUDA graph is being captured. Such a graph must compute its reductions at each
+    /// replay, and has no values before the first.
     pub(super) capturing: bool,
     /// The memos that carry the state of a loop and have no value yet, each with its graph.
     pub(super) carried: Vec<(Arc<Node>, Arc<Node>)>,
@@ -25,9 +26,11 @@ impl Values {
         values
     }
 
-    /// Takes hold of what each memo below `root` has, which another thread may replace at any time.
+    /// Takes a snapshot of each memo below `root`, since another thread may replace a memo's
+    /// contents at any time.
     fn open_memos(&mut self, root: &Arc<Node>) {
-        // With each node, whether it is part of a loop's state that is about to be computed.
+        // Each node's flag says whether the node is part of a loop's state that is about to be
+        // computed.
         let (mut stack, mut seen) =
             (vec![(Arc::clone(root), self.capturing)], FxHashSet::default());
         while let Some((node, mut is_covered)) = stack.pop() {
@@ -76,7 +79,8 @@ impl Values {
         self.passing.remove(&Arc::as_ptr(node));
     }
 
-    /// Lets `node`, if it is a reduction whose value is still here, keep that for later evaluations.
+    /// If `node` is a reduction whose value has not been freed, lets it keep that value for later
+    /// evaluations.
     pub(super) fn keep(&self, node: &Arc<Node>) {
         if let (Op::Reduce { .. }, Some(value)) = (&node.op, self.passing.get(&Arc::as_ptr(node)))
             && !self.capturing

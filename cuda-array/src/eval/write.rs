@@ -14,8 +14,8 @@ use crate::error::ensure;
 use crate::graph::{Claim, Node, View};
 use crate::layout::broadcast_shapes;
 
-/// Stores each graph's value, as it is before any is stored, in its target. The types match, and
-/// nothing else of the caller's holds the graphs.
+/// Stores each graph's value in its target. All values are those from before the first store. The
+/// types must match, and the caller must hold the graphs only through `nodes`.
 pub(crate) fn assign(stream: &Stream, targets: &[&View], nodes: &[Arc<Node>]) -> Result<()> {
     for (target, node) in targets.iter().zip(nodes) {
         target.check_writable()?;
@@ -50,13 +50,15 @@ fn store(
         true => FxHashSet::default(),
         false => held_only_by(nodes.iter().chain(parts), &readers, &values),
     };
-    // The graphs themselves may hold some of these, so they are copied before anything is planned.
+    // The assigned graphs may hold some of these readers too, so copy the readers before anything
+    // is planned.
     let write = Write { targets, consumed, claims: OnceCell::new() };
     copy_aside(stream, readers.into_iter().filter(|reader| write.must_copy(reader)))?;
 
     let overlap = (1..targets.len())
         .any(|index| targets[..index].iter().any(|earlier| earlier.may_overlap(targets[index])));
-    // Memory that was lent twice has two records, each of which knows only its own readers.
+    // Memory that was lent twice has two records, and each knows only its own readers. So assume
+    // that foreign memory is read.
     let are_read = !write.consumed.is_empty()
         || nodes.iter().any(|node| node.reads_foreign)
         || targets.iter().any(|target| target.storage.is_foreign);
@@ -67,7 +69,8 @@ fn store(
     Evaluation::new(stream, &roots, Some(targets), values).finish().map(drop)
 }
 
-/// As in NumPy, a value may have more axes than its target if those are the first, and of size 1.
+/// Assigns values that have more axes than their targets. As in NumPy, the extra axes must come
+/// first and have size 1.
 #[cold]
 fn assign_widened(stream: &Stream, targets: &[&View], nodes: &[Arc<Node>]) -> Result<()> {
     let widened = targets.iter().zip(nodes).map(|(target, node)| {
@@ -84,7 +87,7 @@ fn assign_widened(stream: &Stream, targets: &[&View], nodes: &[Arc<Node>]) -> Re
 /// An assignment that is under way.
 pub(super) struct Write<'a> {
     targets: &'a [&'a View],
-    /// The readers that only the assigned graphs hold, and that so need no copy.
+    /// The readers that only the assigned graphs hold. They need no copy.
     consumed: FxHashSet<*const Node>,
     claims: OnceCell<SmallVec<[Claim; 2]>>,
 }
@@ -94,8 +97,8 @@ impl Write<'_> {
         !self.consumed.contains(&Arc::as_ptr(reader))
     }
 
-    /// Claims the targets, just before the first kernel that writes one, and copies aside the readers
-    /// that have come since the assignment began.
+    /// Claims the targets, just before the first kernel that writes one, and copies aside the
+    /// readers that have come since the assignment began.
     #[inline]
     pub(super) fn claim(&self, stream: &Stream) -> Result<()> {
         if self.claims.get().is_some() {
@@ -114,8 +117,8 @@ pub(crate) fn announce(stream: &Stream, target: &View) -> Result<Claim> {
     copy_aside(stream, readers_of(target)).map(|()| claim)
 }
 
-/// Gives their own copies to the evaluated expressions whose results `view` holds. They have let go of
-/// their graphs, so a write that is not announced would lose their values.
+/// Gives a private copy to each evaluated expression whose result is in `view`. Such expressions
+/// have dropped their graphs, so an unannounced write would lose their values.
 pub(crate) fn detach_memos(stream: &Stream, view: &View) -> Result<()> {
     let is_result = |reader: &Arc<Node>| reader.as_input().is_some_and(|input| input.is_result);
     copy_aside(stream, readers_of(view).filter(is_result))
@@ -127,7 +130,7 @@ fn readers_of(target: &View) -> impl Iterator<Item = Arc<Node>> + use<> {
     target.read().watchers::<Node>().chain(of_aliases).filter(|reader| reader.known.get().is_none())
 }
 
-/// Those of `readers` that nothing holds but `roots`, their graphs and the list itself.
+/// The `readers` that are held only by `roots`, by their graphs and by the list itself.
 fn held_only_by<'a>(
     roots: impl Iterator<Item = &'a Arc<Node>>,
     readers: &[Arc<Node>],
@@ -137,14 +140,14 @@ fn held_only_by<'a>(
     readers.iter().for_each(|reader| *holders.entry(Arc::as_ptr(reader)).or_default() += 1);
     let mut consumed = FxHashSet::default();
     let mut stack: Vec<_> = roots.collect();
-    // A node is gone through once all its holders have been, so one that is held from outside hides
-    // everything below it.
+    // A node is visited once all its holders have been. So a node that is also held from outside is
+    // never visited, and neither is anything below it.
     while let Some(node) = stack.pop() {
         let seen = holders.entry(Arc::as_ptr(node)).or_default();
         *seen += 1;
         if *seen == Arc::strong_count(node) {
             stack.extend(node.args.iter().chain(node.known.get()));
-            // Both the memo and `values` hold what is in it.
+            // A memo's contents count twice, since both the memo and `values` hold them.
             stack.extend(values.in_memo(node).into_iter().flat_map(|contents| [contents; 2]));
             consumed.insert(Arc::as_ptr(node));
         }
@@ -152,7 +155,7 @@ fn held_only_by<'a>(
     readers.iter().map(Arc::as_ptr).filter(|reader| consumed.contains(reader)).collect()
 }
 
-/// Gives each of `readers` a copy of its elements. Those that read the same ones share it.
+/// Gives each of `readers` a copy of its elements. Readers of the same elements share one copy.
 #[inline]
 fn copy_aside(stream: &Stream, readers: impl Iterator<Item = Arc<Node>>) -> Result<()> {
     let mut copies = FxHashMap::default();
@@ -167,12 +170,14 @@ fn copy_aside(stream: &Stream, readers: impl Iterator<Item = Arc<Node>>) -> Resu
             Entry::Vacant(place) if input.capture == Graph::current_capture() => {
                 place.insert(snapshot(stream, &input.view)?)
             }
-            // An expression from before this capture wants the values of now, not those at each replay.
+            // An expression from before this capture needs the current values, not those at each
+            // replay.
             Entry::Vacant(place) => {
                 place.insert(Graph::outside_capture(|| snapshot(stream, &input.view))?)
             }
         };
-        // If another thread's write came before the copy, it has made its own or lost the value.
+        // If another thread's write came before our copy, that thread has either made its own copy
+        // or lost the value.
         if !input.is_stale() {
             let _ = reader.known.set(Arc::clone(copy));
         }
