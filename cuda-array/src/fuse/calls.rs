@@ -1,4 +1,5 @@
-//! The C++ for calls that give records: their types, their sources, and the closures that make them.
+//! The C++ for calls that return records: the record types, the functions' sources, and the
+//! closures that make the calls.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -6,7 +7,8 @@ use std::sync::Arc;
 use super::{Action, Program, Step};
 use crate::graph::{Body, Call, Callee, Sink};
 
-/// The distinct calls of a program. Number `i` has the record `Record{i}` and the namespace `rust{i}`.
+/// The distinct calls of a program. Call `i` has the record type `Record{i}` and the namespace
+/// `rust{i}`.
 pub(super) struct Calls<'a>(Vec<&'a Arc<Call>>);
 
 impl<'a> Calls<'a> {
@@ -55,10 +57,13 @@ impl<'a> Calls<'a> {
         text
     }
 
-    /// The closure `call{id}` for each step that calls. Its first argument says whether the point exists:
-    /// a function may fail, or never return, for the made-up values of one that does not. It is no better
-    /// off with those that follow a failure, after which a thread so makes no more calls. One that loops is not
-    /// called either after a failure in an earlier kernel of a graph, or in a thread that may have handed it a value.
+    /// Emits the closure `call{id}` for each step that makes a call.
+    ///
+    /// A function may fail or never return on made-up values, so the closure skips the call in
+    /// three cases. The first is a point that does not exist, which the closure's first argument
+    /// signals. The second is a thread that has already failed. The third applies to a function
+    /// with loops: a failure in an earlier kernel of a graph, or in a thread that may have passed
+    /// it a value.
     pub(super) fn closures(
         &self,
         program: &Program,
@@ -111,7 +116,8 @@ impl<'a> Calls<'a> {
         text
     }
 
-    /// The function with which a reduction or a scan combines two records. `None` if it has numbers.
+    /// The closure with which a reduction or a scan combines two records. `None` if the step
+    /// combines plain numbers.
     pub(super) fn combination(&self, id: usize, step: &Step) -> Option<String> {
         let call = step.call().filter(|_| !matches!(step.action, Action::Call(_)))?;
         let numbers =

@@ -93,7 +93,7 @@ impl<'a> Emitter<'a> {
         self.calls.combination(id, step).unwrap_or_else(of_numbers)
     }
 
-    /// The value of a step that is the same everywhere.
+    /// The C++ expression for a step whose value is the same at every point.
     fn constant(&self, id: StepId) -> String {
         self.value(id).replace("lane % RESULTS", "0")
     }
@@ -190,7 +190,8 @@ impl<'a> Emitter<'a> {
 
     fn kernel(&mut self) {
         let Walk { least_blocks, rounds, .. } = self.program.walk;
-        // Its name could be that of one of the headers' functions.
+        // The kernel has a namespace of its own, since its name could clash with a function in the
+        // headers.
         line!(self, "namespace kernel {{");
         let bound = if least_blocks > 0 { format!(", {least_blocks}") } else { String::new() };
         line!(
@@ -278,7 +279,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// The function `load{pass}`, which loads a chunk of each operand that `is_wanted`.
+    /// Emits the closure `load{pass}`, which loads a chunk of each operand that `is_wanted`.
     fn loader(&mut self, pass: usize, is_wanted: &[bool]) {
         let loads = self.steps().filter(|(id, step)| {
             is_wanted[*id] && matches!(step.action, Action::Load | Action::Indices)
@@ -312,7 +313,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// The steps that each point of `pass` needs, apart from those of its row.
+    /// Marks the steps that each point needs in `pass`, apart from the per-row steps.
     fn steps_of(&mut self, pass: usize) -> Vec<bool> {
         let mut used = vec![false; self.program.steps.len()];
         let inputs = self.reductions(pass).flat_map(|(_, step)| step.args.iter().copied());
@@ -340,7 +341,7 @@ impl<'a> Emitter<'a> {
             .map(|(index, output)| (index, output.step))
     }
 
-    /// A step's value at the point `lane`.
+    /// The C++ expression for a step's value at the point `lane`.
     fn value(&self, id: StepId) -> String {
         match self.step(id) {
             Step { action: Action::Scalar, .. } => format!("p.s{id}.value"),
@@ -354,7 +355,8 @@ impl<'a> Emitter<'a> {
         step.args.iter().map(|&arg| format!("widen({})", self.value(arg))).collect()
     }
 
-    /// What computes a function of other steps. `exists` says whether they are those of a real point.
+    /// The C++ expression for a step that is a function of other steps. `exists` is the C++
+    /// condition that the point is a real one.
     fn applied(&self, id: usize, step: &Step, exists: &str) -> String {
         let (cpp, args) = (step.dtype.cpp(), self.widened_arguments(step));
         match &step.action {
@@ -369,7 +371,7 @@ impl<'a> Emitter<'a> {
             }
             Action::Part(Piece { column, element }) => {
                 let element = match step.args.get(1) {
-                    // With an index that is known while compiling, the array stays in registers.
+                    // With an index that is a compile-time constant, the array stays in registers.
                     Some(_) if self.program.walk.has_bundle => "b".into(),
                     Some(&index) => self.value(index),
                     None => element.to_string(),
@@ -385,7 +387,7 @@ impl<'a> Emitter<'a> {
         format!("p.s{id}({exists}, {value}, widen({is_valid}), {reported})")
     }
 
-    /// What computes a step at the point `lane`, `b` of `chunk`.
+    /// The C++ expression that computes a step at the point (`lane`, `b`) of `chunk`.
     fn at_point(&self, id: usize, step: &Step) -> String {
         match &step.action {
             Action::Load | Action::Indices => format!("loaded.s{id}.get(lane, b)"),

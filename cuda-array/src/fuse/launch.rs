@@ -15,7 +15,8 @@ use super::source::source;
 use super::{Field, Fused, Program};
 use crate::kernel;
 
-/// The words before the statuses of a decoupled look-back, which its ticket counter has to itself.
+/// The words that are reserved for the ticket counter of a decoupled look-back, before its
+/// statuses.
 const TICKET_WORDS: usize = 16;
 const COUNTS_BYTES: usize = MAX_SPLIT_BLOCKS * size_of::<u32>();
 
@@ -38,7 +39,7 @@ fn divider(size: usize) -> u64 {
     magic | u64::from(shift) << 32
 }
 
-/// A kernel's parameters, for which old drivers have 4 KiB.
+/// A kernel's parameters, which old drivers limit to 4 KiB.
 pub(crate) type Words = ArrayVec<u64, 512>;
 
 /// A kernel with its shape and parameters.
@@ -50,8 +51,8 @@ pub(crate) struct Prepared {
     workspace: Workspace,
 }
 
-/// The memory in which the blocks of split rows combine their results, and the first of the words that
-/// point to it.
+/// The memory in which the blocks of split rows combine their results. `word` is the index of the
+/// first parameter word that points to that memory.
 #[derive(Clone, Copy)]
 enum Workspace {
     None,
@@ -60,7 +61,7 @@ enum Workspace {
 }
 
 impl Program {
-    /// Its kernel, which is compiled unless the context has it.
+    /// The program's kernel, which is compiled unless the context has it already.
     pub(crate) fn kernel(&self, context: &Context) -> Result<Arc<Kernel>> {
         kernel::cached(context, self, || {
             Module::compile(context, source(self))?.kernel(&self.name())
@@ -84,7 +85,8 @@ impl Plan {
         axes.chain(totals.map(|total| total as u64))
     }
 
-    /// The last two words of `Statuses`, and the bytes that it needs, which are none unless rows are split.
+    /// The last two words of `Statuses`, and the size of its workspace in bytes, which is 0 unless
+    /// rows are split.
     fn statuses(&self, program: &Program, multiprocessors: usize) -> ([u64; 2], usize) {
         let (walk, [blocks, splits]) = (&program.walk, self.blocks);
         // Each level of the tree has at most an eighth as many nodes as the one below.
@@ -135,7 +137,7 @@ impl Prepared {
         &self.words
     }
 
-    /// Allocates what a launch to existing arrays would.
+    /// Allocates in advance the scratch memory that a launch into existing arrays needs.
     pub(crate) fn rehearse(&self, stream: &Stream) -> Result<()> {
         if let Workspace::Scratch { .. } = self.workspace {
             Scratch::of(stream)?;
@@ -144,10 +146,10 @@ impl Prepared {
     }
 
     /// # Safety
-    /// `words` are [`words`](Self::words) with the scalars and addresses filled in, each address as
-    /// aligned as the one that was planned for. Its operands and tables reach only elements of
-    /// `accesses`, its outputs only written ones, and no element is stored twice or read by another
-    /// point than the one that stores it.
+    /// `words` must be [`words`](Self::words) with the scalars and addresses filled in, each
+    /// address as aligned as the one that was planned for. The kernel's operands and tables must
+    /// reach only elements that `accesses` cover, and its outputs only elements of write accesses.
+    /// No element may be stored twice, or be read by any point but the one that stores it.
     #[inline]
     pub(crate) unsafe fn launch(
         &self,
@@ -171,7 +173,8 @@ impl Prepared {
                 Some(&statuses)
             }
         };
-        // SAFETY: by this function's contract, and the plan keeps split rows within the workspace.
+        // SAFETY: the caller vouches for the operands, tables and outputs. The workspace's
+        // addresses were filled in above, and the plan keeps split rows within the workspace.
         unsafe {
             stream.launch(&self.kernel, self.shape, (Parameters { words, accesses, workspace },))
         }

@@ -1,5 +1,5 @@
-//! From a fused piece of a graph to a running kernel: plan, emit, compile, launch. The first two are
-//! pure functions.
+//! From a fused piece of a graph to a running kernel: plan, emit, compile, launch. The first two
+//! are pure functions.
 
 mod calls;
 mod emit;
@@ -30,13 +30,14 @@ pub(crate) struct Step {
     pub(crate) action: Action,
     pub(crate) dtype: DType,
     pub(crate) args: SmallVec<[StepId; 8]>,
-    /// Whether it is the same along the reduced axes. Without any, only constants are.
+    /// Whether the value is constant along the reduced axes. Without reduced axes, this holds only
+    /// for constants.
     pub(crate) per_row: bool,
     /// How many passes over a row must end before it can be computed.
     pub(crate) pass: u8,
 }
 
-/// Each load, and each step of indices, has the next of the operands.
+/// What a step does. The `Load` and `Indices` steps use the kernel's operands in order, one each.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Action {
     Load,
@@ -44,23 +45,24 @@ pub(crate) enum Action {
     Table,
     Scalar,
     Apply(Callee),
-    /// Its value is a record of all the results, and its `dtype` means nothing.
+    /// The step's value is a record of all the call's results, and its `dtype` means nothing.
     Call(Arc<Call>),
-    /// A record like that of the call's results, made of its arguments.
+    /// Packs the step's arguments into a record of the same type as the call's results.
     Pack(Arc<Call>),
-    /// A number of a record. A second argument gives the element in place of the piece.
+    /// Extracts one number from a record. A second argument, if present, overrides the piece's
+    /// element index.
     Part(Piece),
     Check,
-    /// With the name that the user called it by.
+    /// The string is the name of the method that the user called.
     Reduce(&'static str, Reducer, Callee),
-    /// Exclusive or not. It is the last step, and the only output.
+    /// The flag says whether the scan is exclusive. A scan is the last step, and the only output.
     Scan(&'static str, Reducer, Callee, bool),
-    /// It is the last step, and has targets in place of an output.
+    /// A sink is the last step, and has targets instead of an output.
     Sink(Sink),
 }
 
 impl Step {
-    /// The call whose results its value is a record of, if it is one.
+    /// If the step's value is a record, the call that defines the record's type.
     fn record(&self) -> Option<&Arc<Call>> {
         match &self.action {
             Action::Call(call) | Action::Pack(call) => Some(call),
@@ -69,7 +71,7 @@ impl Step {
         }
     }
 
-    /// The call that it makes, at each point or to combine two records.
+    /// The call that the step makes, at each point or to combine two records.
     pub(crate) fn call(&self) -> Option<&Arc<Call>> {
         match &self.action {
             Action::Call(call) => Some(call),
@@ -83,7 +85,7 @@ impl Step {
     }
 }
 
-/// A step whose value is stored. Its operand follows those of the steps.
+/// A step whose value is stored. The outputs' operands come after those of the steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Output {
     pub(crate) step: StepId,
@@ -94,7 +96,7 @@ pub(crate) struct Output {
 #[derive(Debug)]
 pub(crate) struct Operand {
     pub(crate) address: u64,
-    /// In elements; 0 along axes that it does not have, and those of size 1.
+    /// In elements. The stride is 0 along axes that the operand lacks, and along axes of size 1.
     pub(crate) strides: Strides,
     /// `None` for indices.
     pub(crate) dtype: Option<DType>,
@@ -137,7 +139,7 @@ impl Program {
         &self.steps[usize::from(id)]
     }
 
-    /// How many times each row is gone through.
+    /// How many passes the kernel makes over each row.
     fn passes(&self) -> usize {
         let reductions = self.steps.iter().filter(|step| matches!(step.action, Action::Reduce(..)));
         let stored = self.outputs.iter().filter(|output| !output.per_row);
@@ -157,7 +159,7 @@ impl Program {
         })
     }
 
-    /// Whether it goes through rows in order, by `tiles.cuh`.
+    /// Whether the kernel goes through its rows in order, using `tiles.cuh`.
     fn is_ordered(&self) -> bool {
         self.epilogue().is_some()
             && !matches!(self.sink(), Some(Sink::Count { .. } | Sink::Collect { .. }))

@@ -3,7 +3,7 @@
 use super::{Action, Program};
 use crate::graph::Sink;
 
-/// Longer names are cut short by profilers anyhow.
+/// Profilers would truncate a longer name anyway.
 const MAX_OPERATIONS: usize = 6;
 
 impl Program {

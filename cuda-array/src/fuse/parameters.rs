@@ -8,7 +8,7 @@ use crate::graph::Sink;
 pub(crate) enum Field {
     /// `Space` in `space.cuh`.
     Space,
-    /// The operand, by its number, that a step loads or counts: an address, and a stride for each axis.
+    /// The numbered operand of a `Load` or `Indices` step: an address, and a stride for each axis.
     Operand {
         step: StepId,
         operand: usize,
@@ -23,7 +23,7 @@ pub(crate) enum Field {
     Table(StepId),
     /// The address of the report.
     Check(StepId),
-    /// `Failures` in `operands.cuh`, for a step that calls.
+    /// `Failures` in `operands.cuh`, for a step whose call can fail.
     Failure(StepId),
     /// `Gate` in `operands.cuh`, for a kernel with a call that loops.
     Gate,

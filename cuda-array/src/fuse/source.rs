@@ -22,7 +22,7 @@ static HEADERS: &[Header] = &[
 ];
 
 impl Program {
-    /// The functions in C++ that it calls.
+    /// The C++ functions that the program calls.
     pub(super) fn callees(&self) -> impl Iterator<Item = &Callee> {
         self.steps.iter().filter_map(|step| match &step.action {
             Action::Apply(function)
@@ -47,7 +47,7 @@ impl Program {
         headers
     }
 
-    /// The text that is generated for it.
+    /// The program's generated source.
     pub(crate) fn text(&self) -> String {
         emit(self).0
     }

@@ -12,8 +12,8 @@ fn namespace(group: usize) -> String {
     format!("cuda_array_user{group}")
 }
 
-/// The function that calls `name`, which is looked up from inside the namespace. So it may also be
-/// a macro, or come from a header that the source includes.
+/// The name of the wrapper that calls `name`. The wrapper looks `name` up from inside the source's
+/// namespace, so `name` may also be a macro, or come from a header that the source includes.
 fn caller_name(name: &str) -> String {
     format!("cuda_array_call_{}", name.replace("::", "_0_"))
 }
@@ -37,7 +37,7 @@ impl<'a> UserFunctions<'a> {
         (0..self.0.len()).map(|group| format!("#include \"user/{group}\"\n")).collect()
     }
 
-    /// What the kernel calls for `code`.
+    /// The qualified name of the wrapper that the kernel calls for `code`.
     pub(super) fn caller(&self, code: &Code) -> String {
         let group = self.0.iter().position(|group| group[0].source == code.source);
         let group = group.expect("it is one of the program's functions");
@@ -48,7 +48,8 @@ impl<'a> UserFunctions<'a> {
     pub(super) fn add_to(&self, source: Source) -> Source {
         self.0.iter().enumerate().fold(source, |source, (index, group)| {
             let namespace = namespace(index);
-            // The name is an identifier, and errors should show it with the user's own line numbers.
+            // `#line` makes errors show the function's name and the user's own line numbers. The
+            // name is an identifier, so it needs no escaping.
             let mut text = format!("#line 1 \"{}\"\n{}\n\n", group[0].name, group[0].source);
             group.iter().for_each(|code| text += &caller_definition(code, &namespace));
             source.header_in_namespace(format!("user/{index}"), namespace, text)
@@ -61,7 +62,7 @@ fn caller_definition(Code { name, source, .. }: &Code, namespace: &str) -> Strin
     let mut words = source.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let scope =
         if words.any(|word| word == name) { format!("{namespace}::") } else { String::new() };
-    // The parentheses keep the arguments' own namespaces out of the lookup.
+    // The parentheses turn off argument-dependent lookup.
     format!(
         "#line 1 \"the call of {name}\"\n\
          template <class... CudaArrayTypes>\n\

@@ -1,5 +1,5 @@
-// Lets a function add to the target's integers, or raise them, wherever it likes. Neither depends
-// on the order of the threads.
+// Lets a function update any of the target's integers, by addition or by maximum. Neither result
+// depends on the order of the threads.
 #pragma once
 #include "cuda_array/walker.cuh"
 
@@ -7,8 +7,8 @@ namespace cuda_array {
 
 constexpr u32 COLLECTED_ON_CHIP = 8192;
 
-// If FEW_BINS, a block has its own copy of the target in shared memory, whose atomics are quick
-// only up to 32 bits. So there the high halves of 64-bit words follow all the low ones.
+// If FEW_BINS, a block has its own copy of the target in shared memory. Shared atomics are fast
+// only up to 32 bits, so that copy splits 64-bit words: all the low halves, then all the high ones.
 template <class Word, bool FEW_BINS, bool TAKES_MAXIMUM>
 struct Collector {
     Target<Word> target;
@@ -60,7 +60,7 @@ DEVICE Collector<Word, FEW_BINS, TAKES_MAXIMUM> start_collecting(Target<Word> ta
     }
 }
 
-// `at` makes the call.
+// `at` calls the function that updates the target.
 template <class S, class Load, class At, class Collector>
 DEVICE void collect(const Walker<S>& walker, Load load, At at, const Collector& collector) {
     walker.for_each(load, [&](const Chunk<S>& chunk, const auto& loaded, int) {

@@ -1,11 +1,12 @@
-// Keeps the values whose mask is true, in row-major order. All axes are reduced, so there is one
-// row, and a team is a warp. It gathers its values in shared memory, to store them side by side.
+// Stream compaction: keeps the values whose mask is true, in row-major order. All axes are reduced,
+// so there is one row, and a team is a warp. Each team gathers its values in shared memory, so that
+// its stores are coalesced.
 #pragma once
 #include "cuda_array/tiles.cuh"
 
 namespace cuda_array {
 
-// What does not fit `kept` is counted, but left out.
+// Values that do not fit in `kept` are counted but not stored.
 template <class S, class Load, class Prefetch, class At, class T>
 DEVICE void compact(const Walker<S>& walker, Statuses statuses, Place place, Load load,
                     Prefetch prefetch, At at, Target<T> kept, Target<i64> count) {
@@ -41,7 +42,7 @@ DEVICE void compact(const Walker<S>& walker, Statuses statuses, Place place, Loa
         __syncwarp();
         const i64 first = settle({Index(of_team)}).of[0];
         const i32 length = max(min(i64(of_team), kept.length - first), 0ll);
-        // From a whole sector, so that only the ends of the stretch write parts of one.
+        // Start at a sector boundary, so that only the ends of the stretch write partial sectors.
 #pragma unroll 4
         for (i32 i = tiles.seat() - u32(first) % 32; i < length; i += 32) {
             if (i >= 0) kept.first[first + i] = gathered[i];

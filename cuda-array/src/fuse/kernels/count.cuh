@@ -1,5 +1,6 @@
-// Counts how often each value occurs, and passes over those that have no counter. A block counts in
-// shared memory, where few counters have a copy for each bank, so that no two lanes collide.
+// Counts how often each value occurs, and skips values that have no counter. A block counts in
+// shared memory. If there are few counters, each has a copy for each bank, so that no two lanes
+// collide.
 #pragma once
 #include "cuda_array/walker.cuh"
 
@@ -23,11 +24,13 @@ DEVICE void count(const Walker<S>& walker, Load load, At at, Target<i64> counts)
         });
     };
     if constexpr (!FEW_BINS) {
-        // Threads that add to one counter in memory take turns. So the first values to come, which
-        // nearly always include the frequent ones, each claim a slot and are counted there.
+        // Atomics on one counter in global memory are serialised. So the first values to arrive,
+        // which nearly always include the frequent ones, each claim a slot in shared memory and are
+        // counted there.
         constexpr u32 SLOTS = ROOM / 2;
         u32 *const tags = own, *const sums = own + SLOTS;
-        // A slot and its tag give the value back. The product spreads values with equal low bits.
+        // A value can be recovered from its slot and tag. The multiplication spreads values with
+        // equal low bits over the slots.
         auto spread = [](u32 tag) { return tag * 0x9e3779b9u >> 20; };
         for (u32 i = threadIdx.x; i < ROOM; i += S::THREADS) own[i] = 0;
         __syncthreads();

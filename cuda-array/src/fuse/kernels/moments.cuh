@@ -1,5 +1,5 @@
-// The reducers of statistics, which `reducers.cuh` describes. They take 64-bit values. Those with
-// Scaled in their names are for elements that had 64 bits to start with.
+// The reducers for statistics, with the interface that `reducers.cuh` describes. They take 64-bit
+// values. The Scaled ones are for elements that had 64 bits before widening.
 #pragma once
 #include "cuda_array/scaled.cuh"
 
@@ -91,7 +91,7 @@ struct Product {
     DEVICE T result(State product) const { return product.plain(); }
 };
 
-// What the two reducers below find, for one of the functions after it to finish.
+// The result of the two variance reducers below, which spread_mean or spread_size finishes.
 template <class F>
 struct Spread {
     F mean;
@@ -113,8 +113,8 @@ DEVICE F spread_size(Spread<F> spread) {
     return IS_ROOT ? scaled::bounded(scaled::root(variance)) : variance.plain();
 }
 
-// Sums of the differences from one of the elements, the pivot, and of their squares. However large
-// the mean is, the result cancels by at most the count, for which f64 has bits to spare.
+// Sums the differences from one of the elements, the pivot, and their squares. However large the
+// mean is, cancellation magnifies errors by at most the count, for which f64 has bits to spare.
 template <class T, class Function, class Index>
 struct Variance {
     struct State {
@@ -124,7 +124,7 @@ struct Variance {
     Function finish;
 
     DEVICE State identity() const { return {0, 0, 0, 0}; }
-    // The compiler drops an addition of -0, though not one of 0.
+    // The sums start as -0, since the compiler can drop an addition of -0 but not one of 0.
     template <class Flag>
     DEVICE State of(T x, Flag is_skipped) const {
         return widen(is_skipped) ? identity() : State{x, 1, -0.0, -0.0};

@@ -8,21 +8,21 @@ namespace cuda_array {
 
 // How a chunk of an array lies in memory.
 enum Pattern {
-    // Anyhow.
+    // Any strides.
     SCATTERED,
     // The lanes are consecutive.
     ALONG,
     // The bundle is consecutive.
     ACROSS,
-    // Each lane's bundle follows the last one's.
+    // Each lane's bundle directly follows the previous lane's.
     PACKED,
 };
 
-// What else is known of it when the kernel is compiled.
+// What else is known about an operand at compile time.
 enum Facts {
     // Each run starts at a multiple of the pieces that it is moved in.
     ALIGNED = 1,
-    // Each row follows the last in memory, so it does not matter where rows end.
+    // Each row directly follows the previous one in memory, so it does not matter where rows end.
     SEAMLESS = 2,
     // The stride is 0 along the lanes, or along the bundle.
     SAME_LANES = 4,
@@ -70,7 +70,7 @@ struct Strides {
     }
     DEVICE Index bundle_stride() const { return FACTS & SAME_BUNDLE ? 0 : strides[0]; }
 
-    // A point that does not exist stands for one that does.
+    // The offset of a point. A point that does not exist gets the offset of one that does.
     DEVICE Index of(const Chunk<S>& chunk, int lane, int b) const {
         bool exists = lane < chunk.lanes,
              wraps = !(FACTS & SEAMLESS) && exists && lane >= chunk.in_row;
@@ -118,7 +118,8 @@ struct Operand {
                 return tile;
             }
         }
-        // Left out where it cannot be reached, since even dead code takes time to compile.
+        // This fallback is omitted where it cannot be reached, since even dead code takes time to
+        // compile.
         if constexpr (PATTERN == SCATTERED || S::RAGGED || !(FACTS & ALIGNED)) {
             FOR_EACH_POINT(S) tile.set(lane, b, first[offset.of(chunk, lane, b)]);
         }
@@ -130,13 +131,14 @@ struct Operand {
             asm volatile("prefetch.global.L2 [%0];" ::"l"(run(chunk, 0)));
     }
 
-    // A result has strides of 0 only along what was reduced, and is stored once.
+    // A result has stride 0 only along reduced axes, and each of its elements is stored once.
     DEVICE void store(const Chunk<S>& chunk, const Tile& tile) const {
         constexpr bool ONE_LANE = S::ALONG_REDUCED && FACTS & SAME_LANES,
                        ONE_RUN = FACTS & SAME_BUNDLE;
         if constexpr (PATTERN != SCATTERED) {
             if (!S::RAGGED || is_regular(chunk)) {
-                // Whole words of a long stretch are as quickly stored one by one.
+                // In a long stretch, elements of a word or more are stored just as quickly one by
+                // one.
                 constexpr bool TOGETHER = S::TILED || sizeof(T) < 4;
                 UNROLLED(int i = 0; i < (ONE_RUN ? 1 : RUNS); i++)
                 tile.runs[i].template store<FACTS & ALIGNED, TOGETHER>(run(chunk, i));
@@ -156,8 +158,8 @@ struct Operand {
 // An array that is not in memory: each element is its own offset.
 template <class S, int FACTS>
 struct Indices {
-    // Written so that the compiler sees which bits the lanes share, and computes what depends only
-    // on those once. Lanes past the end count on.
+    // Written so that the compiler sees which bits the lanes share, and computes whatever depends
+    // only on those bits once. Lanes past the end keep counting.
     struct Aligned {
         typename S::Index first;
         DEVICE i64 get(int lane, int) const { return (i64(first) & -S::LANES) | lane; }
@@ -195,7 +197,7 @@ struct Target {
     i64 length;
 };
 
-// Where a kernel reports a value that it refuses.
+// Where a kernel reports a value that fails a check.
 struct Check {
     Report* report;
 
@@ -211,7 +213,8 @@ struct Check {
     }
 };
 
-// Where a function in Rust would have panicked, counted from 1, and the numbers for its message.
+// The site at which a Rust function would have panicked, numbered from 1, and the numbers for the
+// message.
 struct Failure {
     u32 place;
     u64 first, second;
@@ -219,9 +222,10 @@ struct Failure {
 
 // Where a kernel reports the first failure of a call.
 struct Failures {
-    // In a graph it is only a first word: the failure flag, which all kernels share.
+    // In a graph, only the report's first word exists. It is the failure flag, which all kernels
+    // share.
     Report* report;
-    // Null outside a graph. As `Stream::alarm` describes it.
+    // Null outside a graph. `Stream::alarm` describes the layout.
     volatile u64* alarm;
 
     DEVICE bool is_clear() const { return !*(volatile u64*)&report->is_raised; }
@@ -229,7 +233,7 @@ struct Failures {
     DEVICE bool passes(const Failure& failure) const {
         if (failure.place == 0) return true;
         if (is_clear() && !atomicCAS((u64*)&report->is_raised, 0, failure.place)) describe(failure);
-        // A thread that is handed this one's made-up result must see why.
+        // A thread that receives this thread's made-up result must also see the failure.
         __threadfence();
         return false;
     }
@@ -247,7 +251,7 @@ struct Failures {
 
 // Whether no earlier kernel of a graph has failed.
 struct Gate {
-    // Null if none can.
+    // Null if no earlier kernel can fail.
     const volatile u64* flag;
 
     DEVICE bool is_open() const { return !flag || !*flag; }

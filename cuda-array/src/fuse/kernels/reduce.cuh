@@ -58,7 +58,8 @@ struct Accumulator {
         return own;
     }
 
-    // Afterwards the group's first thread has the row's states; if S::ALONG_REDUCED, all have.
+    // Afterwards the group's first thread has the row's states. If S::ALONG_REDUCED, all its
+    // threads do.
     DEVICE void combine_group(const Walker<S>& walker) {
         const u32 group = walker.group;
         if constexpr (S::ALONG_REDUCED) {
@@ -131,13 +132,15 @@ DEVICE auto accumulator(T parameter, Function function) {
     return Accumulator<S, Reducer<T, Function, typename S::Index>>({parameter, function});
 }
 
-// Memory in which the blocks of split rows meet. The counts are 0 between kernels.
+// The workspace in which the blocks of split rows combine their states. The counts are 0 between
+// kernels.
 struct Scratch {
     u32* arrived;
     char* parts;
 };
 
-// Combines the blocks of split rows in the one that finishes last, and tells whether this is it.
+// Combines the states of a split row's blocks in the block that finishes last. Returns whether this
+// is that block.
 template <class S, class... Accumulators>
 DEVICE bool combine_blocks(const Walker<S>& walker, Scratch scratch,
                            Accumulators&... accumulators) {

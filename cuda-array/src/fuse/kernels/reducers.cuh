@@ -1,5 +1,6 @@
-// What a reduction computes. Each has a State with an identity, makes a state of one element and
-// its index, combines two states in either order, and turns the last into the result.
+// Reducers, which define what a reduction computes. Each has a State type and four functions:
+// `identity`, `of` to make a state from an element and its index, `combine` for two states in
+// either order, and `result` to turn the final state into the result.
 #pragma once
 #include "cuda_array/functions.cuh"
 

@@ -11,8 +11,8 @@ template <bool EXCLUSIVE, class S, class Value, class Function, class Finish, cl
 DEVICE void scan(const Walker<S>& walker, Statuses statuses, Place place, Value start_value,
                  Function function, Finish finish, Load load, Prefetch prefetch, At at,
                  const Out& out) {
-    // A product of floats is kept scaled, since a stretch of a row may leave the range where no
-    // product from the row's start does.
+    // A product of floats is kept scaled, since the product of a stretch of a row may be out of
+    // range even if every running product is in range.
     constexpr bool IS_SCALED = scaled::is_product<decltype(function(start_value, start_value))>;
     typedef typename Choose<IS_SCALED, scaled::Product<Value>, Value>::Type T;
     auto state_of = [](Value x) -> T {
@@ -21,7 +21,8 @@ DEVICE void scan(const Walker<S>& walker, Statuses statuses, Place place, Value 
         else
             return x;
     };
-    // Inside the generic lambda below, NVRTC 12.0 would compile both branches.
+    // This is a separate lambda, since NVRTC 12.0 would compile both branches inside the generic
+    // one below.
     auto value_of = [](T state) {
         if constexpr (IS_SCALED)
             return state.plain();

@@ -34,7 +34,7 @@ struct Space {
     // Writes the coordinates of the point that is number `flat` in axes FIRST to LAST.
     template <int FIRST, int LAST>
     DEVICE void locate(typename S::Index flat, typename S::Index* at) const {
-        // Even a loop that never runs takes time to compile.
+        // The test avoids compiling a loop that never runs, which would still take time.
         if constexpr (LAST > FIRST) {
             UNROLLED(int axis = LAST; axis > FIRST; axis--) {
                 auto slower = axes[axis].divide(flat);
@@ -53,13 +53,13 @@ struct Chunk {
 
     // The first lane's point, and the first point of the next row.
     Index at[S::RANK] = {}, next[S::RANK] = {};
-    // How many lanes exist, how many of them are in the first one's row, and how much of the
-    // bundle.
+    // How many lanes exist, how many of them are in the first lane's row, and how many points of
+    // the bundle exist.
     int lanes = S::LANES, in_row = S::LANES, bundle = S::BUNDLE;
-    // Whether there is a chunk's length more on both sides: in the row, in all rows taken as one,
-    // and along the bundle axis.
+    // Whether at least a chunk's length of points lies on both sides of this chunk: within the row,
+    // within all rows taken as one, and along the bundle axis.
     bool inside_row, inside_all, inside_bundle = false;
-    // Whether it only stands in for one past the end.
+    // Whether this chunk only stands in for one that is past the end.
     bool is_spare = false;
 
     DEVICE bool has(int lane, int b = 0) const { return !is_spare && lane < lanes && b < bundle; }

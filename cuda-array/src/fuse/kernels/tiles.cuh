@@ -2,9 +2,9 @@
 //
 // A row is cut into tiles of S::GROUP * S::SLOTS chunks. The members of a group that share a warp
 // are a *team*, which takes a stretch of the tile, one chunk for each member and slot. A block goes
-// through all tiles of its rows, or if S::SPLIT takes one and learns the total before it from other
-// blocks. Values are only combined with their neighbours, and in an order that the shape fixes: the
-// function need not be commutative, and every run gives the same bits.
+// through all tiles of its rows. If S::SPLIT, it instead takes one tile, and gets the total of the
+// earlier tiles from other blocks. Values are combined only with their neighbours, in an order that
+// the shape fixes. So the function need not be commutative, and every run gives the same bits.
 #pragma once
 #include "cuda_array/walker.cuh"
 #include "cuda_array/warps.cuh"
@@ -16,7 +16,7 @@ struct Statuses {
     u32* next_ticket;
     u64* entries;
     u32 blocks, entries_per_block;
-    // How many tiles ahead of its own a block has fetched into the cache.
+    // How many tiles ahead of its own a block prefetches.
     u64 lead;
 };
 
@@ -51,7 +51,7 @@ struct Tiles {
     struct Totals {
         T of[RESULTS];
     };
-    // The total before a member or a team, and that of all of them.
+    // The total before one member or team, and the total of all members or teams.
     struct Split {
         Totals before, all;
     };
@@ -96,7 +96,7 @@ struct Tiles {
     }
 
     // Loads this thread's chunks. A block of a split row spends much of its time waiting for
-    // others, so to keep the memory busy it also asks for a later block's.
+    // others, so it also prefetches a later block's chunks to keep the memory busy.
     template <class Load, class Prefetch, class Loaded>
     DEVICE void load_tile(Index start, Load load, Prefetch prefetch, Loaded* loaded) const {
         UNROLLED(int slot = 0; slot < S::SLOTS; slot++) loaded[slot] = load(chunk(start, slot));
@@ -121,7 +121,7 @@ struct Tiles {
         }
     }
 
-    // All members of a team give its total.
+    // Every member of a team must pass that team's total.
     DEVICE Split in_group(const Totals& of_team) const {
         if constexpr (TEAMS == 1) {
             return {nothing(), of_team};
@@ -164,8 +164,8 @@ struct Tiles {
     }
 
     // The total of the tiles before this one. The tiles are the leaves of a tree in which a node
-    // has S::GROUP children, and the last leaf under a node publishes its total. What comes before
-    // a leaf is the earlier siblings of it and of each of its ancestors.
+    // has S::GROUP children, and the last leaf under a node publishes that node's total. The tiles
+    // before a leaf are covered by the earlier siblings of the leaf and of each of its ancestors.
     DEVICE Totals look_back(Totals own) const {
         Totals before = nothing();
         u32 first = 0, count = (Index(walker.space.reduced) + LENGTH - 1) / LENGTH;
@@ -184,9 +184,9 @@ struct Tiles {
         }
     }
 
-    // Calls tile(start, settle) for this block's tiles. That calls settle(total of its team) once,
-    // which gives the total of all that is before the team. Returns the total up to the last tile's
-    // end.
+    // Calls tile(start, settle) for each of this block's tiles. `tile` must call `settle` once with
+    // its team's total, and gets back the total of everything before the team. Returns the total up
+    // to the end of the last tile.
     template <class Tile>
     DEVICE Totals for_each(Tile tile) const {
         Totals carried = nothing();

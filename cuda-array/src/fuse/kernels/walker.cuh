@@ -1,4 +1,4 @@
-// Deals the chunks of a space out to the threads.
+// Distributes the chunks of an index space among the threads.
 //
 // A *row* is what gives one chunk of results: one point of the kept axes if S::ALONG_REDUCED, and
 // else S::LANES of them. S::GROUP threads share a row, and if S::SPLIT so do gridDim.y blocks. With
@@ -25,7 +25,7 @@ struct Walker {
     Index row = S::STACK > 1 ? stacked_row()
                              : Index(block) * rows +
                                    (S::ALONG_REDUCED ? threadIdx.x / group : threadIdx.x % rows);
-    // A thread past the last row repeats the first, for the sake of the barriers, and stores
+    // A thread past the last row repeats the first row, so that it reaches the barriers, and stores
     // nothing.
     bool has_row = row * RESULTS < Index(space.kept);
     Index kept = has_row ? row * RESULTS : 0;
@@ -65,15 +65,16 @@ struct Walker {
         return stores_results() && (S::ALONG_REDUCED || start().has(lane));
     }
 
-    // Whether this thread has the true values of a row that exists. Across columns, only the first
-    // of a group has a reduction's.
+    // Whether this thread has the true values of a row that exists. When the lanes run across
+    // columns, only the first thread of a group has a reduction's result.
     DEVICE bool knows_row(int lane, bool needs_reduction) const {
         if constexpr (S::ALONG_REDUCED) return has_row;
         return (needs_reduction ? stores_results() : has_row || S::TILED) && start().has(lane);
     }
 
     // Calls use(chunk, load(chunk), slot) for this thread's chunks, with S::SLOTS loads in flight.
-    // If S::RESIDENT that is all of them, and so a slot names the same chunk in each pass.
+    // If S::RESIDENT, the thread has no further chunks, so a slot names the same chunk in each
+    // pass.
     template <class Load, class Use>
     DEVICE void for_each(Load load, Use use) const {
         if constexpr (S::REDUCED_AXES == 0) {

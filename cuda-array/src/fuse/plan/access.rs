@@ -3,7 +3,7 @@
 use super::{Axes, Axis, Walk};
 use crate::fuse::Operand;
 
-/// Rows of fewer chunks than this would mostly be edges, which take the slow way anyhow.
+/// Rows of fewer chunks than this would consist mostly of edges, which take the slow path anyway.
 const SHORT_ROW: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    /// Any strides will do, for chunks of one element.
+    /// An access that works with any strides, for chunks of one element.
     pub(super) const ANYHOW: Self = Self {
         pattern: Pattern::Scattered,
         aligned: false,
@@ -46,7 +46,8 @@ impl Access {
         let scattered = Self {
             pattern: Pattern::Scattered,
             aligned: false,
-            // It matters only where chunks can cross rows, and elsewhere would make needless variants.
+            // This flag matters only where chunks can cross rows. Elsewhere it would create
+            // needless kernel variants.
             seamless: seamless && (walk.ragged || lane_stride != 0),
             same_lanes: lane_stride == 0,
             same_bundle: bundle_stride == 0,
@@ -70,7 +71,8 @@ impl Access {
             return scattered;
         }
 
-        // Runs start wherever a step along some other axis leads, and within rows at whole runs.
+        // A run can start after any step along another axis. Within a row, runs start a whole run
+        // apart.
         let steps = axes.all().filter(|axis| match pattern {
             Pattern::Across => Some(*axis) != axes.bundle,
             Pattern::Packed if Some(*axis) == axes.bundle => false,
@@ -84,7 +86,8 @@ impl Access {
             Pattern::Across => !aligned && !tiled,
             _ => !aligned && !seamless && lane_axis.size < SHORT_ROW * lanes,
         };
-        // With several chunks in flight, four words are read more quickly one by one than shifted.
+        // With several chunks in flight, it is faster to read four words one by one than to shift
+        // them into place.
         let is_small = !aligned
             && !operand.is_output
             && length <= 4

@@ -9,7 +9,7 @@ use crate::graph::Sink;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Axis {
     pub(crate) size: usize,
-    /// The fastest of the original axes in it. `None` for one that only fills a place.
+    /// The fastest of the original axes that were merged into this one. `None` for a filler axis.
     source: Option<u8>,
 }
 
@@ -21,7 +21,8 @@ impl Axis {
         self.source.map_or(0, |source| strides[usize::from(source)])
     }
 
-    /// Whether an operand's `self` carries on where its `faster` ends.
+    /// Whether, for an operand with `strides`, a step along `self` lands where the axis `faster`
+    /// ends.
     #[inline]
     pub(super) fn continues(self, faster: Self, strides: &[isize]) -> bool {
         faster.stride(strides).checked_mul(faster.size as isize) == Some(self.stride(strides))
@@ -30,7 +31,8 @@ impl Axis {
 
 pub(super) type Group = SmallVec<[Axis; 3]>;
 
-/// Each group has its slowest axis first. There is always a kept one.
+/// A kernel's axes. Each group lists its slowest axis first. There is always at least one kept
+/// axis.
 #[derive(Debug)]
 pub(crate) struct Axes {
     pub(crate) bundle: Option<Axis>,
@@ -39,7 +41,8 @@ pub(crate) struct Axes {
 }
 
 impl Axes {
-    /// The reduced axes follow the largest operand, and the kept ones too unless `fused` is a map.
+    /// Sorts the axes into the memory order of the largest operand, or of an output that has every
+    /// point, and merges them where possible.
     #[inline]
     pub(super) fn of(fused: &Fused) -> Self {
         let (mut kept, mut reduced) = (Group::new(), Group::new());

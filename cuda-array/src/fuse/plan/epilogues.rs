@@ -6,19 +6,19 @@ use super::walk::{THREADS, THREADS_PER_MULTIPROCESSOR, Walk, set_lanes};
 use crate::fuse::{Action, Fused, Step};
 use crate::graph::{Reducer, Sink};
 
-/// With this many blocks for each multiprocessor, the last ones to finish hardly count.
+/// With this many blocks for each multiprocessor, the tail of the launch hardly matters.
 const MANY_BLOCKS: usize = 16;
 const WARP: usize = 32;
-/// So many tiles are gone through by one block as quickly as several could meet.
+/// One block goes through this many tiles as quickly as several blocks could combine their totals.
 const FEW_TILES: usize = 4;
 /// With no more points than this, threads that a short row leaves idle cost nothing.
 const FEW_POINTS: usize = 1 << 19;
-/// How many chunks wide the tile of a scan down columns is.
+/// The width in chunks of a tile, for a scan down columns.
 const COLUMNS: usize = 16;
 /// Shared memory for the values that a compaction's block keeps.
 const GATHERED_BYTES: usize = 32 << 10;
 
-/// Completes the walk. Returns the blocks across the rows, and those along each.
+/// Completes the walk. Returns the number of blocks across the rows, and the number along each row.
 pub(super) fn choose(
     walk: &mut Walk,
     fused: &Fused,
@@ -35,7 +35,8 @@ pub(super) fn choose(
     let is_product = program
         .epilogue()
         .is_some_and(|step| matches!(step.action, Action::Scan(_, Reducer::Product, ..)));
-    // As many loads in flight as the registers hold, without so much code that compiling drags.
+    // Keep as many loads in flight as the registers hold, without so much code that compiling gets
+    // slow.
     let slots =
         match (loaded.filter(|operand| operand.dtype.is_some()).count(), program.steps.len()) {
             (..=1, ..=12) if !is_product => 8,
@@ -51,7 +52,8 @@ pub(super) fn choose(
         size => (lanes.min(if size <= 16 { 2 } else { 1 }), slots.min(4)),
     };
     walk.along_reduced = true;
-    // Left alone, the compiler takes registers for these that cost them a third of their blocks.
+    // Without launch bounds, the compiler gives these kernels so many registers that a third fewer
+    // blocks fit.
     let is_simple = slots == 8;
     match program.sink() {
         Some(Sink::Count { .. }) => count(walk, axes, lanes, multiprocessors),
@@ -89,7 +91,7 @@ fn collect(walk: &mut Walk, axes: &Axes, few_bins: bool, multiprocessors: usize)
     [1, axes.reduced_len().div_ceil(THREADS).clamp(1, most)]
 }
 
-/// Along a row where that is the result's fastest axis, and else across columns.
+/// Plans a scan: along the row if that is the result's fastest axis, and otherwise across columns.
 fn scan(
     walk: &mut Walk,
     fused: &Fused,
@@ -105,7 +107,8 @@ fn scan(
         walk.along_reduced = false;
         return tiles(walk, 1, length, slots, kept, multiprocessors);
     }
-    // Rows of middling length share a few forms, in which a group goes through up to four tiles.
+    // Rows of medium length share a few kernel variants, in which a group goes through up to four
+    // tiles.
     let is_shared = scale < Scale::Large;
     if walk.along_reduced {
         let steps = length.div_ceil(set_lanes(walk, axes, lanes.min(4)));
@@ -118,11 +121,12 @@ fn scan(
     }
     if walk.along_reduced {
         let steps = length.div_ceil(walk.lanes.into());
-        // A warp to a row needs no barrier, so its slots are filled before a second one is added.
+        // One warp per row needs no barrier, so fill that warp's slots before adding a second warp.
         let group = steps.min(32).max(steps.div_ceil(slots)).next_power_of_two().min(THREADS);
         return tiles(walk, group, steps, fitted(slots, steps, group), kept, multiprocessors);
     }
-    // A few columns that lanes do not divide are better read one by one.
+    // If there are few columns and the lanes do not divide them evenly, it is better to read them
+    // one by one.
     let fastest = axes.run(false).1.size;
     let lanes = if fastest < 8 * lanes { lanes.min(1 << fastest.trailing_zeros()) } else { lanes };
     let columns = kept.div_ceil(set_lanes(walk, axes, lanes.min(4)));

@@ -16,7 +16,7 @@ use super::{Fused, Program};
 /// The values that a launch needs beside the program.
 pub(crate) struct Plan {
     pub(super) axes: Axes,
-    /// How many blocks there are across the rows, and how many share each.
+    /// How many blocks there are across the rows, and how many blocks share each row.
     pub(super) blocks: [usize; 2],
     pub(super) threads: usize,
     /// How many threads of a block share a row.
@@ -24,7 +24,7 @@ pub(crate) struct Plan {
 }
 
 impl Fused {
-    /// Fills in the program's walk and accesses. It has at least one result.
+    /// Fills in the program's walk and accesses. The kernel must have at least one result.
     pub(crate) fn plan(&mut self, multiprocessors: usize) -> Plan {
         let (mut axes, scale) = (Axes::of(self), Scale::of(self));
         let (mut walk, blocks) = walk::choose(self, &mut axes, scale, multiprocessors);
@@ -68,7 +68,8 @@ impl Plan {
     }
 }
 
-/// Whether a count or an offset, with room for a kernel to step past the end, may need over 31 bits.
+/// Whether a count or an offset, with room for a kernel to step past the end, may need over 31
+/// bits.
 #[inline]
 fn needs_wide_indices(fused: &Fused, axes: &Axes) -> bool {
     const NARROW: usize = 1 << 30;

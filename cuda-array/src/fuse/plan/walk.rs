@@ -45,14 +45,15 @@ pub(crate) struct Walk {
     /// Whether indices have 64 bits.
     pub(crate) wide: bool,
     pub(crate) threads: u16,
-    /// How many threads share a row. In a kernel that `has_any_group` it is 0, and `threads` is a bound.
+    /// How many threads share a row. In a kernel that `has_any_group` it is 0, and `threads` is a
+    /// bound.
     pub(crate) group: u16,
     /// Whether the sizes of a group and a block are left to the launch.
     pub(crate) has_any_group: bool,
     pub(crate) slots: u8,
     pub(crate) resident: bool,
     pub(crate) split: bool,
-    /// How many blocks' work a block does, one after another.
+    /// How many blocks' worth of work each block does in sequence.
     pub(crate) rounds: u8,
     /// How many blocks must fit a multiprocessor's registers; 0 leaves that to the compiler.
     pub(crate) least_blocks: u8,
@@ -83,7 +84,8 @@ fn power_of_two_below(n: usize) -> usize {
     1 << n.max(1).ilog2()
 }
 
-/// The walk, without the width of its indices, and the grid. It may make one of `axes` the bundle.
+/// Chooses the walk, except for the width of its indices, and the grid. May make one of `axes` the
+/// bundle.
 #[inline]
 pub(super) fn choose(
     fused: &Fused,
@@ -101,8 +103,8 @@ pub(super) fn choose(
         rounds: 1,
         ..Walk::default()
     };
-    // What is stored once for a row says little of how wide the accesses should be. Nor does what a map
-    // loads once for a line, such as the index of a row.
+    // Operands that are stored once per row should not decide how wide the accesses are. Nor should
+    // those that an element-wise kernel loads once per line, such as a row's index.
     let (is_map, fastest) =
         (fused.reduced.is_none() && fused.program.epilogue().is_none(), axes.run(false).1);
     let is_per_line = |operand: &Operand| {
@@ -136,7 +138,8 @@ pub(super) fn choose(
             short_reduction(&mut walk, fused, axes, lanes)
         }
         [_, ..] if fused.program.has_rows() => {
-            // Each thread that shared a row would make the whole call.
+            // Use one thread per row, since each thread that shared a row would repeat the whole
+            // call.
             walk.along_reduced = true;
             [axes.kept_len().div_ceil(THREADS), 1]
         }
@@ -160,12 +163,14 @@ pub(super) fn choose(
     (walk, grid)
 }
 
-/// Sets the lanes, of which a chunk may cross one row's end but not two. Returns their count.
+/// Sets the number of lanes so that a chunk may cross one row's end but not two, and returns that
+/// number.
 #[inline]
 pub(super) fn set_lanes(walk: &mut Walk, axes: &Axes, most: usize) -> usize {
     let (run, lane_axis) = axes.run(walk.along_reduced);
     let lanes = if run.len() > 1 { most.min(power_of_two_below(lane_axis.size)) } else { most };
-    // Short rows that half as many lanes divide are better off with no chunk crossing their ends.
+    // For short rows that half as many lanes divide evenly, halve the lanes, so that no chunk
+    // crosses a row's end.
     let is_halved = run.len() > 1
         && lanes >= 4
         && lane_axis.size < 8 * lanes
@@ -192,7 +197,8 @@ fn map(
 ) -> [usize; 2] {
     let [.., _, fastest] = axes.kept[..] else {
         let [blocks, _] = flat(walk, axes, lanes);
-        // Without loads to wait for, a long kernel does better to set itself up less often.
+        // A long kernel with no loads to wait for is faster if each block spreads its setup over
+        // several rounds.
         let mut arrays = fused.operands.iter().filter(|operand| operand.dtype.is_some());
         if (MANY_BLOCKS..1 << 31).contains(&blocks) && arrays.all(|array| array.is_output) {
             walk.rounds = ROUNDS as u8;
@@ -293,8 +299,9 @@ fn tiled(
     [tiles * (axes.kept_len() / fastest.size), 1]
 }
 
-/// Larger tiles touch fewer pages of memory for what they move, but need many of them to fill the
-/// GPU, and leave a thread fewer registers. The `side` is given if the output's runs are aligned.
+/// The number of threads for a tile. Larger tiles touch fewer pages of memory for what they move,
+/// but fill the GPU only if there are many, and leave each thread fewer registers. `side` is given
+/// if the output's runs are aligned.
 fn tile_threads(fused: &Fused, fastest: Axis, side: Option<usize>) -> usize {
     let inputs = || fused.operands.iter().filter(|operand| !operand.is_output);
     let bytes: usize = inputs().filter_map(|input| input.dtype).map(|dtype| dtype.size()).sum();
@@ -317,7 +324,8 @@ fn short_reduction(walk: &mut Walk, fused: &Fused, axes: &mut Axes, lanes: usize
     let (length, is_packed) = axes
         .bundle
         .map_or((1, false), |axis| (axis.size, axis.stride(&leader(fused).strides) == 1));
-    // The input's order would come back to each sector of the result long after the caches have let it go.
+    // Make a short, contiguous axis of the result the fastest. In the input's order, the kernel
+    // would return to each sector of the result long after the caches had evicted it.
     let is_short_line = |axis: &Axis| {
         let mut outputs = fused.operands.iter().filter(|operand| operand.is_output);
         axis.size <= LONG_LINE && outputs.all(|output| axis.stride(&output.strides) == 1)
@@ -326,7 +334,8 @@ fn short_reduction(walk: &mut Walk, fused: &Fused, axes: &mut Axes, lanes: usize
         axes.kept[line..].rotate_left(1);
         return flat(walk, axes, 1);
     }
-    // Where rows are packed, a thread's are too, and should not spread over more than four loads.
+    // If the rows are packed, a thread's rows are contiguous too, and should not take more than
+    // four loads.
     let points = if is_packed { 4 * lanes } else { 64 };
     flat(walk, axes, lanes.min(power_of_two_below(points / length)))
 }
@@ -350,14 +359,15 @@ fn reduction(
         || states * THREADS > SHARED_BYTES
         || match (distance(false), distance(true)) {
             (Some(kept), Some(reduced)) => reduced <= kept,
-            // Where one side has a single point, it goes as the same shape with more would.
+            // If the kept or the reduced axes have a single point, choose as a larger array of the
+            // same kind would.
             _ if scale == Scale::Small => {
                 fused.reduced.is_some_and(|axes| axes.contains(fused.shape.len().saturating_sub(1)))
             }
             (kept, _) => kept.is_none(),
         };
     walk.has_any_group = scale < Scale::Large;
-    // Enough loads in flight, without so much code that compiling drags.
+    // Keep enough loads in flight, without so much code that compiling gets slow.
     let mut slots = match program.steps.len() {
         _ if program.is_heavy() => 1,
         ..=8 if !has_passes => 4,
@@ -374,7 +384,7 @@ fn reduction(
         walk.resident =
             has_passes && scale > Scale::Small && steps * lanes <= MAX_THREADS * MAX_RESIDENT;
         if has_passes && scale == Scale::Medium {
-            // Longer rows need slots by their length.
+            // Longer rows need a number of slots that depends on their length.
             walk.has_any_group = steps <= 2 * 2 * THREADS;
             slots = if walk.has_any_group { 2 } else { slots };
         }
@@ -391,7 +401,8 @@ fn reduction(
             (is_long, walk.least_blocks) = (true, 2);
         }
         if walk.resident && kept * reduced <= SMALL_POINTS {
-            // A few long rows cost little more than their launch, so all lengths share the longest's form.
+            // A few long rows cost little more than their launch, so all lengths share the variant
+            // for the longest.
             (walk.has_any_group, walk.ragged, walk.least_blocks) = (false, true, 0);
             (group, slots) = (MAX_THREADS, MAX_RESIDENT / lanes);
         } else {
@@ -405,7 +416,8 @@ fn reduction(
     } else {
         let fastest = axes.run(false).1.size;
         let most = lanes.min(power_of_two_below(SHARED_BYTES / THREADS / states));
-        // A few columns that lanes do not divide are better read one by one.
+        // If there are few columns and the lanes do not divide them evenly, it is better to read
+        // them one by one.
         let most = match most.min(1 << fastest.trailing_zeros()) {
             _ if fastest >= 8 * most => most,
             dividing if dividing == most || scale == Scale::Large => dividing,
@@ -434,7 +446,8 @@ fn splits_wanted(walk: &Walk, blocks: usize, states: usize, multiprocessors: usi
     let splits = |threads: usize| {
         (threads / usize::from(walk.threads) * multiprocessors).min(MAX_SPLIT_BLOCKS) / blocks
     };
-    // These are whole waves with up to 32, 40 or 64 registers, but leave the last block more to combine.
+    // This count makes whole waves at 32, 40 or 64 registers, but leaves the last block more to
+    // combine.
     let many = splits(3 * THREADS_PER_MULTIPROCESSOR);
     if many <= 8 * usize::from(walk.group) {
         return many;
