@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Header, header};
 
-/// Past this many of a kind, all are unloaded. Those still in use come back from the disk cache.
+/// When a context has this many kernels of one kind, all are unloaded. Those that are still in use
+/// come back from the disk cache.
 const MAX_KERNELS: usize = 4096;
 
 /// The headers that any kernel may include.
@@ -45,10 +46,12 @@ static COMMON: &[Header] = &[
 pub struct Compilations {
     /// How many kernels have been compiled, or else taken from the disk cache.
     pub kernels: u64,
-    /// How long that took. Kernels that were compiled side by side each count their own time.
+    /// The time spent on those kernels. Kernels that were compiled in parallel each count their own
+    /// time.
     pub time: Duration,
-    /// How many launches of expressions have been planned. One that differs from an earlier one only in
-    /// its addresses and scalars needs no plan, so this stays the same in a loop.
+    /// How many launches of expressions have been planned. A launch that differs from an earlier
+    /// one only in its addresses and scalars reuses the plan, so this count stays the same in a
+    /// loop.
     pub plans: u64,
 }
 
@@ -56,7 +59,7 @@ impl Compilations {
     /// The counts of `context` now.
     ///
     /// # Errors
-    /// In a host callback.
+    /// If called in a host callback.
     pub fn of(context: &Context) -> Result<Self> {
         Self::update(context, |counts| *counts)
     }
@@ -78,14 +81,15 @@ pub(crate) fn source(
 ) -> Source {
     let mut all = Vec::new();
     COMMON.iter().chain(headers).for_each(|header| header.add_to(&mut all));
-    // One of two such headers would silently stand in for the other.
+    // Of two different headers with the same name, one would silently replace the other.
     let is_ambiguous =
         |file: &&&Header| all.iter().any(|other| other.name == file.name && other != *file);
     let text = match all.iter().find(is_ambiguous) {
         Some(file) => format!("#error two different headers have the name {:?}\n", file.name),
         None => text,
     };
-    // With fused multiply-adds, an expression would round otherwise than its steps do one by one.
+    // With fused multiply-adds, an expression would round differently from its steps run one by
+    // one.
     let source = Source::new(text)
         .name(name)
         .minimal()
@@ -126,14 +130,14 @@ pub(crate) fn side_by_side<J: Sync>(jobs: &[J], compile: impl Fn(&J) + Sync) {
     let work = || std::iter::from_fn(|| jobs.get(next.fetch_add(1, Relaxed))).for_each(&compile);
     std::thread::scope(|scope| {
         for _ in 1..jobs.len().min(cores) {
-            // What a thread that cannot start would have done falls to the others.
+            // If a thread cannot start, the others take over its share.
             let _ = std::thread::Builder::new().spawn_scoped(scope, work);
         }
         work();
     });
 }
 
-/// The kernel that `compile` has given for `key` in this context, or gives now.
+/// The kernel that is cached under `key` in this context. Calls `compile` if there is none yet.
 #[inline]
 pub(crate) fn cached<K: Clone + Eq + Hash + Send + Sync + 'static>(
     context: &Context,

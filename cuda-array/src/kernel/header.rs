@@ -7,21 +7,22 @@ use std::hash::{Hash, Hasher};
 /// functions for [`Function::from_header`](crate::Function::from_header), or kernels for
 /// [`instance`](Self::instance). [`header!`](crate::extend::header) makes one from a file.
 ///
-/// It is compiled as C++17, in which every function is a `__device__` one. Multiplications and additions
-/// are not contracted. It may include [this crate's headers](crate::extend#the-c-side) without naming them
-/// here. Give it a `#pragma once`, and a namespace of your own.
+/// A header is compiled as C++17, with every function a `__device__` function by default.
+/// Multiplications and additions are not contracted. It may include [this crate's
+/// headers](crate::extend#the-c-side) without listing them. Give it a `#pragma once`, and a
+/// namespace of your own.
 pub struct Header {
-    /// What `#include` finds it by.
+    /// The name to use in `#include`.
     pub(crate) name: &'static str,
     pub(crate) text: &'static str,
     includes: &'static [&'static Header],
-    /// Of all that, so that two crates' files of one name are told apart at little cost.
+    /// A hash of the other fields, which cheaply tells apart two crates' files with the same name.
     digest: u64,
 }
 
 pub(crate) const EMPTY_DIGEST: u64 = 0xcbf2_9ce4_8422_2325;
 
-/// Fowler, Noll and Vo's hash, which is simple enough to run while compiling.
+/// The FNV-1a hash, which is simple enough to run at compile time.
 pub(crate) const fn mix(mut digest: u64, mut bytes: &[u8]) -> u64 {
     while let [byte, rest @ ..] = bytes {
         (digest, bytes) = ((digest ^ *byte as u64).wrapping_mul(0x100_0000_01b3), rest);
@@ -30,8 +31,8 @@ pub(crate) const fn mix(mut digest: u64, mut bytes: &[u8]) -> u64 {
 }
 
 impl Header {
-    /// The file that `#include "name"` finds. Begin the name with your crate's: a kernel that meets two
-    /// different headers of one name does not compile.
+    /// A header that `#include "name"` finds. Begin `name` with your crate's name, since a kernel
+    /// that uses two different headers with the same name does not compile.
     pub const fn new(
         name: &'static str,
         text: &'static str,
@@ -59,8 +60,9 @@ impl Header {
     }
 }
 
-/// The [`Header`] of a file beside the calling one, or in a folder from there; and after a semicolon, the
-/// headers that it includes. In the crate `my_crate`, `blur.cu` is included as `"my_crate/blur.cu"`.
+/// Makes a [`Header`] from a file beside the calling source file, or in a folder relative to it.
+/// After a semicolon, list the headers that the file includes. In the crate `my_crate`, `blur.cu`
+/// is included as `"my_crate/blur.cu"`.
 ///
 /// ```ignore
 /// static EDGES: Header = header!("edges.cuh");

@@ -7,7 +7,8 @@ use cuda_safe::{Kernel, Module, Result, Stream};
 
 use super::{Header, compile};
 
-/// A `__global__` function of a [`Header`], with its template arguments. [`Header::instance`] names one.
+/// A `__global__` function of a [`Header`], with its template arguments. [`Header::instance`] names
+/// one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Instance {
     header: &'static Header,
@@ -15,8 +16,9 @@ pub struct Instance {
 }
 
 impl Header {
-    /// The kernel `name<arguments>` that it defines, or just `name` if there are no arguments. A type
-    /// among them is given by its [`cpp_name`](crate::extend::cpp_name). Nothing is compiled yet.
+    /// The kernel `name<arguments>` that this header defines, or just `name` if there are no
+    /// arguments. Give a type argument by its [`cpp_name`](crate::extend::cpp_name). Nothing is
+    /// compiled yet.
     pub fn instance(&'static self, name: &str, arguments: &[&dyn Display]) -> Instance {
         let mut name = name.to_owned();
         for (index, argument) in arguments.iter().enumerate() {
@@ -30,11 +32,11 @@ impl Header {
 }
 
 impl Instance {
-    /// The kernel, for [`Stream::launch`]. Only this instance of its template is compiled, once for each
-    /// context, and through the disk cache.
+    /// The kernel, for [`Stream::launch`]. Only this instance of its template is compiled, once for
+    /// each context, and through the disk cache.
     ///
     /// # Errors
-    /// With the compiler's log, if the header does not compile or has no such kernel.
+    /// If the header does not compile or has no such kernel. The error includes the compiler's log.
     pub fn load(&self, stream: &Stream) -> Result<Arc<Kernel>> {
         let (context, Self { header, name }) = (stream.context(), self);
         compile::cached(context, self, || {
@@ -51,12 +53,12 @@ impl Instance {
 
 /// Runs `work`, while other threads compile those of `kernels` that are not loaded yet.
 ///
-/// A routine names here the kernels that it will come to, so that its first call waits for the slowest
-/// of them and not for their sum. A kernel that does not compile is an error only where it is
+/// List the kernels that a routine will need, so that its first call waits only for the slowest to
+/// compile, and not for each in turn. A kernel that does not compile is an error only where it is
 /// [loaded](Instance::load).
 ///
 /// # Errors
-/// Those of `work`.
+/// If `work` fails.
 pub fn compile_ahead<'a, R>(
     stream: &Stream,
     kernels: impl IntoIterator<Item = &'a Instance>,
@@ -75,7 +77,7 @@ pub fn compile_ahead<'a, R>(
     }
     std::thread::scope(|scope| {
         let compile = || compile::side_by_side(&missing, |kernel| drop(kernel.load(stream)));
-        // Without that thread, `work` compiles each kernel in its turn.
+        // If the thread cannot start, `work` compiles each kernel when it needs it.
         let _ = std::thread::Builder::new().spawn_scoped(scope, compile);
         work()
     })

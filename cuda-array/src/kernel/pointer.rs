@@ -5,8 +5,8 @@ use cuda_safe::{Access, Address, Args, KernelArg, Reaches, Result};
 /// A kernel argument: the address of the element whose indices are all 0, whatever the strides. The
 /// launch is ordered with other work on the array, and keeps it alive.
 ///
-/// [`Array::pointer`](crate::Array::pointer) and [`pointer_mut`](crate::Array::pointer_mut) make one. A
-/// contiguous array needs none, since `&array` and `&mut array` are arguments themselves.
+/// [`Array::pointer`](crate::Array::pointer) and [`pointer_mut`](crate::Array::pointer_mut) make
+/// one. A contiguous array needs none, since `&array` and `&mut array` are arguments themselves.
 #[derive(Debug)]
 pub struct Pointer<'a>(u64, Option<Access<'a>>);
 

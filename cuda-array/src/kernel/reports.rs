@@ -1,13 +1,14 @@
-//! The memory in which a kernel reports what it refuses, as `Report` in `report.cuh`.
+//! The memory in which a kernel reports failed checks. The kernel's side is `Report` in
+//! `report.cuh`.
 //!
-//! Nearly always there is nothing to report. So the kernel also raises a flag in host memory, and the
-//! host downloads the reports only if it sees that.
+//! Nearly always there is nothing to report. So the kernel also raises a flag in host memory, and
+//! the host downloads the reports only if it sees that.
 
 use std::sync::{Mutex, PoisonError};
 
 use cuda_safe::{Access, Buffer, HostBuffer, Result, Stream};
 
-/// Whether it is raised, the address of the flag, and two words that are the kernel's own.
+/// Whether the report is raised, the address of the flag, and two words for the kernel to fill.
 type Report = [u64; 4];
 
 pub(crate) struct Reports {
@@ -15,7 +16,7 @@ pub(crate) struct Reports {
     flag: HostBuffer<u32>,
 }
 
-/// A stream's last reports, if none was raised.
+/// A stream's last reports, kept for reuse if none was raised.
 #[derive(Default)]
 struct Spare(Mutex<Option<Reports>>);
 
@@ -28,7 +29,7 @@ impl Spare {
 }
 
 impl Reports {
-    /// At least `count`, whose words are 0.
+    /// At least `count` reports, with their words set to 0.
     pub(crate) fn new(stream: &Stream, count: usize) -> Result<Self> {
         if let Some(spare) = Spare::swap(stream, None)?.filter(|spare| spare.list.len() >= count) {
             return Ok(spare);
@@ -45,8 +46,8 @@ impl Reports {
         [self.list.write(), self.flag.write()]
     }
 
-    /// Waits for the kernel. Gives the place of the first report that it has raised, what it raised that to,
-    /// and its own words.
+    /// Waits for the kernel. If it raised any report, returns the first one's index, the value that
+    /// it was raised to, and its two words.
     pub(crate) fn first_raised(self, stream: &Stream) -> Result<Option<(usize, [u64; 3])>> {
         if self.flag.host()?[0] == 0 {
             return Spare::swap(stream, Some(self)).map(|_| None);

@@ -1,4 +1,4 @@
-// The element-wise functions that CUDA lacks, or defines otherwise than NumPy. Each takes widened
+// The element-wise functions that CUDA lacks, or defines differently from NumPy. Each takes widened
 // values, and none traps.
 #pragma once
 #include "cuda_array/types.cuh"
@@ -67,7 +67,7 @@ UNARY(fourth_power) { return (x * x) * (x * x); }
 
 UNARY(square) {
     if constexpr (is_complex<T>) {
-        // Factored, the real part neither cancels nor overflows before its time.
+        // In factored form, the real part neither cancels nor overflows prematurely.
         auto a = ::fabs(x.real()), b = ::fabs(x.imag());
         return T(a - b == 0 ? 0 : (a - b) * (a + b), 2 * (x.real() * x.imag()));
     } else {
@@ -99,7 +99,7 @@ UNARY(sign) {
     }
 }
 
-// Integers truncate. Dividing by 0 gives 0, and the smallest by -1 wraps.
+// Integer division truncates. Dividing by 0 gives 0, and the smallest value divided by -1 wraps.
 BINARY(divide) {
     if constexpr (!is_integer<T>)
         return a / b;
@@ -137,7 +137,7 @@ BINARY(floor_divide) {
     }
 }
 
-// Of integers. A negative exponent has been refused.
+// Integer powers. A check elsewhere rejects negative exponents.
 BINARY(power) {
     T product = 1;
     for (Unsigned<T> bits = b; bits != 0; bits >>= 1, a = square(a)) {
@@ -172,10 +172,11 @@ DEVICE T polyval(T x, Table coefficients) {
     return sum;
 }
 
-// As an index into an axis of this size, from whose end it counts if negative.
+// Resolves an index into an axis of this size. A negative index counts from the end.
 DEVICE i64 from_end(i64 index, i64 size) { return index < 0 ? index + size : index; }
 
-// An index out of range is refused elsewhere, but is bounded here all the same.
+// An index that is out of range is reported elsewhere. Here it gives 0, so that the read stays in
+// bounds.
 template <class Table>
 DEVICE auto take(i64 index, Table table) {
     return u64(index) < u64(table.length) ? table[index] : decltype(table[0])(0);

@@ -21,7 +21,8 @@ struct Keys {
     // How many NaNs there are of each sign.
     static constexpr Key NANS = (Key(1) << FRACTION_BITS) - 1;
 
-    // One to one. -0 comes before 0, and the negative NaNs wrap around to follow the others.
+    // A one-to-one mapping. -0 comes before 0, and the negative NaNs wrap around to follow the
+    // positive ones.
     DEVICE static Key of(Stored bits) {
         if constexpr (is_same<T, boolean>)
             return bits != 0;

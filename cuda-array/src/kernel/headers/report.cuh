@@ -1,4 +1,4 @@
-// How a kernel tells the host what it refuses. As `Reports` in reports.rs.
+// How a kernel tells the host about a failed check. The host's side is `Reports` in reports.rs.
 #pragma once
 #include "cuda_array/types.cuh"
 

@@ -4,7 +4,8 @@
 
 namespace cuda_array {
 
-// What sqrtf gives for 0, NaN and finite numbers from 2^-100 on, without its branch for the rest.
+// Equals sqrtf for 0, NaN and finite numbers of at least 2^-100. It omits sqrtf's branch for other
+// inputs.
 DEVICE f32 quick_root(f32 x) {
     f32 inverse;
     asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x + 0x1p-126f));

@@ -20,7 +20,7 @@ struct Run {
             return from_bits<T>(Small(words[i * sizeof(T) / 4] >> i * sizeof(T) % 4 * 8));
     }
 
-    // Elements that share a word are set in rising order.
+    // Elements that share a word must be set in increasing order.
     DEVICE void set(int i, T value) {
         u32& word = words[i * sizeof(T) / 4];
         int shift = i * sizeof(T) % 4 * 8;
@@ -59,7 +59,8 @@ struct Run {
         }
     }
 
-    // Takes the words that start `skip` bytes into `longer`, which has a piece more, and is spoilt.
+    // Takes the words that start `skip` bytes into `longer`. That array is one piece longer than
+    // the run, and is clobbered.
     DEVICE void take_after(u32* longer, u32 skip) {
         UNROLLED(int step = PIECE / 8; step > 0; step /= 2) {
             if (4 * step < alignof(T)) break;
@@ -70,8 +71,9 @@ struct Run {
         words[i] = sizeof(T) < 4 ? __funnelshift_r(longer[i], longer[i + 1], 8 * skip) : longer[i];
     }
 
-    // For a whole warp, of which neighbours mostly have neighbouring runs of one piece. Each thread
-    // stores the aligned piece that its run ends in, with the start of the next thread's.
+    // A store by a whole warp, for runs of one piece, where neighbouring threads mostly have
+    // neighbouring runs. Each thread stores the aligned piece that its run ends in, which includes
+    // the start of the next thread's run.
     DEVICE void store_together(T* to) const {
         const u32 lane = threadIdx.x % 32, head = u32(-size_t(to)) % PIECE;
         const bool joins_next = __shfl_down_sync(~0u, size_t(to), 1) == size_t(to + N);

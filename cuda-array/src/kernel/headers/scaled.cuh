@@ -1,8 +1,8 @@
 // Numbers that neither overflow nor underflow: a 64-bit value beside a power of two.
 //
-// This is how a statistic of 64-bit floats is kept until its end. One of narrower floats needs only
-// f64, which holds their sums, squares and products. Scaling by a power of two is exact, so where
-// plain f64 arithmetic stays in range, this gives the same bits.
+// Statistics of 64-bit floats are kept in this form until the end. Those of narrower floats need
+// only f64, which holds their sums, squares and products. Scaling by a power of two is exact, so
+// where plain f64 arithmetic stays in range, this form gives the same bits.
 #pragma once
 #include "cuda_array/functions.cuh"
 
@@ -13,7 +13,8 @@ constexpr f64 LARGEST = 0x1.fffffffffffffp1023, LEAST_NORMAL = 0x1p-1022;
 // For an exponent from -1022 to 1023.
 DEVICE f64 power_of_two(i32 exponent) { return __longlong_as_double(i64(exponent + 1023) << 52); }
 
-// Of its larger part, and kept within 1022 of 0 so that its negative has a power of two as well.
+// The exponent of x's larger part, clamped to [-1022, 1022] so that 2 to its negative is
+// representable too.
 template <class V>
 DEVICE i32 exponent_of(V x) {
     const i32 real = __double2hiint(op::real(x)) >> 20 & 0x7ff,
@@ -21,7 +22,7 @@ DEVICE i32 exponent_of(V x) {
     return min(max(max(real, imag) - 1023, -1022), 1022);
 }
 
-// x * 2^exponent, for an x within 2^900 of 1 either way.
+// x * 2^exponent, for an x whose magnitude is between 2^-900 and 2^900.
 template <class V, class Exponent>
 DEVICE V shifted(V x, Exponent exponent) {
     const i32 whole = min(max(exponent, Exponent(-2044)), Exponent(2044)), half = whole / 2;
@@ -35,7 +36,7 @@ struct Number {
     Exponent exponent;
 
     DEVICE V plain() const { return shifted(value, exponent); }
-    // Its value beside an exponent that is no smaller than its own.
+    // The value, rescaled to an exponent that is no smaller than its own.
     DEVICE V value_at(i32 larger) const {
         return value * power_of_two(max(exponent - larger, -1022));
     }
@@ -72,7 +73,8 @@ DEVICE Number<V> root(Number<V> x) {
     return {::sqrt(x.exponent & 1 ? 2 * x.value : x.value), x.exponent >> 1};
 }
 
-// For a result that cannot exceed the largest element, though rounding may take it just past.
+// As plain(), for a result that cannot exceed the largest element. If rounding has taken it just
+// past LARGEST, it is clamped.
 template <class V>
 DEVICE V bounded(Number<V> x) {
     const V plain = x.plain();
@@ -108,7 +110,7 @@ DEVICE auto multiply(T first, T second) {
     const auto a = factor(first), b = factor(second);
     typedef decltype(a.plain()) V;
     V value = a.value * b.value;
-    // A product starts from 1, whose imaginary 0 would make NaN of an infinity.
+    // A product starts from 1, whose imaginary part 0 would turn an infinity into NaN.
     if constexpr (is_complex<V>)
         value = a.value == V(1) ? b.value : b.value == V(1) ? a.value : value;
     Product<V> product = factor(value);
@@ -116,13 +118,14 @@ DEVICE auto multiply(T first, T second) {
     return product;
 }
 
-// log(a / b) of sizes, also where the quotient is out of range.
+// log(a / b) for magnitudes, even where the quotient is out of range.
 DEVICE f64 log_ratio(f64 a, f64 b) {
     const f64 ratio = a / b;
     return ratio >= LEAST_NORMAL && ratio <= LARGEST ? ::log(ratio) : ::log(a) - ::log(b);
 }
 
-// (a / b)^p of sizes, likewise. Equal ones give 1, be they 0 or infinite.
+// (a / b)^p for magnitudes, even where the quotient is out of range. Equal ones give 1, even if
+// they are 0 or infinite.
 template <class F>
 __device__ __noinline__ F power_of_ratio(F a, F b, F p) {
     const F ratio = a == b ? 1 : a / b;
@@ -130,17 +133,18 @@ __device__ __noinline__ F power_of_ratio(F a, F b, F p) {
     return ::exp(p * (::log(a) - ::log(b)));
 }
 
-// The same to the precision of f32, for a p of at least 1 either way, with which a quotient beyond
-// f32 does not count.
+// power_of_ratio to the precision of f32. It needs |p| >= 1, so that a quotient outside the range
+// of f32 is negligible.
 template <class F>
 DEVICE F rough_power_of_ratio(F a, F b, F p) {
     return ::powf(a == b ? 1 : a / b, p);
 }
 
-// The sum of some sizes, each to the power p, as a multiple of its largest term. No exponent could
-// hold the terms themselves, since p may be anything but 0.
+// The sum of some magnitudes, each to the power p, as a multiple of the largest term. No exponent
+// could hold the terms themselves, since p may be anything but 0.
 struct Powers {
-    // The size with the largest power: the largest, or the least if p is negative.
+    // `leader` is the magnitude with the largest power: the largest one, or the smallest if p is
+    // negative.
     f64 leader, sum;
 
     DEVICE static Powers none(f64 p) { return {p > 0 ? 0 : f64(INFINITY), 0}; }

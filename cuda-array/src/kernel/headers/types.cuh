@@ -114,7 +114,7 @@ template <class From>
 DEVICE bf16 to_bf16(From x) {
     f32 single = x;
     if constexpr (!is_same<From, f32> && sizeof(From) >= 4) {
-        // Rounding to odd keeps the second rounding from being a double one.
+        // Rounding to odd first avoids a double-rounding error.
         single = is_same<From, i64>   ? __ll2float_rz(x)
                  : is_same<From, u64> ? __ull2float_rz(x)
                                       : __double2float_rz(x);

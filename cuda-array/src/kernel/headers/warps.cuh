@@ -8,7 +8,7 @@ template <class T, class Exchange>
 DEVICE T shuffle(T value, Exchange exchange) {
     u32 words[(sizeof(T) + 3) / 4] = {};
     memcpy(words, &value, sizeof value);
-    // A loop of one round would be there for each step of a reduction, and slow its compilation.
+    // A loop with one iteration would appear in each step of a reduction, and slow its compilation.
     if constexpr (sizeof(T) <= 4)
         words[0] = exchange(words[0]);
     else
