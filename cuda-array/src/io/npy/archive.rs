@@ -18,7 +18,7 @@ use crate::error::ensure;
 use crate::{Array, Element};
 
 const EXTENSION: &str = ".npy";
-/// In bytes. A zip file counts a name's length in 16 bits.
+/// The longest name of an array, in bytes. A zip file stores a name's length in 16 bits.
 const MAX_NAME: usize = u16::MAX as usize - EXTENSION.len();
 
 /// An open `.npz` file, plain or compressed, whose arrays are loaded by name.
@@ -32,10 +32,10 @@ pub struct Archive {
 }
 
 impl Archive {
-    /// Reads its list of arrays. It needs no GPU.
+    /// Opens the file and reads its list of arrays. This needs no GPU.
     ///
     /// # Errors
-    /// If the file cannot be read, or is not a whole zip file.
+    /// If the file cannot be read, or is not a complete zip file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         naming("load", path.as_ref(), |path| {
             let (file, len) = file::open(path)?;
@@ -58,7 +58,7 @@ impl Archive {
     /// The type and the shape of an array.
     ///
     /// # Errors
-    /// If there is none of that name, or as for [`Header::read`].
+    /// If there is no array of that name, or as for [`Header::read`].
     pub fn header(&mut self, name: &str) -> Result<Header> {
         self.with_entry(name, |zip, index| {
             let mut entry = zip.by_index(index).map_err(failed)?;
@@ -67,18 +67,19 @@ impl Archive {
         })
     }
 
-    /// An array. A compressed one is unpacked twice: first to prove its size, without keeping it.
+    /// Loads an array. A compressed array is decompressed twice: the first pass only verifies its
+    /// size, and keeps nothing.
     ///
     /// # Errors
-    /// If there is none of that name, its size or its checksum is not what the file says, or as for
-    /// [`Array::load`].
+    /// If there is no array of that name, if its size or its checksum is not what the file says, or
+    /// as for [`Array::load`].
     pub fn load<T: Element>(&mut self, stream: &Stream, name: &str) -> Result<Array<T>> {
         let file_len = self.len;
         self.with_entry(name, |zip, index| {
             let len = proven_len(zip, index, file_len)?;
             let mut entry = zip.by_index(index).map_err(failed)?;
             let array = super::read(stream, &mut entry, len)?;
-            // The checksum is compared at the end.
+            // The zip reader verifies the checksum only when it reaches the end of the entry.
             io::copy(&mut entry, &mut io::sink())
                 .map_err(|error| Error::from(error).during("comparing its checksum"))?;
             Ok(array)
@@ -111,7 +112,7 @@ fn failed(error: ZipError) -> Error {
     }
 }
 
-/// The size of an entry, once the file is seen to hold that much.
+/// The size of an entry, after checking that the file really holds that many bytes.
 fn proven_len(zip: &mut ZipArchive<BufReader<File>>, index: usize, file_len: u64) -> Result<u64> {
     let entry = zip.by_index(index).map_err(failed)?;
     let claimed = entry.size();
@@ -154,8 +155,8 @@ mod sealed {
 /// Writes named arrays as a `.npz` file at exactly `path`.
 ///
 /// # Errors
-/// If a name comes twice, holds a NUL or is over 65,531 bytes, or as for [`Array::save`]. A file that
-/// was there is then as it was.
+/// If a name is repeated, contains a NUL or is over 65,531 bytes, or as for [`Array::save`]. Any
+/// existing file is then unchanged.
 pub fn savez(path: impl AsRef<Path>, arrays: &[(&str, &dyn AnyArray)]) -> Result<()> {
     naming("savez", path.as_ref(), |path| save(path, arrays, CompressionMethod::Stored))
 }
@@ -163,7 +164,7 @@ pub fn savez(path: impl AsRef<Path>, arrays: &[(&str, &dyn AnyArray)]) -> Result
 /// [`savez`], with each array deflated.
 ///
 /// # Errors
-/// As there.
+/// As for `savez`.
 pub fn savez_compressed(path: impl AsRef<Path>, arrays: &[(&str, &dyn AnyArray)]) -> Result<()> {
     naming("savez", path.as_ref(), |path| save(path, arrays, CompressionMethod::Deflated))
 }
@@ -172,7 +173,7 @@ fn save(path: &Path, arrays: &[(&str, &dyn AnyArray)], method: CompressionMethod
     let mut seen = HashSet::new();
     for (name, _) in arrays {
         ensure!(name.len() <= MAX_NAME, "a name of {} bytes is over {MAX_NAME}", name.len());
-        // Python would cut the name there.
+        // Python would truncate the name at a NUL.
         ensure!(!name.contains('\0'), "the name {name:?} holds a NUL");
         ensure!(seen.insert(name), "the name {name:?} comes twice");
     }

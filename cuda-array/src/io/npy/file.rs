@@ -18,7 +18,8 @@ pub(super) fn naming<R>(
     operation(path).map_err(|error| error.during(format_args!("{name} of {}", path.display())))
 }
 
-/// A pipe has no length to check a header against, and a device must not be replaced.
+/// Refuses anything but a regular file. A pipe has no length to check a header against, and a
+/// device must not be replaced.
 pub(super) fn check_regular(metadata: &fs::Metadata) -> Result<()> {
     if metadata.is_file() { Ok(()) } else { Err(bad_file("it is not a regular file")) }
 }

@@ -11,7 +11,7 @@ use crate::DType;
 use crate::layout::{Shape, checked_len};
 
 const SIGNATURE: &[u8] = b"\x93NUMPY";
-/// Of the dictionary. It is NumPy's own limit.
+/// The longest dictionary that is accepted, in bytes. NumPy has the same limit.
 const MAX_LEN: usize = 10_000;
 /// The elements start at a multiple of this.
 const ALIGNMENT: usize = 64;
@@ -23,7 +23,7 @@ pub struct Header {
     pub(super) dtype: DType,
     pub(super) shape: Shape,
     pub(super) is_column_major: bool,
-    /// Whether the byte order is not this machine's.
+    /// Whether the byte order differs from the host's.
     pub(super) is_swapped: bool,
 }
 
@@ -31,8 +31,8 @@ impl Header {
     /// The header of a `.npy` file. It needs no GPU.
     ///
     /// # Errors
-    /// If the file cannot be read, is no `.npy` file or is shorter than its header says; or if it
-    /// holds what no array can, such as text, records or Python objects.
+    /// If the file cannot be read, is not a `.npy` file or is shorter than its header says. Also if
+    /// it holds something that an array cannot, such as text, records or Python objects.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         naming("load", path.as_ref(), |path| {
             let (mut file, len) = file::open(path)?;
@@ -56,7 +56,7 @@ impl Header {
         self.is_column_major
     }
 
-    /// Reads up to the elements, and checks that the `len` bytes of `from` hold them all.
+    /// Reads the header, and checks that the `len` bytes of `from` include all the elements.
     pub(super) fn parse(from: &mut dyn Read, len: u64) -> Result<Self> {
         let mut from = from.take(len);
         let header = Self::from_dictionary(&read_dictionary(&mut from)?)?;
@@ -72,7 +72,7 @@ impl Header {
     }
 
     fn from_dictionary(text: &str) -> Result<Self> {
-        // This also bounds the nesting, in which the parser takes exponential time.
+        // This check also bounds the nesting depth, in which the parser's time is exponential.
         if text.matches(['{', '(', '[']).count() > 3 {
             return Err(unsupported("it holds records: save each field by itself".into()));
         }
@@ -108,7 +108,8 @@ impl Header {
         Ok(Self { dtype, shape, is_column_major, is_swapped })
     }
 
-    /// In version 1.0, which has room for any shape, and this machine's byte order.
+    /// Encodes the header in format version 1.0, which has room for any shape, and with the host's
+    /// byte order.
     pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {
         let Self { dtype, shape, .. } = self;
         let code = code(*dtype).ok_or_else(|| {

@@ -1,7 +1,7 @@
 //! NumPy's `.npy` and `.npz` files, with the feature `npy`.
 //!
-//! One array goes through [`Array::save`] and [`Array::load`], and several through [`savez`] and
-//! [`Archive`]. A [`Header`] tells the type and the shape first.
+//! Use [`Array::save`] and [`Array::load`] for one array, and [`savez`] and [`Archive`] for
+//! several. A [`Header`] gives an array's type and shape without loading it.
 //!
 //! ```
 //! use cuda_array::npy::{self, Archive};
@@ -49,11 +49,12 @@ pub(crate) const PIECE: usize = 16 << 20;
 
 /// With the feature `npy`.
 impl<T: Element> Array<T> {
-    /// The array in a `.npy` file. It is column-major if the file is.
+    /// Loads the array in a `.npy` file. The array is column-major if the file is.
     ///
     /// # Errors
-    /// If the file holds another type, as [`Header::read`] can tell first, or for the reasons given
-    /// there: all before memory is allocated. Also if memory runs out, and inside a capture.
+    /// If the file holds another element type, or as for [`Header::read`], which can tell the type
+    /// beforehand. These errors come before any memory is allocated. Also if memory runs out, or
+    /// inside a graph capture.
     pub fn load(stream: &Stream, path: impl AsRef<Path>) -> Result<Self> {
         naming("load", path.as_ref(), |path| {
             let (mut file, len) = file::open(path)?;
@@ -64,7 +65,7 @@ impl<T: Element> Array<T> {
     /// [`load`](Self::load) of a file of any type, converted as [`cast`](Self::cast) does.
     ///
     /// # Errors
-    /// As for `load`, or if the file's numbers are complex and these are not.
+    /// As for `load`, or if the file's numbers are complex and `T` is not.
     pub fn load_converted(stream: &Stream, path: impl AsRef<Path>) -> Result<Self> {
         naming("load", path.as_ref(), |path| {
             let (mut file, len) = file::open(path)?;
@@ -76,14 +77,14 @@ impl<T: Element> Array<T> {
     /// neither row-major nor column-major is first copied on the device.
     ///
     /// # Errors
-    /// If the file cannot be written or earlier work failed, and for `bf16`, which the format lacks.
-    /// A file that was there is then as it was.
+    /// If the file cannot be written, if earlier work failed, or if `T` is `bf16`, which the format
+    /// lacks. Any existing file is then unchanged.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         naming("save", path.as_ref(), |path| replace(path, |file| write(self, file)))
     }
 
-    /// [`load`](Self::load) from a pipe, a buffer or any other reader. It reads no byte past the array, so
-    /// with `&mut reader` several can follow each other.
+    /// [`load`](Self::load) from a pipe, a buffer or any other reader. It reads no byte past the
+    /// array, so several arrays can be read in turn from `&mut reader`.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -95,7 +96,8 @@ impl<T: Element> Array<T> {
     /// ```
     ///
     /// # Errors
-    /// As for `load`. A reader has no length, so the array is allocated before its end is found missing.
+    /// As for `load`. A reader has no known length, so truncated input is detected only after the
+    /// array has been allocated.
     pub fn read_npy(stream: &Stream, mut reader: impl Read) -> Result<Self> {
         named("read_npy", || read(stream, &mut reader, u64::MAX))
     }
@@ -103,15 +105,16 @@ impl<T: Element> Array<T> {
     /// [`load_converted`](Self::load_converted) from any reader.
     ///
     /// # Errors
-    /// As there, and as for [`read_npy`](Self::read_npy).
+    /// As for `load_converted` and [`read_npy`](Self::read_npy).
     pub fn read_npy_converted(stream: &Stream, mut reader: impl Read) -> Result<Self> {
         named("read_npy", || read_converted(stream, &mut reader, u64::MAX))
     }
 
-    /// Waits for the elements, writes what [`save`](Self::save) would to any writer, and flushes it.
+    /// Waits for the elements, writes what [`save`](Self::save) would to any writer, and flushes
+    /// it.
     ///
     /// # Errors
-    /// As for `save`, but the writer may have got a part.
+    /// As for `save`, but part of the data may have been written.
     pub fn write_npy(&self, mut writer: impl Write) -> Result<()> {
         named("write_npy", || {
             write(self, &mut writer)?;
@@ -136,13 +139,13 @@ fn read_converted<T: Element>(stream: &Stream, from: &mut dyn Read, len: u64) ->
     materialize(Expr::<T>::new(stored.cast(T::DTYPE)))
 }
 
-/// What follows `header`.
+/// Reads the elements that follow `header`.
 fn elements(stream: &Stream, from: &mut dyn Read, header: Header) -> Result<View> {
     let (dtype, mut shape) = (header.dtype, header.shape);
     if header.is_column_major {
         shape.reverse();
     }
-    // SAFETY: it is returned only once every piece has been written.
+    // SAFETY: the view is returned only after the loop below has written every piece of it.
     let view = unsafe { View::uninit(stream, dtype, &shape) }?;
     let bytes = view.span()?;
     let mut host = filled(0, bytes.len().min(PIECE))?;
@@ -171,7 +174,7 @@ fn write<T: Element>(array: &Array<T>, to: &mut dyn Write) -> Result<()> {
     write_elements(&if is_column_major { array.t() } else { array.view() }, to)
 }
 
-/// Writes them in row-major order.
+/// Writes the array's elements in row-major order.
 pub(crate) fn write_elements<T: Element>(array: &Array<T>, to: &mut dyn Write) -> Result<()> {
     let bytes = array.to_contiguous()?.span()?.bytes();
     let mut host = filled(0, bytes.len().min(PIECE))?;

@@ -1,4 +1,4 @@
-//! Reading some rows of a file, and what it takes to write one piece by piece.
+//! Reading some rows of a file, and writing a file piece by piece.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
@@ -13,8 +13,8 @@ pub(crate) use super::{PIECE, write_elements};
 use crate::error::ensure;
 use crate::{Array, DType, Element};
 
-/// The rows that `choose` picks from the shape of a file, as an axis and a range along it, and whatever
-/// else `choose` returns.
+/// Loads part of a file's array. Given the file's shape, `choose` returns an axis, the range to
+/// load along that axis, and a value that is passed back to the caller.
 pub(crate) fn load_rows<T: Element, R>(
     stream: &Stream,
     path: &Path,
@@ -40,7 +40,8 @@ struct Runs {
     file: BufReader<File>,
     run: usize,
     gap: usize,
-    /// How far it is to the next run, once `left` bytes of this one have been read.
+    /// The number of bytes to skip to the next run, once the `left` bytes of this run have been
+    /// read.
     skip: usize,
     left: usize,
 }

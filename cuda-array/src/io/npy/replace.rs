@@ -9,15 +9,15 @@ use tempfile::NamedTempFile;
 
 use super::file::{bad_file, check_regular};
 
-/// As many as Windows follows, which is more than Linux does.
+/// The most symbolic links to follow. This is the limit on Windows, which is above Linux's.
 const MAX_LINKS: usize = 63;
 
-/// Has `write` fill a new file, which takes the place of any old one only once it is whole.
+/// Calls `write` to fill a new file, which replaces any old file only once it is complete.
 pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let old = open_old(path)?;
     let is_first = old.is_none();
     let target = behind_links(path)?;
-    // The crate's own files are private to the user, unlike those that `File` makes.
+    // Use `File` to create the file, since `tempfile` would make it private to the user.
     let folder = target.parent().unwrap_or(&target);
     let beside = tempfile::Builder::new().make_in(folder, |path| File::create_new(path));
     // This closes the old file, which Windows would not replace while it is open.
@@ -37,14 +37,15 @@ pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) 
         match new.persist(&target) {
             Ok(_) => return Ok(()),
             Err(refusal) if is_first => return Err(refusal.error.into()),
-            // As for a file that is mounted into a container.
+            // The rename can fail, as for a file that is mounted into a container. Then overwrite
+            // in place.
             Err(refusal) => new = refusal.file,
         }
     }
     Ok(overwrite(&mut File::options().write(true).open(path)?, new.as_file_mut())?)
 }
 
-/// The file that is there, if the user may write it.
+/// Opens the existing file, if there is one. Fails if the user may not write it.
 fn open_old(path: &Path) -> Result<Option<File>> {
     let metadata = match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -69,10 +70,11 @@ fn behind_links(path: &Path) -> Result<PathBuf> {
     Err(bad_file("its symbolic links form a loop"))
 }
 
-/// Gives `new` the owner and the permissions of `old`, and says whether it can then stand for it.
+/// Gives `new` the owner and the permissions of `old`, and returns whether `new` can then replace
+/// `old` by a rename.
 fn imitate(new: &File, old: &File) -> io::Result<bool> {
     let metadata = old.metadata()?;
-    // A change of owner clears some of the permissions, so it comes first.
+    // Changing the owner clears some permission bits, so change the owner first.
     let is_alike = take_identity(new, &metadata)?;
     let has_permissions = new.set_permissions(metadata.permissions()).is_ok();
     Ok(is_alike && has_permissions && extended_attributes(new) == extended_attributes(old))
@@ -93,7 +95,7 @@ fn take_identity(_: &File, _: &Metadata) -> io::Result<bool> {
     Ok(true)
 }
 
-/// Names and values. An access control list is among them.
+/// The names and values of a file's extended attributes, which include any access control list.
 #[cfg(target_os = "linux")]
 fn extended_attributes(file: &File) -> Vec<(Vec<u8>, Vec<u8>)> {
     use rustix::fs::{fgetxattr, flistxattr};
@@ -113,8 +115,8 @@ fn extended_attributes(_: &File) -> Vec<(Vec<u8>, Vec<u8>)> {
     Vec::new()
 }
 
-/// Copies `new` into `old`. What makes it longer goes first, so that a full disk shows while the old
-/// contents are still whole.
+/// Copies `new` into `old`. The part beyond the end of `old` goes first, so that a full disk is
+/// detected while the old contents are still intact.
 fn overwrite(old: &mut File, new: &mut File) -> io::Result<()> {
     let (old_len, new_len) = (old.metadata()?.len(), new.metadata()?.len());
     let mut copy = |old: &mut File, start, end: u64| {

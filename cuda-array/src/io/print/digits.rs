@@ -26,7 +26,7 @@ impl Precision {
         Some(Self { fraction_bits, min_exponent, decimal_digits })
     }
 
-    /// A positive number, rounded to this format but for overflow.
+    /// Rounds a positive number to this format, ignoring overflow.
     pub(super) fn round(self, value: f64) -> f64 {
         if self.is_double() {
             return value;
@@ -42,7 +42,8 @@ impl Precision {
 
     fn reads_as(self, decimal: Decimal, value: f64) -> bool {
         let text = format!("{}e{}", decimal.digits, decimal.scale);
-        // Nine digits can come so near to a tie of `f32` that going through `f64` rounds them twice.
+        // Nine digits can be so close to halfway between two `f32`s that parsing through `f64`
+        // would round twice.
         if self.fraction_bits == 23 {
             return text.parse() == Ok(value as f32);
         }
@@ -52,7 +53,8 @@ impl Precision {
     /// The fewest digits that identify the magnitude of a finite `value`.
     pub(super) fn shortest(self, value: f64) -> Decimal {
         let value = value.abs();
-        // At a power of two there is more room above than below, so the nearest may not be the one.
+        // At a power of two the gap above is wider than the gap below. So the nearest decimal may
+        // not read back as `value` although the next one up does.
         let candidates = (0..17).map(|places| Decimal::scientific(value, places));
         candidates
             .flat_map(|nearest| [nearest, Decimal { digits: nearest.digits + 1, ..nearest }])
@@ -78,7 +80,8 @@ impl Decimal {
         Self { digits: digits_of(digits), scale: exponent - places as i32 }
     }
 
-    /// The magnitude of `value`, rounded to `places` after the point, which leave up to 17 digits.
+    /// The magnitude of `value`, rounded to `places` after the point. The result must have at most
+    /// 17 digits.
     pub(super) fn positional(value: f64, places: usize) -> Self {
         Self { digits: digits_of(&format!("{:.places$}", value.abs())), scale: -(places as i32) }
     }

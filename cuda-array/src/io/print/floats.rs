@@ -48,7 +48,7 @@ fn column(values: &[f64], plus: &str, precision: Precision, options: &PrintOptio
     words.iter().map(|word| format!("{word:>width$}")).collect()
 }
 
-/// Whether the values are too large, too small or too unlike for plain digits.
+/// Whether the values are too large, too small or too different in size for positional notation.
 fn needs_exponents(finite: &[f64], precision: Precision, options: &PrintOptions) -> bool {
     let sizes = finite.iter().map(|value| value.abs()).filter(|&size| size > 0.0);
     let Some((min, max)) = sizes.clone().reduce(f64::min).zip(sizes.reduce(f64::max)) else {
@@ -58,7 +58,7 @@ fn needs_exponents(finite: &[f64], precision: Precision, options: &PrintOptions)
     max >= power_of_ten(precision.decimal_digits.min(8)) || has_small && !options.suppress_small
 }
 
-/// What comes before the point, and after it.
+/// The text before and after the decimal point, in positional notation.
 fn positional(value: f64, precision: Precision, max_places: usize) -> (String, String) {
     let shortest = precision.shortest(value);
     if shortest.positional_places() <= max_places {
@@ -67,7 +67,8 @@ fn positional(value: f64, precision: Precision, max_places: usize) -> (String, S
     Decimal::positional(value, max_places).trimmed().split(0)
 }
 
-/// The same for each value, with as many digits as the one that needs most.
+/// The text before and after the point for each value, in scientific notation. All get as many
+/// digits as the one that needs most.
 fn scientific(values: &[f64], precision: Precision, max_places: usize) -> Vec<(String, String)> {
     let shortest: Vec<_> = values.iter().map(|&value| precision.shortest(value)).collect();
     let pairs = || values.iter().copied().zip(shortest.iter().copied());
@@ -101,7 +102,7 @@ pub(super) fn alone(parts: &[f64], precision: Precision) -> String {
 /// `after_whole` follows a number that has neither a fraction nor an exponent.
 fn scalar(value: f64, plus: &str, after_whole: &str, precision: Precision) -> String {
     not_finite(value, plus).unwrap_or_else(|| {
-        // A double stays plain for as long as Python's own floats do.
+        // An `f64` switches to an exponent at the same size as Python's own floats do.
         let large = power_of_ten(match precision.decimal_digits {
             15 => 16,
             digits => digits,

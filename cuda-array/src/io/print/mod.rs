@@ -16,7 +16,7 @@ use crate::{Array, DType, Element};
 
 /// The most elements that are shown.
 const MAX_SHOWN: usize = 1 << 24;
-/// The most host memory that a number takes on its way to text, in all its forms.
+/// The most host memory that formatting one number takes, counting all its intermediate forms.
 const BYTES_FOR_A_NUMBER: usize = 384;
 
 /// How [`Array::to_text`] writes an array. The defaults are NumPy's.
@@ -47,23 +47,25 @@ impl Default for PrintOptions {
 }
 
 impl PrintOptions {
-    /// The most digits after the point; 8 by default. A float never gets more than identify it.
+    /// The most digits after the point; 8 by default. A float never gets more digits than are
+    /// needed to identify it.
     pub fn precision(self, precision: usize) -> Self {
         Self { precision, ..self }
     }
 
-    /// Whether small floats round to zero, where they would bring in scientific notation.
+    /// Whether to let small floats round to zero, instead of switching to scientific notation for
+    /// them.
     #[doc(alias = "suppress")]
     pub fn suppress_small(self, suppress_small: bool) -> Self {
         Self { suppress_small, ..self }
     }
 
-    /// The most elements of an array that is shown whole; 1000 by default.
+    /// The most elements that an array can have and still be shown whole; 1000 by default.
     pub fn threshold(self, threshold: usize) -> Self {
         Self { threshold, ..self }
     }
 
-    /// How much of each end of each axis a larger array shows; 3 by default.
+    /// How many items a larger array shows at each end of each axis; 3 by default.
     #[doc(alias = "edgeitems")]
     pub fn edge_items(self, edge_items: usize) -> Self {
         Self { edge_items, ..self }
@@ -75,7 +77,8 @@ impl PrintOptions {
         Self { line_width, ..self }
     }
 
-    /// How much of each end is shown of an axis of `size`, in an array of `len`, if not all is.
+    /// How many items are shown at each end of an axis of `size`, in an array of `len` elements.
+    /// `None` if the whole axis is shown.
     fn edge(&self, size: usize, len: usize) -> Option<usize> {
         (len > self.threshold && size > self.edge_items.saturating_mul(2))
             .then_some(self.edge_items)
@@ -124,8 +127,8 @@ impl<T: Element> Array<T> {
         Ok(lines::nested(self.shape(), words, &options))
     }
 
-    /// A view of the elements that are shown, in their order. An axis with a gap becomes two: which
-    /// end, and where in it.
+    /// A view of the elements that are shown, in order. An axis with a gap becomes two axes: which
+    /// end, and the position within that end.
     fn shown(&self, options: &PrintOptions) -> Result<Self> {
         let ((stream, view), mut axes) = (self.parts(), Vec::new());
         for (size, stride) in view.layout.axes() {
@@ -144,8 +147,9 @@ impl<T: Element> Array<T> {
     }
 }
 
-/// As NumPy's `str`; `{:.3}` sets the precision. It waits for the elements that it shows, and writes
-/// an error in their place, between `<` and `>`. [`to_text`](Array::to_text) returns the error.
+/// Formats the array as NumPy's `str` does; `{:.3}` sets the precision. Waits for the elements that
+/// are shown. If that fails, the error is written in their place, between `<` and `>`. Use
+/// [`to_text`](Array::to_text) to get the error as a value.
 impl<T: Element> fmt::Display for Array<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let options = PrintOptions::default();
@@ -155,12 +159,12 @@ impl<T: Element> fmt::Display for Array<T> {
             }
             (digits, _) => self.to_text(options.precision(digits.unwrap_or(options.precision))),
         };
-        // `println!` and `to_string` panic at a `fmt::Error`.
+        // Do not return a `fmt::Error`, at which `println!` and `to_string` would panic.
         f.write_str(&text.unwrap_or_else(|error| format!("<{error}>")))
     }
 }
 
-/// Of `bool` or an integer.
+/// The text of a `bool` or an integer.
 fn whole<T: Element>(value: &T) -> String {
     match T::DTYPE {
         DType::Bool => if value.approximate() > 0.0 { "True" } else { "False" }.into(),
@@ -168,7 +172,7 @@ fn whole<T: Element>(value: &T) -> String {
     }
 }
 
-/// Floats, exactly; of a complex number, the real and then the imaginary part.
+/// Float elements as exact `f64`s. A complex number gives its real and then its imaginary part.
 fn parts<T: Element>(values: &[T]) -> Vec<f64> {
     match T::DTYPE {
         DType::C64 => bytemuck::cast_slice::<T, f32>(values).iter().map(|&x| x.into()).collect(),
