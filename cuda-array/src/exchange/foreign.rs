@@ -17,8 +17,8 @@ pub(super) struct Foreign {
 }
 
 impl Foreign {
-    /// The array, of a type that the caller has checked. `borrow` is given the address of the lowest
-    /// element, and the number of elements from there through the highest.
+    /// Makes the array. The caller must have checked that `T` is the right type. `borrow` gets the
+    /// address of the lowest element, and the number of elements from there through the highest.
     pub(super) fn into_array<T: Element>(
         self,
         stream: &Stream,
@@ -33,15 +33,15 @@ impl Foreign {
             )
         })?;
         let span = borrow(address, len)?;
-        // To other streams, the producer's work is a write on this one.
+        // Record the producer's work as a write on this stream, so that other streams wait for it.
         Graph::outside_capture(|| stream.submit(&[span.write()], |_| Ok(())))?;
         let array = Array::from_parts(stream, span, offset, shape, strides)?;
         array.parts().1.mark_as_shared();
         Ok(if self.is_read_only { array.read_only() } else { array })
     }
 
-    /// The address of the lowest element, and the numbers of elements from it to the first and through
-    /// the highest.
+    /// The address of the lowest element, the number of elements from there to the first element,
+    /// and the number from there through the highest.
     fn extent(&self) -> Option<(u64, usize, usize)> {
         if self.layout.len() == 0 {
             return Some((0, 0, 0));

@@ -8,8 +8,8 @@ use ndarray::{ArrayRef, Dimension, IxDyn};
 use crate::error::{ensure, invalid};
 use crate::{Array, Element};
 
-/// With the feature `ndarray`. Each is an `Err` if memory runs out or earlier work failed, and inside
-/// a capture.
+/// With the feature `ndarray`. These methods fail if memory runs out, if earlier work failed, or
+/// inside a graph capture.
 impl<T: Element> Array<T> {
     /// A copy of `host`, which may be any array or view. It is column-major if `host` is, and else
     /// row-major.
@@ -28,8 +28,8 @@ impl<T: Element> Array<T> {
             (Some(rows), _) => Self::from_slice(stream, host.shape(), rows),
             (_, Some(columns)) => Ok(Self::from_slice(stream, reversed.shape(), columns)?.t()),
             _ => {
-                // A broadcast may have far more elements than the host has room for, so the larger
-                // memory is asked for first.
+                // A broadcast may have far more elements than the host has room for, so allocate on
+                // the device first, and gather the elements in pieces.
                 // SAFETY: the copy writes every element.
                 let array = unsafe { Self::uninit(stream, host.shape()) }?;
                 let mut elements = host.iter().copied();
@@ -44,8 +44,8 @@ impl<T: Element> Array<T> {
         }
     }
 
-    /// Waits for the elements, and gives them in row-major order. It is also an `Err` if `D` has
-    /// another number of axes; `IxDyn` fits any.
+    /// Waits for the elements, and returns them in row-major order. Also fails if `D` has another
+    /// number of axes; `IxDyn` fits any.
     pub fn to_ndarray<D: Dimension>(&self) -> Result<ndarray::Array<T, D>> {
         let (shape, wanted) = (self.shape(), D::NDIM.unwrap_or(self.ndim()));
         ensure!(wanted == self.ndim(), "to_ndarray: shape {shape:?} does not have {wanted} axes");

@@ -1,6 +1,6 @@
-//! Memory that could not go back to its owner when it was dropped, as while another library captures
-//! the stream that must be ordered first. Nothing tells when a capture ends, so each later import,
-//! export or result tries again.
+//! Memory that could not be returned to its owner when it was dropped. That happens, for example,
+//! while another library is capturing the stream that must be ordered first. There is no
+//! notification when a capture ends, so each later import, export or result tries again.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -12,11 +12,11 @@ fn overdue() -> MutexGuard<'static, Vec<Box<dyn Send>>> {
     OVERDUE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Keeps a loan whose return has failed with `error`. The loan's drop is the next attempt, and calls
-/// this again if it fails.
+/// Keeps a loan whose return has failed with `error`. Dropping the loan makes the next attempt, and
+/// calls this function again if that fails.
 pub(super) fn keep(loan: impl Send + 'static, error: &Error) {
     match error.is_sticky() {
-        // No attempt can succeed in a context that is lost.
+        // After a sticky error the context is lost, and no attempt can succeed.
         true => std::mem::forget(loan),
         false => overdue().push(Box::new(loan)),
     }

@@ -11,7 +11,7 @@ pub(super) const READ_ONLY: u64 = 1;
 pub(in crate::exchange) const CUDA: i32 = 2;
 pub(in crate::exchange) const CUDA_MANAGED: i32 = 13;
 
-/// Takes the [`Versioned`] or the [`Legacy`] that it is a field of.
+/// A tensor's deleter. Its argument is the [`Versioned`] or the [`Legacy`] that holds it.
 pub(super) type Deleter = Option<unsafe extern "C" fn(*mut c_void)>;
 
 /// `DLTensor`.
@@ -29,7 +29,7 @@ pub(super) struct Description {
     pub(super) byte_offset: u64,
 }
 
-/// `DLManagedTensorVersioned`. Another major version keeps only the first three fields.
+/// `DLManagedTensorVersioned`. Only the first three fields are the same in other major versions.
 #[repr(C)]
 pub(super) struct Versioned {
     pub(super) version: [u32; 2],

@@ -1,4 +1,4 @@
-//! Tensors over our arrays.
+//! Exporting our arrays as DLPack tensors.
 
 #![allow(unsafe_code)]
 
@@ -15,14 +15,14 @@ use crate::graph::View;
 use crate::layout::Layout;
 use crate::{Array, Element};
 
-/// What the memory waits for once its tensor is deleted.
+/// What must finish before exported memory is used again, once its tensor has been deleted.
 #[derive(Clone)]
 pub(in crate::exchange) enum Afterwards {
-    /// The consumer's stream, which lasts.
+    /// The work on the consumer's stream, which is known to stay alive.
     Follow(Stream),
-    /// The whole context, for which the host waits.
+    /// All work in the context. The host waits for it.
     Synchronize,
-    /// The whole context, for which only the array's stream waits.
+    /// All work in the context. Only the array's stream waits for it.
     #[cfg(feature = "pyo3")]
     FollowContext,
 }
@@ -31,16 +31,17 @@ impl<T: Element> Array<T> {
     /// A DLPack tensor over the same memory, for a library that will use it on `consumer`. That
     /// stream waits for our work so far; the host does not.
     ///
-    /// The tensor keeps the memory alive. Once it is deleted, this array's stream and the memory's
-    /// reuse wait for what `consumer` was given until then. While both sides use the memory, work on
-    /// [`self.on(consumer)`](Self::on) to stay in order with the other.
+    /// The tensor keeps the memory alive. When the tensor is deleted, this array's stream and any
+    /// reuse of the memory wait for the work that `consumer` has been given until then. While both
+    /// sides use the memory, work on [`self.on(consumer)`](Self::on) to stay in order with the
+    /// other side.
     ///
-    /// Strides go as they are. PyTorch takes no negative one: give it
-    /// [`to_contiguous`](Self::to_contiguous).
+    /// Strides are passed unchanged. PyTorch does not accept negative strides, so call
+    /// [`to_contiguous`](Self::to_contiguous) first.
     ///
     /// # Errors
-    /// If the array is read-only and `abi` cannot say so, if `consumer` cannot reach the memory, or
-    /// inside a capture.
+    /// If the array is read-only and `abi` cannot express that, if `consumer` cannot reach the
+    /// memory, or inside a graph capture.
     #[doc(alias = "toDlpack")]
     pub fn to_dlpack(&self, abi: Abi, consumer: &Stream) -> Result<Tensor> {
         self.export(abi, Some(consumer), Afterwards::Follow(consumer.clone()))
@@ -55,13 +56,15 @@ impl<T: Element> Array<T> {
     /// | -1 | nothing | the same |
     ///
     /// # Safety
-    /// A number above 2 is a stream of this array's context, which lives until the call returns.
+    /// A `stream` above 2 must be a stream of this array's context that lives until the call
+    /// returns.
     ///
     /// # Errors
-    /// As there, and for any other number.
+    /// As for `to_dlpack`, or if `stream` is a number that the table does not list.
     #[doc(alias = "__dlpack__")]
     pub unsafe fn to_dlpack_numbered(&self, abi: Abi, stream: Option<i64>) -> Result<Tensor> {
-        // SAFETY: the legacy stream lives as long as its context, and another is not kept.
+        // SAFETY: the legacy stream lives as long as its context. The caller keeps any other stream
+        // alive during this call, and the borrow is not kept beyond it.
         let borrow =
             |raw: i64| unsafe { Stream::borrow_raw(self.stream().context(), raw as _, ()) };
         match stream.unwrap_or(LEGACY_STREAM) {
@@ -125,9 +128,9 @@ struct Loan {
     memory: Lent,
 }
 
-/// Memory that goes back to its array's stream when this is dropped.
+/// Exported memory, which is handed back to its array's stream on drop.
 struct Lent {
-    /// `None` once it has gone back.
+    /// `None` once the memory has been handed back.
     view: Option<View>,
     stream: Stream,
     afterwards: Afterwards,
@@ -144,10 +147,11 @@ impl<S> Exported<S> {
     }
 
     /// # Safety
-    /// `raw` is null, or is from [`leak`](Self::leak) and is not used again.
+    /// `raw` must be null, or come from [`leak`](Self::leak) and never be used again.
     unsafe extern "C" fn delete(raw: *mut c_void) {
         if !raw.is_null() {
-            // SAFETY: by this function's contract.
+            // SAFETY: the caller promises that `raw` is the box from `leak`, and that nothing uses
+            // it again.
             drop(unsafe { Box::from_raw(raw.cast::<Self>()) });
         }
     }
@@ -164,7 +168,7 @@ impl Loan {
             dtype: DataType::of(view.dtype),
             shape: self.shape.as_ptr(),
             strides: self.strides.as_ptr(),
-            // Some consumers ignore it, so `data` is the first element.
+            // Some consumers ignore the offset, so `data` points at the first element.
             byte_offset: 0,
         };
         let raw = match abi {
@@ -184,7 +188,8 @@ impl Loan {
 }
 
 impl Lent {
-    /// Consumers delete a tensor while their work on it is still queued.
+    /// Orders later uses of the memory after the consumer's work. Consumers delete a tensor while
+    /// their work on it is still queued.
     fn follow_consumer(&self, view: &View) -> Result<()> {
         let consumer = match &self.afterwards {
             Afterwards::Follow(consumer) => consumer,
@@ -192,8 +197,8 @@ impl Lent {
             #[cfg(feature = "pyo3")]
             Afterwards::FollowContext => self.stream.wait_for_context().map(|()| &self.stream)?,
         };
-        // Named as a write, the memory would make errors of the live expressions that read it. So it is
-        // named as read, and the baton orders the streams.
+        // Declaring a write would invalidate the live expressions that read the memory. So declare
+        // a read, and where two streams must be ordered, have both write a dummy resource, `baton`.
         if !view.writable || *consumer == self.stream {
             return consumer.submit(&[view.read()], |_| Ok(()));
         }
@@ -211,7 +216,8 @@ impl Drop for Lent {
         let (stream, afterwards) = (self.stream.clone(), self.afterwards.clone());
         let later = Self { view: Some(view), stream, afterwards, is_first_attempt: false };
         if self.is_first_attempt {
-            // In a callback or a submission no work can be submitted. A resource's drop waits until it can.
+            // No work can be submitted from a callback or during a submission. A `Resource` defers
+            // its drop until that is possible.
             drop(Resource::new(self.stream.context(), later));
         } else {
             overdue::keep(later, &error);

@@ -12,25 +12,26 @@ use crate::layout::{Layout, Shape, checked_len};
 use crate::{Array, Element, MAX_RANK};
 
 impl<T: Element> Array<T> {
-    /// An array over another library's tensor, without a copy. It is read-only if the tensor says
-    /// so, or may give an element twice.
+    /// An array over another library's tensor, without a copy. The array is read-only if the tensor
+    /// says so, or if its strides may reach an element twice.
     ///
     /// The deleter is called once the array and its views are gone and all work on them has
-    /// finished: by the last drop, or else by a later synchronisation, on whichever thread that is.
+    /// finished. That happens in the last drop, or else in a later synchronisation, on whichever
+    /// thread runs it.
     ///
     /// # Safety
-    /// The tensor describes live, initialised memory that the context of `stream` can reach. The
-    /// producer has ordered its work so far before `stream`, as `__dlpack__` does when it is given
-    /// [`stream_number`](super::stream_number). Later work on the memory, other than through an
-    /// array that imported or exported it, is ordered against this array's. Of a read-only tensor, no
-    /// span is written.
+    /// The tensor must describe live, initialised memory that the context of `stream` can reach.
+    /// The producer must have ordered its work so far before `stream`, as `__dlpack__` does when it
+    /// is given [`stream_number`](super::stream_number). Later work on the memory must be ordered
+    /// against this array's, unless it goes through an array that imported or exported the memory.
+    /// If the tensor is read-only, nothing may be written through a span of the array.
     ///
     /// # Errors
     /// If the elements are of another type or misaligned, the tensor is on another device, or its
     /// shape is not a valid one. The deleter is called all the same.
     #[doc(alias = "fromDlpack")]
     pub unsafe fn from_dlpack(stream: &Stream, tensor: Tensor) -> Result<Self> {
-        // SAFETY: by this function's contract.
+        // SAFETY: `import` has the same contract as this function.
         unsafe { import(stream, tensor) }.map_err(|error| error.during("from_dlpack"))
     }
 }
@@ -45,7 +46,8 @@ unsafe fn import<T: Element>(stream: &Stream, tensor: Tensor) -> Result<Array<T>
         "the tensor is on {device}, but the stream is on {}",
         stream.device()
     );
-    // SAFETY: these are the elements from the tensor's lowest to its highest, which it keeps alive.
+    // SAFETY: the span covers the tensor's elements from the lowest to the highest. The caller
+    // vouches for that memory, and the span owns the tensor, which keeps the memory alive.
     tensor.elements()?.into_array(stream, |address, len| unsafe {
         Span::borrow_raw(stream.context(), address, len, tensor)
     })
@@ -60,7 +62,7 @@ impl Tensor {
     }
 }
 
-/// Its offset means nothing.
+/// The tensor's shape and strides. The layout's offset means nothing.
 fn layout_of(tensor: &Tensor, element_size: usize) -> Result<Layout> {
     let Description { ndim, shape, strides, .. } = tensor.description();
     ensure!((0..=MAX_RANK as i32).contains(&ndim), "{ndim} axes are not 0 to {MAX_RANK}");

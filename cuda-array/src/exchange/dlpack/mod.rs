@@ -1,8 +1,8 @@
 //! DLPack: sharing arrays with PyTorch, CuPy, JAX and others in one process, without a copy.
 //!
 //! [`Array::to_dlpack`](crate::Array::to_dlpack) makes a [`Tensor`], and
-//! [`Array::from_dlpack`](crate::Array::from_dlpack) takes one. Other libraries see it as a pointer,
-//! which in Python travels in a capsule.
+//! [`Array::from_dlpack`](crate::Array::from_dlpack) takes one. Other libraries see it as a
+//! pointer, which in Python travels in a capsule.
 //!
 //! ```
 //! use cuda_array::dlpack::{Abi, Tensor};
@@ -72,7 +72,7 @@ pub(super) const NO_STREAM: i64 = -1;
 pub(super) const LEGACY_STREAM: i64 = 1;
 pub(super) const PER_THREAD_STREAM: i64 = 2;
 
-/// A DLPack tensor, ours or another library's. Its drop calls the tensor's deleter.
+/// A DLPack tensor, ours or another library's. Dropping it calls the tensor's deleter.
 #[derive(Debug)]
 #[doc(alias = "DLManagedTensor", alias = "DLManagedTensorVersioned")]
 pub struct Tensor {
@@ -80,25 +80,28 @@ pub struct Tensor {
     abi: Abi,
 }
 
-// SAFETY: it is only read, and `from_raw` asks for a deleter that any thread may call.
+// SAFETY: `Tensor` is the only owner of the C structure, and `from_raw` requires a deleter that any
+// thread may call.
 unsafe impl Send for Tensor {}
-// SAFETY: as above.
+// SAFETY: methods that take `&self` only read the C structure, which nothing else changes.
 unsafe impl Sync for Tensor {}
 
 impl Tensor {
     /// Takes a tensor that another library made.
     ///
     /// # Safety
-    /// `raw` is null, or a valid tensor of that structure that nothing else will change or delete.
-    /// Its deleter may be called on any thread.
+    /// `raw` must be null, or point to a valid tensor with the structure `abi` that nothing else
+    /// will change or delete. The tensor's deleter must be callable on any thread.
     ///
     /// # Errors
-    /// If it is null, or of a major version other than 1. Its deleter has then been called.
+    /// If `raw` is null, or the tensor's major version is not 1. In the second case its deleter has
+    /// been called.
     pub unsafe fn from_raw(raw: *mut c_void, abi: Abi) -> Result<Self> {
         ensure!(!raw.is_null(), "the DLPack tensor is a null pointer");
         let tensor = Self { raw, abi };
         if abi == Abi::Versioned {
-            // SAFETY: every version begins with this field.
+            // SAFETY: the caller promises a valid versioned tensor, and every version begins with
+            // this field.
             let [major, minor] = unsafe { (*raw.cast::<Versioned>()).version };
             if major != abi::VERSION[0] {
                 return Err(unsupported(format!("DLPack {major}.{minor} is not version 1")));
@@ -107,13 +110,13 @@ impl Tensor {
         Ok(tensor)
     }
 
-    /// The pointer, whose receiver must call its deleter once.
+    /// Gives up ownership of the pointer. Whoever receives it must call the deleter once.
     #[must_use = "the tensor leaks unless its deleter is called"]
     pub fn into_raw(self) -> *mut c_void {
         ManuallyDrop::new(self).raw
     }
 
-    /// Which structure it is.
+    /// Which of DLPack's structures this tensor is.
     pub fn abi(&self) -> Abi {
         self.abi
     }
@@ -121,7 +124,7 @@ impl Tensor {
     /// The type of its elements.
     ///
     /// # Errors
-    /// If no array can hold them.
+    /// If the tensor's type is not an element type of arrays.
     pub fn dtype(&self) -> Result<DType> {
         let own @ DataType { code, bits, lanes } = self.description().dtype;
         DType::ALL.iter().copied().find(|&dtype| DataType::of(dtype) == own).ok_or_else(|| {
@@ -131,10 +134,10 @@ impl Tensor {
         })
     }
 
-    /// The GPU that it is on. Managed memory may name any.
+    /// The GPU that the tensor is on. A tensor in managed memory may name any GPU.
     ///
     /// # Errors
-    /// If it is in neither device nor managed memory, or there is no such GPU.
+    /// If the tensor is in neither device nor managed memory, or there is no such GPU.
     #[doc(alias = "__dlpack_device__")]
     pub fn device(&self) -> Result<Device> {
         let Description { device_type, device_id, .. } = self.description();
@@ -148,23 +151,26 @@ impl Tensor {
 
     /// Whether its producer forbids writing to it.
     pub fn is_read_only(&self) -> bool {
-        // SAFETY: it is a valid tensor of version 1.
+        // SAFETY: `raw` points to a valid `Versioned`, whose major version `from_raw` or the export
+        // has fixed at 1.
         self.abi == Abi::Versioned
             && unsafe { (*self.raw.cast::<Versioned>()).flags } & abi::READ_ONLY != 0
     }
 
-    /// Tells the consumer that it has a copy, if the structure can say so.
+    /// Tells the consumer that the tensor is a copy, if the structure has a flag for that.
     #[cfg(feature = "pyo3")]
     pub(super) fn mark_as_copy(&mut self) {
         const IS_COPIED: u64 = 2;
         if self.abi == Abi::Versioned {
-            // SAFETY: it is a valid tensor of version 1, which `self` owns.
+            // SAFETY: `raw` points to a valid `Versioned` of major version 1, to which `&mut self`
+            // gives exclusive access.
             unsafe { (*self.raw.cast::<Versioned>()).flags |= IS_COPIED };
         }
     }
 
     fn description(&self) -> Description {
-        // SAFETY: it is a valid tensor of that structure, and of version 1 if it has one.
+        // SAFETY: `raw` points to a valid tensor with the structure `abi`. A versioned one has
+        // major version 1.
         unsafe {
             match self.abi {
                 Abi::Versioned => (*self.raw.cast::<Versioned>()).description,

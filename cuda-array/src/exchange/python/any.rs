@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 use super::argument::{Offer, wrong_type};
 use crate::{Array, Complex, DType, Element, bf16, f16};
 
-/// Evaluates an expression for whichever [`Array`] an [`AnyArray`] holds, as a generic closure would:
-/// `with_array!(x, x => x.t().into())`.
+/// Evaluates an expression for whichever [`Array`] an [`AnyArray`] holds, as a generic closure
+/// would: `with_array!(x, x => x.t().into())`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __with_array {
@@ -72,7 +72,8 @@ impl AnyArray {
         __with_array!(self, array => array.shape())
     }
 
-    /// A view of the array, whose elements must be `T`s: for a second argument of the first one's type.
+    /// A view of the array as an `Array<T>`. Use it for an argument that must have the same type as
+    /// another.
     ///
     /// # Errors
     /// A `TypeError` that names both types, if they differ.

@@ -1,4 +1,5 @@
-//! From a Python object to an array: choosing the protocol, and ordering our stream after its owner's.
+//! From a Python object to an array: choosing the protocol, and ordering our stream after its
+//! owner's.
 
 #![allow(unsafe_code)]
 
@@ -64,7 +65,8 @@ impl Offer {
         match libraries::owner_of(object)? {
             Some(Library::InOrder(library)) => {
                 library.check_sign(object)?;
-                // We order the streams, which is cheaper than the library's doing it in Python.
+                // We order the streams ourselves, which is cheaper than having the library do it in
+                // Python.
                 let mut offer = Self::by_dlpack(object, NO_STREAM)?;
                 offer.side = library.current_stream(object.py(), offer.device)?;
                 Ok(Self { reuse: Reuse::InOrder, ..offer })
@@ -82,8 +84,9 @@ impl Offer {
         let interface = Interface::of(object);
         if object.hasattr(intern!(object.py(), "__dlpack__"))? {
             let mut offer = Self::by_dlpack(object, LEGACY_STREAM)?;
-            // DLPack does not tell the producer's stream, nor does its legacy structure tell what is
-            // read-only. The interface may, but it fails for some arrays that DLPack can describe.
+            // DLPack does not give the producer's stream, and its legacy structure has no read-only
+            // flag. `__cuda_array_interface__` may give both, but it fails for some arrays that
+            // DLPack can describe, so its failure is ignored.
             if let Ok(Some(interface)) = interface {
                 offer.side = interface.stream()?;
                 offer.elements.is_read_only |= interface.data()?.1;
@@ -114,7 +117,7 @@ impl Offer {
         self.elements.dtype
     }
 
-    /// The array, of a type that the caller has checked.
+    /// Makes the array. The caller must have checked that `T` is the right type.
     pub(super) fn accept<T: Element>(self, py: Python<'_>) -> PyResult<Array<T>> {
         let Self { elements, device, owner, side, reuse } = self;
         let streams = Streams::of(device)?;
@@ -125,8 +128,9 @@ impl Offer {
         let array = elements.into_array(&streams.work, |address, len| {
             let memory = loan::Memory { first, bytes: len.saturating_mul(size_of::<T>()), owner };
             let loan = Loan::new(&streams, &caller, memory, reuse);
-            // SAFETY: the Python side is trusted to describe its memory truly. Its work so far comes
-            // before `work`, and the loan's drop keeps the memory until `work` is done with it.
+            // SAFETY: the Python side is trusted to describe its memory correctly. Its work so far
+            // is ordered before `work`, and the loan's drop keeps the memory alive until `work` is
+            // done with it.
             unsafe { Span::borrow_raw_in_order(&streams.work, address, len, loan) }
         })?;
         loan::remember(&caller, array.parts().1);

@@ -15,7 +15,8 @@ const ABIS: [Abi; 2] = [Abi::Versioned, Abi::Legacy];
 /// DLPack's `kDLCPU` and `kDLCUDAHost`.
 const ON_THE_HOST: [i32; 2] = [1, 3];
 
-/// The object's tensor, for use on the stream with this number. Drop it only while attached.
+/// Asks the object for its tensor, for use on the stream with this number. Drop the tensor only
+/// while attached to the interpreter.
 pub(super) fn request(object: &Bound<'_, PyAny>, stream: i64) -> PyResult<Tensor> {
     let py = object.py();
     let (keywords, max_version) = (PyDict::new(py), intern!(py, "max_version"));
@@ -30,8 +31,9 @@ pub(super) fn request(object: &Bound<'_, PyAny>, stream: i64) -> PyResult<Tensor
     take(&capsule.map_err(|error| explain(object, error))?)
 }
 
-/// What to pass instead if the object is not on a CUDA device, and else `error`. Asking only after a
-/// failure spares every other call the question.
+/// If the object is not on a CUDA device, an error that says what to pass instead; otherwise
+/// `error`. The device is queried only after a failure, so that successful calls do not pay for the
+/// query.
 #[cold]
 pub(super) fn explain(object: &Bound<'_, PyAny>, error: PyErr) -> PyErr {
     let device = object.call_method0("__dlpack_device__").and_then(|it| it.extract::<(i32, i32)>());
@@ -57,11 +59,12 @@ fn take(returned: &Bound<'_, PyAny>) -> PyResult<Tensor> {
         return Err(PyValueError::new_err(message));
     };
     let raw = capsule.pointer_checked(Some(abi.capsule_name()))?;
-    // SAFETY: it is a capsule, and the name is static.
+    // SAFETY: `capsule` is a live capsule, and the name is static, so it outlives the capsule.
     if unsafe { ffi::PyCapsule_SetName(capsule.as_ptr(), abi.used_capsule_name().as_ptr()) } != 0 {
         return Err(PyErr::fetch(returned.py()));
     }
-    // SAFETY: a capsule of that name is trusted to hold such a tensor, which the new name makes ours.
+    // SAFETY: a capsule with that name is trusted to hold a tensor of this structure. Renaming the
+    // capsule has made us the tensor's owner.
     Ok(unsafe { Tensor::from_raw(raw.as_ptr(), abi) }?)
 }
 
@@ -69,8 +72,8 @@ fn take(returned: &Bound<'_, PyAny>) -> PyResult<Tensor> {
 pub(super) fn give(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyCapsule>> {
     let abi = tensor.abi();
     let raw = NonNull::new(tensor.into_raw()).expect("a tensor is not null");
-    // SAFETY: the tensor lives until the destructor or a consumer deletes it. Without a capsule, it is
-    // still ours to take back.
+    // SAFETY: the tensor lives until the destructor or a consumer deletes it. If no capsule could
+    // be made, we still own the tensor and may take it back.
     unsafe {
         PyCapsule::new_with_pointer_and_destructor(py, raw, abi.capsule_name(), Some(delete_unused))
             .inspect_err(|_| drop(Tensor::from_raw(raw.as_ptr(), abi)))
@@ -82,8 +85,8 @@ pub(super) fn give(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyCapsu
 unsafe extern "C" fn delete_unused(capsule: *mut ffi::PyObject) {
     for abi in ABIS {
         let name = abi.capsule_name().as_ptr();
-        // SAFETY: under its first name, the capsule still owns the tensor. Neither call raises then, so
-        // an exception that is under way stays as it is.
+        // SAFETY: while the capsule has its original name, it still owns the tensor. Neither call
+        // raises in that case, so a pending exception is left as it is.
         unsafe {
             if ffi::PyCapsule_IsValid(capsule, name) != 0 {
                 drop(Tensor::from_raw(ffi::PyCapsule_GetPointer(capsule, name), abi));

@@ -47,7 +47,7 @@ impl<'a, 'py> Interface<'a, 'py> {
 
     pub(super) fn stream(&self) -> PyResult<Option<SideStream>> {
         let number: Option<u64> = self.entry(intern!(self.object.py(), "stream"))?;
-        // The specification has the object keep its stream alive.
+        // The specification requires the object to keep its stream alive.
         Ok(number.and_then(|number| SideStream::new(number, self.object)))
     }
 
@@ -88,7 +88,7 @@ impl<'a, 'py> Interface<'a, 'py> {
         Ok(layout)
     }
 
-    /// The interface names no device, so the driver is asked whose the address is.
+    /// The interface names no device, so ask the driver which device the address belongs to.
     pub(super) fn device(&self, elements: &Foreign) -> PyResult<Device> {
         let current = current_device()?;
         if elements.layout.len() == 0 {
@@ -107,7 +107,7 @@ impl<'a, 'py> Interface<'a, 'py> {
 /// The GPU that this thread's Python code uses, so that no context is started on another.
 fn current_device() -> Result<Device> {
     let (first, mut raw) = (Device::get(0)?, 0);
-    // SAFETY: only a local is written.
+    // SAFETY: the call writes only to `raw`, a local variable.
     match unsafe { Api::get()?.cuCtxGetDevice(&mut raw) }?.result() {
         Ok(()) => Device::from_raw(raw),
         // The thread has no context.

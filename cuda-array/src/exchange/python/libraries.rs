@@ -1,4 +1,5 @@
-//! What DLPack cannot tell of CuPy, PyTorch and JAX. None of them is ever imported from here.
+//! What we need to know about CuPy, PyTorch and JAX beyond what DLPack says. This module never
+//! imports any of them.
 
 use cuda_safe::Device;
 use pyo3::exceptions::PyValueError;
@@ -20,7 +21,7 @@ pub(super) struct InOrder {
     class: Export,
     /// Takes a device's number, and gives a stream object.
     current_stream: Export,
-    /// That object's attribute with the handle.
+    /// The name of the stream object's attribute that holds the handle.
     handle: fn(Python<'_>) -> &Bound<'_, PyString>,
     /// Whether its arrays have `is_neg`.
     negates_lazily: bool,
@@ -53,15 +54,17 @@ pub(super) fn owner_of(array: &Bound<'_, PyAny>) -> PyResult<Option<Library>> {
     Ok(is_of(&JAX_ARRAY)?.then_some(Library::Immutable))
 }
 
-/// The stream with this handle, kept alive, if it is a library's current one.
+/// If `handle` is some library's current stream, that stream, with a reference that keeps it alive.
 pub(super) fn find_stream(py: Python<'_>, device: Device, handle: u64) -> Option<SideStream> {
-    // A library that cannot tell, such as a PyTorch without CUDA, is not the one that gave the handle.
+    // A library that cannot tell, such as a PyTorch without CUDA, is not the one that gave the
+    // handle.
     let current = |library: &InOrder| library.current_stream(py, device).ok().flatten();
     IN_ORDER.iter().filter_map(current).find(|stream| stream.handle() == handle)
 }
 
 impl InOrder {
-    /// PyTorch's `z.conj().imag` is the memory of `z.imag` with a flag, which its `__dlpack__` drops.
+    /// Refuses a lazily negated tensor. PyTorch's `z.conj().imag` is the memory of `z.imag` with a
+    /// negation flag, which its `__dlpack__` drops.
     pub(super) fn check_sign(&self, array: &Bound<'_, PyAny>) -> PyResult<()> {
         if self.negates_lazily && array.call_method0(intern!(array.py(), "is_neg"))?.is_truthy()? {
             return Err(PyValueError::new_err(
@@ -71,7 +74,8 @@ impl InOrder {
         Ok(())
     }
 
-    /// `None` if that is a default stream, or the library is not loaded.
+    /// The library's current stream. `None` if that is a default stream, or the library is not
+    /// loaded.
     pub(super) fn current_stream(
         &self,
         py: Python<'_>,
@@ -83,7 +87,7 @@ impl InOrder {
     }
 }
 
-/// Something that a module exports, remembered from the first time that it is there.
+/// Something that a Python module exports, cached from the first time that it is found.
 struct Export {
     module: fn(Python<'_>) -> &Bound<'_, PyString>,
     path: &'static [&'static str],

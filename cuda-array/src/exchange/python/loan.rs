@@ -1,7 +1,7 @@
-//! An argument's memory, from the call that lends it until its library has it back.
+//! An argument's memory, from the call that lends it until it is returned to its library.
 //!
-//! DLPack orders the consumer after the producer, and no more. A loan also orders the producer's later
-//! work after ours, which may still be reading or writing the memory when the call returns.
+//! DLPack only orders the consumer after the producer. A loan also orders the producer's later work
+//! after ours, which may still be reading or writing the memory when the call returns.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -17,13 +17,15 @@ use crate::eval::write::announce;
 use crate::exchange::overdue;
 use crate::graph::View;
 
-/// With this many bytes waiting to go back, the next call waits for the GPU. A loop over temporaries
-/// would otherwise run ahead, and keep them all.
+/// When this many bytes are waiting to be returned, the next call waits for the GPU. A loop over
+/// temporaries would otherwise run ahead of the GPU, and keep them all alive.
 const MAX_BACKLOG: usize = 1 << 30;
-/// Smaller arrays are not counted, since the depth of a stream's queue bounds them.
+/// Smaller arrays are not counted, since the depth of a stream's queue limits how many can be
+/// waiting.
 const COUNTED_FROM: usize = 1 << 18;
 
-/// The counted arrays that only the GPU still uses: by address, the number of loans and the bytes.
+/// The counted arrays that only the GPU still uses. Maps each address to its number of loans and
+/// its size in bytes.
 static BACKLOG: Mutex<BTreeMap<u64, (usize, usize)>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
@@ -31,12 +33,12 @@ thread_local! {
     static RECENT: RefCell<Vec<Recent>> = const { RefCell::new(Vec::new()) };
 }
 
-/// When a library may use memory again that it has got back.
+/// When a library may reuse memory that we have returned to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reuse {
     /// In the order of its stream, so the memory can go back before our work has run.
     InOrder,
-    /// At once, for all that we know.
+    /// Immediately, as far as we know.
     AtOnce,
 }
 
@@ -47,12 +49,13 @@ pub(super) struct Memory {
     pub(super) owner: Held,
 }
 
-/// It must be dropped with the stream `work` ordered after every use of the memory.
+/// Borrowed memory. When the loan is dropped, the stream `work` must already be ordered after every
+/// use of the memory.
 pub(super) struct Loan {
     streams: Streams,
     caller: Arc<Caller>,
     reuse: Reuse,
-    /// `None` once it has gone back.
+    /// `None` once the memory has been returned.
     memory: Option<Memory>,
 }
 
@@ -86,8 +89,8 @@ impl Loan {
         Self { streams: streams.clone(), caller: Arc::clone(caller), reuse, memory: Some(memory) }
     }
 
-    /// The caller has been ordered after our work. If this fails the memory may still be in use, and is
-    /// leaked.
+    /// Returns the memory to its library. The caller's stream must already be ordered after our
+    /// work. If this fails, the memory may still be in use, and so is leaked.
     fn give_back(&self, memory: ManuallyDrop<Memory>) -> Result<()> {
         if self.reuse == Reuse::InOrder {
             drop(ManuallyDrop::into_inner(memory));
@@ -107,7 +110,8 @@ impl Drop for Loan {
         match self.caller.follow_our_work() {
             Ok(()) => drop(self.give_back(ManuallyDrop::new(memory))),
             Err(error) => {
-                // A copy, so that `RECENT` forgets the caller and does not fail a later result for it.
+                // Use a new `Arc`, so that the weak reference in `RECENT` expires, and a later
+                // result does not fail because of this caller.
                 let caller = Arc::new(Caller::clone(&self.caller));
                 overdue::keep(Self::new(&self.streams, &caller, memory, self.reuse), &error);
             }
@@ -115,7 +119,7 @@ impl Drop for Loan {
     }
 }
 
-/// An argument, which this does not keep alive.
+/// A weak reference to an argument.
 struct Recent {
     caller: Weak<Caller>,
     view: Box<dyn Fn() -> Option<View>>,
@@ -126,7 +130,8 @@ impl Recent {
         let Some(caller) = self.caller.upgrade() else { return Ok(()) };
         let work = &caller.work;
         if let Some(view) = (self.view)().filter(|view| !view.storage.span.is_private_to(work)) {
-            // The caller may write next, so it follows the function's other streams as a write would.
+            // The caller may write the array next, so order it as a write would be: after the
+            // function's work on other streams too.
             Graph::outside_capture(|| {
                 let _claim = announce(work, &view)?;
                 work.submit(&[view.write()], |_| Ok(()))
@@ -139,26 +144,27 @@ impl Recent {
 /// Notes an argument for [`order_recent_callers`].
 pub(super) fn remember(caller: &Arc<Caller>, view: &View) {
     let (storage, layout, dtype) = (Arc::downgrade(&view.storage), view.layout.clone(), view.dtype);
-    // Its owner can write even what we cannot.
+    // The owner may write the memory even if our view is read-only.
     let whole = move |storage| View { storage, layout: layout.clone(), dtype, writable: true };
     let view = Box::new(move || storage.upgrade().map(&whole));
     RECENT.with_borrow_mut(|recent| {
         if recent.len() == recent.capacity() {
             recent.retain(|earlier| earlier.caller.strong_count() > 0);
-            // So that a long list of arguments is not gone through for each.
+            // Double the capacity, so that a long list is not scanned again for each argument.
             recent.reserve(recent.len());
         }
         recent.push(Recent { caller: Arc::downgrade(caller), view });
     });
 }
 
-/// Orders the callers' streams after our work, for the loans that outlive their call in its result.
+/// Orders the callers' streams after our work. This covers the loans that a call's result keeps
+/// alive beyond the call.
 pub(super) fn order_recent_callers() -> Result<()> {
     RECENT.take().iter().try_for_each(Recent::order_caller)
 }
 
-/// Waits for the GPU if too much memory cannot go back before then. The array at `lent_again` would
-/// stay anyway.
+/// Waits for the GPU if too much memory is waiting to be returned. The array at `lent_again` is not
+/// counted, since it stays in use anyway.
 pub(super) fn limit_backlog(py: Python<'_>, streams: &Streams, lent_again: u64) -> Result<()> {
     let others =
         |(&first, &(_, bytes)): (&u64, &(usize, usize))| (first != lent_again).then_some(bytes);

@@ -11,11 +11,11 @@
 //! ```
 //!
 //! An argument may come from CuPy, PyTorch, JAX, Numba, or any library that speaks DLPack or
-//! `__cuda_array_interface__`. A result speaks both. Nothing is copied, and the host does not wait for
-//! the GPU. An [`Error`](crate::Error) becomes the built-in exception that fits it.
+//! `__cuda_array_interface__`. A result speaks both. Nothing is copied, and the host does not wait
+//! for the GPU. An [`Error`](crate::Error) becomes the built-in exception that fits it.
 //!
-//! The Python side is trusted, as the caller of [`from_dlpack`](crate::Array::from_dlpack) is: what an
-//! object says of its memory and its stream must be true. `docs/python.md` has the whole list.
+//! The Python side is trusted, as the caller of [`from_dlpack`](crate::Array::from_dlpack) is: what
+//! an object says of its memory and its stream must be true. `docs/python.md` has the whole list.
 
 mod any;
 mod argument;

@@ -1,9 +1,10 @@
-//! Letting go of Python's objects from any thread, without ever waiting for the interpreter's lock.
+//! Releasing Python objects from any thread, without ever waiting for the interpreter's lock (GIL).
 //!
-//! An array's last drop may come on a thread that the lock's holder is waiting for, in a callback of the
-//! driver's, or after the interpreter has gone. PyO3 cannot tell either whether the lock is held, since
-//! PyTorch gives it up around a tensor's deleter. So a drop only queues the object. The queue is emptied
-//! by the next argument or result, or else by the interpreter, between two instructions of its main thread.
+//! An array's last drop may happen on a thread that the GIL's holder is waiting for, in a driver
+//! callback, or after the interpreter has exited. Nor can PyO3 tell whether the GIL is held, since
+//! PyTorch releases it around a tensor's deleter. So a drop only queues the object. The next
+//! argument or result empties the queue, or else the interpreter does, between two instructions of
+//! its main thread.
 
 #![allow(unsafe_code)]
 
@@ -16,11 +17,11 @@ use pyo3::prelude::*;
 
 type Object = Box<dyn Send + Sync>;
 
-/// Nothing of Python's is called under this lock.
+/// No Python code is called under this lock.
 static QUEUE: Mutex<Queue> = Mutex::new(Queue { objects: Vec::new(), is_scheduled: false });
-/// From when the interpreter has promised to tell of its exit, until it does. From Python 3.13 a thread
-/// that schedules a call may give up the interpreter's lock and wait to have it back, so nobody waits for
-/// this lock while holding that one.
+/// Whether pending calls may be scheduled: from when our exit hook is registered until it runs.
+/// Since Python 3.13, a thread that schedules a call may release the GIL and wait to get it back.
+/// So nobody may wait for this lock while holding the GIL.
 static MAY_SCHEDULE: RwLock<bool> = RwLock::new(false);
 
 struct Queue {
@@ -56,8 +57,9 @@ impl Drop for Held {
 
 /// Asks the interpreter to empty the queue, and tells whether it will.
 fn schedule() -> bool {
-    // SAFETY: both calls are allowed on any thread. The interpreter is not torn down before
-    // `stop_scheduling` has had the lock that is held here.
+    // SAFETY: both calls are allowed on any thread. The interpreter is not torn down until
+    // `stop_scheduling` has locked `MAY_SCHEDULE` for writing, and it cannot do so while the read
+    // guard here is held.
     MAY_SCHEDULE.try_read().is_ok_and(|may| unsafe {
         *may && ffi::Py_IsInitialized() != 0
             && ffi::Py_AddPendingCall(Some(drain_when_called), std::ptr::null_mut()) == 0
@@ -72,10 +74,10 @@ fn allow_scheduling(py: Python<'_>, may: bool) {
 pub(super) fn drain(py: Python<'_>) {
     static KNOWS_OF_EXIT: AtomicBool = AtomicBool::new(false);
     if !KNOWS_OF_EXIT.load(Relaxed) && !KNOWS_OF_EXIT.swap(true, Relaxed) {
-        // Without the hook, objects only wait for the next call.
+        // If the hook cannot be registered, queued objects just wait for the next call.
         allow_scheduling(py, register_exit_hook(py).is_ok());
     }
-    // An object may hold one of our results, and that another object.
+    // Repeat, since dropping an object may drop one of our results, which may queue another object.
     loop {
         let objects = std::mem::take(&mut queue().objects);
         if objects.is_empty() {
@@ -96,7 +98,7 @@ fn register_exit_hook(py: Python<'_>) -> PyResult<()> {
         .map(drop)
 }
 
-/// What is dropped from now on is left to the end of the process.
+/// The exit hook. Objects that are dropped after this are never released.
 #[pyfunction]
 fn stop_scheduling(py: Python<'_>) {
     allow_scheduling(py, false);

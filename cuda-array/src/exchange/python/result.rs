@@ -46,7 +46,8 @@ impl<'py> IntoPyObject<'py> for AnyArray {
 /// `numba.cuda.as_cuda_array` take it without a copy.
 #[pyclass(frozen, name = "Array", module = "cuda_array")]
 pub(super) struct PyArray {
-    /// Stands for the consumers of `__cuda_array_interface__`, which hold this object and name no stream.
+    /// An export on behalf of the consumers of `__cuda_array_interface__`, which hold this object
+    /// and name no stream.
     described: OnceLock<Tensor>,
     array: AnyArray,
 }
@@ -84,8 +85,8 @@ impl PyArray {
             3.. => match libraries::find_stream(py, context.device(), number as u64) {
                 Some(side) => lasting(side.borrow(context)),
                 None => {
-                    // SAFETY: the consumer is trusted to name a stream of the array's context, which is
-                    // used only during its call.
+                    // SAFETY: the consumer is trusted to name a stream of the array's context,
+                    // which is used only during its call.
                     let stream = unsafe { Stream::borrow_raw(context, number as _, ()) };
                     (Some(stream), Afterwards::FollowContext)
                 }
@@ -172,7 +173,7 @@ impl PyArray {
             let afterwards = Afterwards::FollowContext;
             let tensor =
                 with_array!(&self.array, it => it.export(Abi::Versioned, None, afterwards))?;
-            // If another thread was first, its tensor does as well.
+            // If another thread set this first, its tensor serves just as well.
             let _ = self.described.set(tensor);
         }
         Ok(entries)

@@ -8,8 +8,9 @@ use pyo3::prelude::*;
 use super::release::Held;
 use crate::exchange::dlpack::PER_THREAD_STREAM;
 
-/// The stream of every argument on the GPU with this number, for a function that has none to take it
-/// from. It is CUDA's legacy default stream, on which CuPy, PyTorch and Numba work unless told otherwise.
+/// The stream that all arguments on GPU `ordinal` work on. Use it in a function that has no array
+/// argument to take a stream from. It is CUDA's legacy default stream, on which CuPy, PyTorch and
+/// Numba work unless told otherwise.
 ///
 /// # Errors
 /// If there is no driver or no such GPU.
@@ -20,7 +21,7 @@ pub fn stream(ordinal: usize) -> Result<Stream> {
 #[derive(Clone)]
 pub(super) struct Streams {
     pub(super) work: Stream,
-    /// Takes the callbacks that tell when work has finished, which would hold `work` up.
+    /// Runs the callbacks that signal finished work. On `work` itself they would stall later work.
     pub(super) notices: Stream,
 }
 
@@ -29,10 +30,11 @@ impl Streams {
         let context = Context::primary(device)?;
         let make = || {
             let notices = Stream::new(&context)?;
-            // As a borrowed stream, it would record an event for each launch and have no memory freed on it.
+            // Wrap the stream as owned. A borrowed stream would record an event for each launch,
+            // and could not have memory freed on it.
             // SAFETY: the legacy stream lives as long as its context, and cannot be captured.
             let work = unsafe { Stream::from_raw(&context, std::ptr::null_mut()) };
-            // Its last drop would try to destroy it.
+            // Leak a handle, since the last drop would try to destroy the legacy stream.
             std::mem::forget(work.clone());
             Ok(Self { work, notices })
         };
@@ -47,8 +49,8 @@ pub(super) struct SideStream {
 }
 
 impl SideStream {
-    /// `None` for a default stream, which CUDA itself keeps in order with the legacy one. `owner` keeps
-    /// the stream alive.
+    /// `None` for a default stream, which CUDA itself keeps in order with the legacy one. `owner`
+    /// keeps the stream alive.
     pub(super) fn new(handle: u64, owner: &Bound<'_, PyAny>) -> Option<Self> {
         (handle > PER_THREAD_STREAM as u64)
             .then(|| Self { handle, owner: Held::new(owner.clone().unbind()) })
@@ -59,8 +61,8 @@ impl SideStream {
     }
 
     pub(super) fn borrow(self, context: &Context) -> Stream {
-        // SAFETY: the Python side is trusted to name a stream of the array's context, which lives as
-        // long as the object that named it.
+        // SAFETY: the Python side is trusted to name a stream of the array's context, which lives
+        // as long as the object that named it.
         unsafe { Stream::borrow_raw(context, self.handle as _, self.owner) }
     }
 }
