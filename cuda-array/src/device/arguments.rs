@@ -1,4 +1,5 @@
-//! What a function is given, and the terms that a kernel makes its parameters of.
+//! The arguments of a `#[device]` function, and the terms from which a kernel builds its
+//! parameters.
 
 use cuda_safe::{Result, Stream};
 
@@ -12,11 +13,12 @@ use crate::graph::{Callee, Column, Op, Piece, Term};
 use crate::layout::{Layout, Shape};
 use crate::{Array, DType, Element, Expr};
 
-/// A fixed array of up to this many numbers is read as that many views, and so fuses with what computes it.
-/// A larger one is read from memory.
+/// A fixed array of up to this many numbers is read as that many views, and so fuses with what
+/// computes it. A larger one is read from memory.
 const MAX_VIEWS: usize = 8;
 
-/// What a `#[device]` function takes for a parameter of `V`, or of a slice, a grid or a window of `V`.
+/// What a `#[device]` function takes for a parameter of `V`, or of a slice, a grid or a window of
+/// `V`.
 ///
 /// | The argument | Gives each point |
 /// |---|---|
@@ -32,7 +34,7 @@ const MAX_VIEWS: usize = 8;
     note = "several arguments go in one tuple: `f::map((&x, 2.0))`"
 )]
 pub trait Argument<V> {
-    /// The type of its numbers, from which a generic function learns its own.
+    /// The type of the argument's numbers, from which a generic function infers its type parameter.
     #[doc(hidden)]
     type Element;
 
@@ -54,7 +56,7 @@ struct Arrangement {
 /// One column of an argument.
 #[derive(Debug)]
 enum Source {
-    /// With the axes of the fixed arrays last.
+    /// An array whose last axes are those of the value's fixed arrays.
     Array(Term),
     /// The numbers of the fixed arrays, one by one.
     Numbers(Vec<Term>),
@@ -73,7 +75,7 @@ impl Given {
         }))
     }
 
-    /// For a member of a larger argument.
+    /// The columns, for use as a member of a larger argument.
     fn columns(self) -> Result<Vec<Source>> {
         let Arrangement { columns, is_by_rows, border } = self.0?;
         ensure!(
@@ -214,7 +216,7 @@ fn counting(stream: &Stream, shape: &[usize], axis: usize) -> Term {
 
 /// Each point's index in an array of `shape`, for a parameter `[usize; N]`. It takes no memory.
 pub fn index<const N: usize>(stream: &Stream, shape: [usize; N]) -> [Expr<u64>; N] {
-    // The compiler then knows that the upper half is 0.
+    // Go through `u32` where the index fits, so that the compiler knows that the upper half is 0.
     let fitting =
         |axis: usize| if u32::try_from(shape[axis]).is_ok() { DType::U32 } else { DType::U64 };
     std::array::from_fn(|axis| {
@@ -222,7 +224,8 @@ pub fn index<const N: usize>(stream: &Stream, shape: [usize; N]) -> [Expr<u64>; 
     })
 }
 
-/// Each point's place in the row-major order of `shape`, for a parameter `usize`. It takes no memory.
+/// Each point's place in the row-major order of `shape`, for a parameter `usize`. It takes no
+/// memory.
 #[track_caller]
 pub fn flat_index(stream: &Stream, shape: impl AsRef<[usize]>) -> Expr<u64> {
     Expr::flat_index(stream, shape).cast()
@@ -232,8 +235,8 @@ pub fn flat_index(stream: &Stream, shape: impl AsRef<[usize]>) -> Expr<u64> {
 #[derive(Clone, Debug)]
 pub struct Rows<A>(A);
 
-/// Gives each point its own part of an array: the last axis for a parameter `&[V]`, and the last `N` for a
-/// `&Grid<V, N>`. The points have the other axes.
+/// Gives each point its own part of an array: the last axis for a parameter `&[V]`, and the last
+/// `N` axes for a `&Grid<V, N>`. The remaining axes index the points.
 pub fn rows<A>(values: A) -> Rows<A> {
     Rows(values)
 }
@@ -250,7 +253,7 @@ impl<V, A: Argument<V>> Argument<V> for Rows<A> {
 #[derive(Clone, Debug)]
 pub struct Windows<A, V>(A, Border<V>);
 
-/// Gives each point of an array the elements round it along the last `N` axes, for a parameter
+/// Gives each point of an array its neighbours along the last `N` axes, for a parameter
 /// `&Window<V, N>`.
 pub fn window<A, V>(values: A, border: Border<V>) -> Windows<A, V> {
     Windows(values, border)
@@ -273,7 +276,7 @@ impl<V: Value, A: Argument<V>> Argument<V> for Windows<A, V> {
     note = "a type parameter needs the bound `Precision` or `Value`"
 )]
 pub trait Parameter {
-    /// Itself, or the type of its elements.
+    /// The type itself if it is a value, and otherwise the type of its elements.
     type Value: Value;
     /// `None` for a value; else its number of axes, and whether it is a window.
     const VIEW: Option<(usize, bool)>;
@@ -296,18 +299,19 @@ parameters! {
     [, const N: usize] Window<V, N> => Some((N, true));
 }
 
-/// How a kernel makes a parameter of its terms.
+/// How a kernel builds a parameter from its terms. Each variant says which terms it takes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Form {
-    /// For each column, its numbers; or, where this says so, its table and the value's place in that.
+    /// For each column, its numbers. If the column's flag is set, its table and the value's index
+    /// in that table instead.
     Value(Type, Vec<bool>),
     /// The numbers of a value that the function takes by `&mut`.
     Lent(Type),
-    /// A table for each column, the place of the first value if it `has_start`, and the shape. For a window,
-    /// then its position, and the numbers of a constant border.
+    /// A table for each column, the index of the first value if `has_start`, and the shape. A
+    /// window adds its position, and the numbers of a constant border.
     View { element: Type, rank: usize, border: Option<Border<()>>, has_start: bool },
-    /// The shape. After the first pass over floats, the range and the number of points follow, and in the
-    /// last pass the ranks.
+    /// The shape. For floats, passes after the first add the range and the number of points, and
+    /// the last pass adds the ranks too.
     Accumulator(Sums, usize),
 }
 
@@ -324,7 +328,7 @@ pub fn pass<P: Parameter + ?Sized>(argument: impl Argument<P::Value>, is_lent: b
 #[derive(Clone, Default)]
 pub(super) struct Arguments {
     pub(super) forms: Vec<Form>,
-    /// For each of those.
+    /// The terms for each of `forms`.
     pub(super) terms: Vec<Vec<Term>>,
     pub(super) sizes: Sizes,
 }
@@ -332,7 +336,7 @@ pub(super) struct Arguments {
 /// What decides how a kernel indexes its views.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Sizes {
-    /// In elements, or along an axis if that is more.
+    /// The size of the largest view in elements, counting an empty axis as 1.
     pub(super) largest_view: usize,
     pub(super) shortest_window: Option<usize>,
 }
@@ -455,7 +459,7 @@ impl Arguments {
     }
 }
 
-/// What the address of a value in a table is a multiple of, so that a kernel can load it in wide pieces.
+/// The alignment of a value in a table, chosen so that a kernel can load the value in wide pieces.
 pub(super) fn alignment(column: &Column) -> usize {
     let natural = column.dtype.alignment();
     if column.inner.is_empty() {
@@ -465,7 +469,7 @@ pub(super) fn alignment(column: &Column) -> usize {
     }
 }
 
-/// The array as a row-major table, which is a copy unless it is one already.
+/// The array as a row-major table. This copies an array that is not already laid out so.
 fn table(array: Term, column: &Column) -> Result<Term> {
     let node = array.node.as_ref().map_err(Clone::clone)?;
     ensure!(node.dtype == column.dtype, "the array has {}, and not {}", node.dtype, column.dtype);

@@ -23,8 +23,9 @@ const ON_CHIP_BYTES: usize = 32 << 10;
 /// The members of `RangeWord` in `accumulator.cuh`.
 const RANGE_WORDS: usize = 3;
 
-/// What is translated: a function by the address of its definition, its parameters, and whether each number
-/// of its result is a column of its own. With no function, the result is the one parameter.
+/// The key of the translation cache: the address of the function's definition, the forms of its
+/// parameters, and whether each number of its result is a column of its own. `None` stands for the
+/// identity function.
 type Key = (Option<usize>, Vec<Form>, bool);
 
 fn entry(
@@ -78,7 +79,7 @@ pub fn map<F: Function, R: Value>(arguments: Vec<Passed>) -> R::Exprs {
     joined::<R>(F::CALLEE, call.map(|(call, terms)| call.terms(terms)))
 }
 
-/// What `F` adds to its accumulator, which is its parameter number `place`.
+/// The sums that `F` adds to its accumulator, which is its parameter number `place`.
 pub fn accumulate<F: Function, T: Number>(
     shape: &[usize],
     place: usize,
@@ -107,7 +108,8 @@ fn sums(
             [places, Term::scalar(DType::I64.nearest(0.0))],
         ));
     }
-    // A spare word keeps a target from being empty, since an index into no bins must still fail.
+    // A spare word keeps the target from being empty. The kernel must run even with no bins, so
+    // that an index into them fails.
     let words_for = |each| checked_len(&[len, parts, each]).map(|words| words.saturating_add(1));
     let collected = |pass: Pass, words: usize, more: &[Term]| -> Result<Term> {
         let word = Sums { dtype, pass, few_bins: false }.word();
@@ -150,8 +152,8 @@ fn sums(
     Ok(Term::call(RUST.callee("rust::total"), dtype, [kind, places].into_iter().chain(found)))
 }
 
-/// A reduction or a scan by `F`. `make` is given the shape of the values, and gives the operation with the
-/// shape of its result.
+/// A reduction or a scan by `F`. `make` gets the shape of the values, and returns the operation and
+/// the shape of its result.
 fn fold<F: Function, V: Value>(
     values: Vec<Passed>,
     identity: V,

@@ -1,5 +1,6 @@
-//! Kernels in safe Rust. The attribute [`device`](macro@crate::device) lets a plain function run on the GPU too,
-//! fused with the array code round it. The page `docs/kernels.md` of the manual has the whole language.
+//! Kernels in safe Rust. The attribute [`device`](macro@crate::device) lets a plain function run on
+//! the GPU too, fused with the array code round it. The page `docs/kernels.md` of the manual has
+//! the whole language.
 //!
 //! ```
 //! use cuda_array::{Array, Stream, device};
@@ -25,9 +26,9 @@
 //! | `f::accumulate(shape, arguments)` | What it adds to its [`Accumulator`] |
 //! | `f::reduce(values, identity, axes)`, `f::scan(values, identity, axis)`, `f::exclusive_scan` | Values combined by it |
 //!
-//! It can read whole arrays as slices or [`Grid`]s, its own [`rows`], a [`Window`], and [`Random`] numbers. The
-//! attribute also goes on structs and their `impl`s. Arithmetic is that of a release build, and what would panic is
-//! an `Err` with its file and line.
+//! A function can read whole arrays as slices or [`Grid`]s, its own [`rows`], a [`Window`], and
+//! [`Random`] numbers. The attribute also goes on structs and their `impl`s. Arithmetic behaves as
+//! in a release build, and anything that would panic becomes an `Err` with its file and line.
 
 #[doc(hidden)]
 #[path = "twin.rs"]

@@ -3,10 +3,10 @@
 use crate::random::Generator;
 use crate::{Expr, device};
 
-/// One point's own sequence of random numbers, which [`Generator::streams`] gives. Take it as `mut rng: Random`
-/// or `rng: &mut Random`.
+/// One point's own sequence of random numbers, which [`Generator::streams`] gives. Take it as
+/// `mut rng: Random` or `rng: &mut Random`.
 ///
-/// The bits are Philox4x32-10's, and the same on the CPU.
+/// The generator is Philox4x32-10, and gives the same bits on the CPU.
 ///
 /// ```
 /// use cuda_array::device::{Random, Value};
@@ -30,9 +30,9 @@ use crate::{Expr, device};
 pub struct Random {
     key: u64,
     index: u64,
-    /// How many blocks of four words it has drawn.
+    /// How many blocks of four words have been drawn.
     blocks: u64,
-    /// The words of the last block that are still to come, from the lowest.
+    /// The unused words of the last block, starting from the lowest bits.
     low: u64,
     high: u64,
     words_left: u32,
@@ -40,7 +40,7 @@ pub struct Random {
 
 #[device]
 impl Random {
-    /// Sequence number `index` of those that `key` has.
+    /// The sequence with number `index` among those of `key`.
     pub fn new(key: u64, index: u64) -> Self {
         Self { key, index, blocks: 0, low: 0, high: 0, words_left: 0 }
     }
@@ -77,8 +77,8 @@ impl Random {
         u64::from(self.next_u32()) | u64::from(self.next_u32()) << 32
     }
 
-    /// From 0 up to, but without, `end`; or 0 if that is 0. No value is likelier than another by more than
-    /// one part in 2³².
+    /// A uniform integer in `0..end`, or 0 if `end` is 0. No value is likelier than another by more
+    /// than one part in 2³².
     pub fn below(&mut self, end: u32) -> u32 {
         let low = (u64::from(self.next_u32()) * u64::from(end)) >> 32;
         ((u64::from(self.next_u32()) * u64::from(end) + low) >> 32) as u32
@@ -108,12 +108,13 @@ impl Random {
 }
 
 impl Generator {
-    /// An independent sequence for each point of `shape`, for a `#[device]` function's parameter [`Random`].
-    /// It counts as one draw, and takes no memory.
+    /// An independent sequence for each point of `shape`, for a `#[device]` function's parameter
+    /// [`Random`]. It counts as one draw, and takes no memory.
     #[track_caller]
     pub fn streams(&self, shape: impl AsRef<[usize]>) -> RandomExprs {
         let index = super::flat_index(self.stream(), shape);
-        // Of one shape, the fields can be downloaded. Computed so, the zeros are constants of the kernel.
+        // All fields need the same shape, so that they can be downloaded. Zeros that are computed
+        // this way have that shape, and are still constants in the kernel.
         let zero = index.clone() ^ &index;
         let key = self.integers_inclusive(0, u64::MAX, []) | &zero;
         let words_left: Expr<u32> = zero.clone().cast();

@@ -1,4 +1,5 @@
-//! Which operators and methods of Rust's own types, and of ours, the compiler lets a twin name.
+//! The operators and methods of Rust's own types, and of ours, that a twin may use. The compiler
+//! rejects any others.
 
 #![allow(unsafe_code)]
 
@@ -11,7 +12,7 @@ use crate::{Complex, Element, Number, Precision, bf16, f16};
 pub struct Name<const KEY: u64>;
 /// The names of the methods of numbers.
 pub trait OfNumbers {}
-/// The names of the methods of what has elements.
+/// The names of the methods of containers, such as arrays and slices.
 pub trait OfContainers {}
 
 /// Rust's own numbers, and ours.
@@ -20,21 +21,22 @@ impl<T: Element> Scalar for T {}
 impl Scalar for usize {}
 impl Scalar for isize {}
 
-// SAFETY: it has no definition.
+// SAFETY: the trait's contract concerns Rust definitions, and `Callee::Builtin` has none.
 #[diagnostic::do_not_recommend]
 unsafe impl<A: Scalar, B: Scalar, const NAME: u64> Operator<NAME, B> for A {
     const CALLEE: Callee = Callee::Builtin;
 }
 
-/// The numbers whose methods are known to be their own. Those of a type parameter with any bound but `Precision`
-/// could be a trait's, which may do anything under the same name.
+/// The number types whose methods are known to be the built-in ones. With any bound but
+/// `Precision`, a type parameter's method could come from a trait, which may do anything under the
+/// same name.
 pub trait Known {}
 impl<P: Precision> Known for P {}
 impl<P: Precision> Known for Complex<P> {}
 impl Known for f16 {}
 impl Known for bf16 {}
 
-/// The types whose operators are no calls.
+/// The types whose operators are built into the language, and are not method calls.
 pub trait Primitive {}
 impl Primitive for f32 {}
 impl Primitive for f64 {}
@@ -49,7 +51,7 @@ integers!(bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 
 macro_rules! builtin_methods {
     ($([$($generics:tt)+] $type:ty: $names:ident $(, $form:ty)?;)+) => {$(
-        // SAFETY: it has no definition.
+        // SAFETY: the trait's contract concerns Rust definitions, and `Callee::Builtin` has none.
         #[diagnostic::do_not_recommend]
         unsafe impl<$($generics)+, const NAME: u64> Method<NAME> for $type where Name<NAME>: $names {
             const CALLEE: Callee = Callee::Builtin;
@@ -77,7 +79,7 @@ builtin_methods! {
 
 macro_rules! conversions {
     ($($name:ident)+) => {$(
-        // SAFETY: it has no definition.
+        // SAFETY: the trait's contract concerns Rust definitions, and `Callee::Builtin` has none.
         #[diagnostic::do_not_recommend]
         unsafe impl<T: Scalar> Method<{ key(stringify!($name)) }> for T {
             const CALLEE: Callee = Callee::Builtin;
@@ -86,10 +88,10 @@ macro_rules! conversions {
 }
 conversions!(from into nearest approximate);
 
-/// Tells in which order the sides of `+=` are evaluated. A method call finds the impl for primitive types first,
-/// since it needs no further `&`.
+/// Finds out in which order the two sides of `+=` are evaluated. This uses autoref specialisation:
+/// a method call finds the impl for primitive types first, since that one needs no further `&`.
 pub trait InOrder {
-    /// `callee`, or one that says that the types are primitive.
+    /// `Callee::Primitive` if both types are primitive, and otherwise `callee`.
     fn __twin_in_order(&self, callee: Callee) -> Callee {
         callee
     }
@@ -112,7 +114,8 @@ macro_rules! stand_ins {
     )+};
 }
 
-/// What `#[device]` adds to an `impl`, for a number's type under another name.
+/// The stand-ins that `#[device]` would add to an `impl`, for a number type that is used under an
+/// alias.
 pub trait Constructors: Sized {
     stand_ins! {
         from_in_a_device_impl<A>(A);

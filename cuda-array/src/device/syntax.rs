@@ -1,5 +1,6 @@
-//! A function's syntax, as the attribute writes it down. Numbers are places in the lists of its
-//! [`Definition`](super::twin::Definition), or count its variables or its labels.
+//! A function's syntax tree, as the attribute records it. A `usize` in the tree is an index into
+//! one of the lists of the function's [`Definition`](super::twin::Definition), or the number of a
+//! variable or a label.
 
 #![allow(missing_docs, reason = "each is named for the Rust that it stands for")]
 
@@ -26,7 +27,7 @@ pub enum Syntax {
     Ignored,
     Tuple(&'static [Syntax]),
     Array(&'static [Syntax]),
-    /// With the type of the array.
+    /// `[element; N]`, with the type of the array.
     Repeat(Inner, usize),
     /// Its type, its fields, and what follows `..`.
     Struct(usize, &'static [(&'static str, Syntax)], Option<Inner>),
@@ -42,7 +43,7 @@ pub enum Syntax {
     Deref(Inner),
     BorrowMut(Inner),
     Cast(Inner, usize),
-    /// By the name of its method, such as `add`.
+    /// An operator, by the name of its method, such as `add`.
     Operator {
         name: &'static str,
         callee: usize,
@@ -55,9 +56,9 @@ pub enum Syntax {
         right: Inner,
     },
     Assign(Inner, Inner),
-    /// Of what two `&mut` refer to.
+    /// Swaps the referents of two `&mut`.
     Swap(Inner, Inner),
-    /// `+=` and its like, by the name of the plain operator.
+    /// A compound assignment such as `+=`, by the name of the plain operator.
     Update {
         name: &'static str,
         callee: usize,
@@ -97,7 +98,7 @@ pub enum Pattern {
     Range(Option<usize>, Option<usize>, bool),
     Either(&'static [Pattern]),
     Deref(&'static Pattern),
-    /// With the type that is declared for it.
+    /// A pattern with a declared type.
     Typed(usize, &'static Pattern),
     /// The members of a tuple, an array or a slice before `..`, and those after it if it has one.
     Ends(&'static [Pattern], Option<&'static [Pattern]>),

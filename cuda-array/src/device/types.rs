@@ -6,7 +6,8 @@ use super::Border;
 use crate::DType;
 use crate::graph::Column;
 
-/// The first three are those of a [`Value`](super::Value). A shared reference has the type of its referent.
+/// A type on the GPU. The first three variants are the types of a [`Value`](super::Value). A shared
+/// reference has the type of its referent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     /// `usize` is `u64`, and `isize` is `i64`.
@@ -33,7 +34,7 @@ pub struct Sums {
     pub(super) few_bins: bool,
 }
 
-/// Floats take the last three, as `accumulator.cuh` describes.
+/// A pass over the points. Floats take the last three passes, as `accumulator.cuh` describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Pass {
     Integers,
@@ -47,7 +48,8 @@ impl Pass {
         matches!(self, Self::Range | Self::Ranks)
     }
 
-    /// Whether an earlier pass has called the function at every point, and so has found any failure.
+    /// Whether an earlier pass has called the function at every point, and so has found any
+    /// failure.
     pub(super) fn is_repeat(self) -> bool {
         matches!(self, Self::Ranks | Self::Limbs)
     }
@@ -92,7 +94,7 @@ impl Type {
         }
     }
 
-    /// Its bytes without padding, or too many to count.
+    /// The size in bytes without padding, saturating on overflow.
     pub(super) fn size(&self) -> usize {
         match self {
             Self::Number(dtype) => dtype.size(),
@@ -105,7 +107,7 @@ impl Type {
         }
     }
 
-    /// Whether it lies in its one column just as it does in a variable.
+    /// Whether a value has a single column, and the same layout there as in a variable.
     pub(super) fn is_flat(&self) -> bool {
         match self {
             Self::Number(dtype) => *dtype != DType::Bool,

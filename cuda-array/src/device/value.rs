@@ -13,8 +13,8 @@ use crate::graph::{Term, View};
 use crate::layout::checked_len;
 use crate::{DType, Element, Expr, eval, host};
 
-/// What a `#[device]` function can hold: any [`Element`], `usize`, `isize`, a struct with that attribute,
-/// and fixed arrays and tuples of those.
+/// What a `#[device]` function can hold: any [`Element`], `usize`, `isize`, a struct with that
+/// attribute, and fixed arrays and tuples of those.
 ///
 /// ```
 /// use cuda_array::{Stream, device, device::Value};
@@ -36,11 +36,12 @@ use crate::{DType, Element, Expr, eval, host};
     note = "a type parameter needs the bound `Precision` or `Value`"
 )]
 pub trait Value: Copy + 'static {
-    /// An array of such values, as expressions: an `Expr<T>` for a number, and a tuple for a tuple. A fixed
-    /// array adds a last axis to those of its element. A struct `Name` has `NameExprs`, with the same fields.
+    /// An array of such values, as expressions: an `Expr<T>` for a number, and a tuple of such
+    /// arrays for a tuple. A fixed array uses the expressions of its element type, with one more
+    /// axis. A struct `Name` has `NameExprs`, with the same fields.
     type Exprs: Clone + Debug;
 
-    /// How many expressions those are.
+    /// How many expressions `Exprs` holds.
     #[doc(hidden)]
     const COLUMNS: usize;
     #[doc(hidden)]
@@ -59,7 +60,7 @@ pub trait Value: Copy + 'static {
     /// Copies `values` to the GPU, in row-major order.
     ///
     /// # Errors
-    /// If they do not fill `shape`, or memory runs out.
+    /// If `values` do not fill `shape`, or memory runs out.
     fn upload(stream: &Stream, shape: impl AsRef<[usize]>, values: &[Self]) -> Result<Self::Exprs> {
         let (shape, columns) = (shape.as_ref(), Self::describe().columns());
         ensure!(
@@ -73,7 +74,8 @@ pub trait Value: Copy + 'static {
         let mut bytes = room.collect::<Result<Vec<Vec<u8>>>>()?;
         values.iter().for_each(|value| value.store(&mut bytes));
         let uploaded = columns.iter().zip(&bytes).map(|(column, bytes)| {
-            // SAFETY: the copy writes all of it, or fails.
+            // SAFETY: the copy writes the whole view. If the copy fails, the view is dropped
+            // unread.
             let view =
                 unsafe { View::uninit(stream, column.dtype, &[shape, &column.inner].concat()) }?;
             stream.copy_from_host(bytes, &view.storage.span).map(|()| view)
@@ -81,8 +83,8 @@ pub trait Value: Copy + 'static {
         Ok(Self::join(&mut Terms::of_views(stream, uploaded.collect::<Result<Vec<_>>>()?)))
     }
 
-    /// Computes all the expressions together, as [`eval_all`](crate::eval_all) does, and gives expressions
-    /// that only read the results.
+    /// Computes all the expressions together, as [`eval_all`](crate::eval_all) does, and gives
+    /// expressions that only read the results.
     ///
     /// # Errors
     /// As for [`Expr::eval`].
@@ -96,7 +98,8 @@ pub trait Value: Copy + 'static {
     /// Computes all the expressions together, and waits for the values in row-major order.
     ///
     /// # Errors
-    /// As for [`Expr::eval`], or if the expressions' shapes are not those of one array of such values.
+    /// As for [`Expr::eval`], or if the expressions' shapes are not those of one array of such
+    /// values.
     fn download(exprs: &Self::Exprs) -> Result<Vec<Self>> {
         let (stream, views) =
             evaluated::<Self>(exprs)?.ok_or_else(|| invalid!("download: there are no numbers"))?;
@@ -165,7 +168,7 @@ impl Terms {
     }
 }
 
-/// Stores a field in the first of the `columns`, which then lose those.
+/// Stores a field in the first columns of `columns`, and advances `columns` past them.
 pub fn store_next<V: Value>(value: &V, columns: &mut &mut [Vec<u8>]) {
     value.store(columns.split_off_mut(..V::COLUMNS).expect("each field has its columns"));
 }
@@ -193,7 +196,8 @@ impl<T: Element> Value for T {
             columns[0].split_off(..size_of::<T>()).expect("a column has each value's number");
         match T::DTYPE {
             DType::Bool => T::nearest(bytes[0].into()),
-            // SAFETY: there are enough bytes, and apart from `bool` any bytes are a `T`.
+            // SAFETY: `bytes` has the size of a `T`, and any bit pattern is valid for every element
+            // type but `bool`, which is handled above.
             _ => unsafe { bytes.as_ptr().cast::<T>().read_unaligned() },
         }
     }

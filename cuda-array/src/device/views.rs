@@ -1,4 +1,4 @@
-//! What a function is given besides values, as it works on the CPU.
+//! Grids, windows and accumulators, as a `#[device]` function sees them when it runs on the CPU.
 
 use std::ops::Index;
 
@@ -11,8 +11,8 @@ use crate::{Complex, DType, Number, host};
 
 /// A whole array of `N` axes, which a function reads by index: `image[[row, column]]`.
 ///
-/// On the GPU, a parameter `&Grid<V, N>` is given an array, or [`rows`](super::rows) of one. This type holds
-/// the values when the function runs on the CPU.
+/// On the GPU, a parameter `&Grid<V, N>` is given an array, or [`rows`](super::rows) of one. This
+/// type holds the values when the function runs on the CPU.
 ///
 /// ```
 /// # use cuda_array::{device, device::Grid};
@@ -38,10 +38,10 @@ fn offset<const N: usize>(index: [usize; N], shape: [usize; N]) -> usize {
 }
 
 impl<V: Value, const N: usize> Grid<V, N> {
-    /// One with `values` in row-major order.
+    /// A grid with `values` in row-major order.
     ///
     /// # Errors
-    /// If they do not fill `shape`.
+    /// If `values` do not fill `shape`.
     pub fn new(shape: [usize; N], values: Vec<V>) -> Result<Self> {
         ensure!(
             checked_len(&shape)? == values.len(),
@@ -51,7 +51,7 @@ impl<V: Value, const N: usize> Grid<V, N> {
         Ok(Self { shape, values })
     }
 
-    /// The size of each axis. The GPU has this too.
+    /// The size of each axis. Also available on the GPU.
     pub fn shape(&self) -> [usize; N] {
         self.shape
     }
@@ -94,11 +94,11 @@ impl<V> Border<V> {
     }
 }
 
-/// The elements round a point, by their offsets from it: `cells[[-1, 0]]` is the one above. No offset is
-/// out of bounds.
+/// The neighbours of a point, indexed by their offsets from it: `cells[[-1, 0]]` is the element
+/// above. No offset is out of bounds.
 ///
-/// On the GPU, a parameter `&Window<V, N>` is given a [`window`](super::window()). This type holds the values
-/// when the function runs on the CPU.
+/// On the GPU, a parameter `&Window<V, N>` is given a [`window`](super::window()). This type holds
+/// the values when the function runs on the CPU.
 ///
 /// ```
 /// # use cuda_array::{device, device::{Border, Grid, Window}};
@@ -119,10 +119,10 @@ pub struct Window<V, const N: usize> {
 }
 
 impl<V: Value, const N: usize> Window<V, N> {
-    /// One round the first element of `grid`.
+    /// A window centred on the first element of `grid`.
     ///
     /// # Errors
-    /// If there is none.
+    /// If `grid` is empty.
     pub fn new(grid: Grid<V, N>, border: Border<V>) -> Result<Self> {
         ensure!(
             !grid.values.is_empty(),
@@ -132,7 +132,7 @@ impl<V: Value, const N: usize> Window<V, N> {
         Ok(Self { grid, border, position: [0; N] })
     }
 
-    /// Moves it, and gives it for a call.
+    /// Moves the window to `position`, and returns it for use as an argument.
     ///
     /// # Panics
     /// If `position` is outside the grid.
@@ -143,12 +143,12 @@ impl<V: Value, const N: usize> Window<V, N> {
         self
     }
 
-    /// The index of its point. The GPU has this too.
+    /// The index of the window's centre. Also available on the GPU.
     pub fn position(&self) -> [usize; N] {
         self.position
     }
 
-    /// The size of each axis of the whole array. The GPU has this too.
+    /// The size of each axis of the whole array. Also available on the GPU.
     pub fn shape(&self) -> [usize; N] {
         self.grid.shape
     }
@@ -180,9 +180,10 @@ impl<V, const N: usize> Index<[isize; N]> for Window<V, N> {
 
 /// An array of `N` axes that a function adds to, and cannot read.
 ///
-/// A function with a parameter `&mut Accumulator<T, N>` is run on the GPU by its `accumulate`. The sums there
-/// have the same bits in any order of the threads: integers wrap, and floats are added in fixed point, with
-/// more digits than their type has, and rounded once. On the CPU, this type adds floats in `f64`.
+/// To run a function with a parameter `&mut Accumulator<T, N>` on the GPU, call its `accumulate`.
+/// The sums there have the same bits in any order of the threads. Integers wrap. Floats are added
+/// in fixed point, with more digits than their type has, and rounded once. On the CPU, this type
+/// adds floats in `f64`.
 #[derive(Clone, Debug)]
 pub struct Accumulator<T, const N: usize> {
     shape: [usize; N],
@@ -194,7 +195,7 @@ pub struct Accumulator<T, const N: usize> {
 impl<T: Number, const N: usize> Accumulator<T, N> {
     const IS_WHOLE: bool = T::DTYPE.epsilon() == 0.0;
 
-    /// One of zeros.
+    /// An accumulator of zeros.
     ///
     /// # Errors
     /// If memory runs out.
@@ -206,12 +207,12 @@ impl<T: Number, const N: usize> Accumulator<T, N> {
         })
     }
 
-    /// The size of each axis. The GPU has this too.
+    /// The size of each axis. Also available on the GPU.
     pub fn shape(&self) -> [usize; N] {
         self.shape
     }
 
-    /// Adds `value` to an element. The GPU has this too.
+    /// Adds `value` to an element. Also available on the GPU.
     ///
     /// # Panics
     /// If `index` is out of bounds.

@@ -1,5 +1,5 @@
-//! The beta function on the CPU, and the parts of Stirling's formula. `special.cuh` has the same methods, and
-//! explains them.
+//! The beta function on the CPU, and the parts of Stirling's formula. `special.cuh` has the same
+//! methods, and explains them.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, PI};
 
@@ -21,7 +21,7 @@ fn bernoulli_slope(u: f64, v: f64) -> f64 {
         .1
 }
 
-/// What Stirling's formula leaves of log Γ(z).
+/// The remainder of log Γ(z) after Stirling's formula.
 pub(super) fn stirling_rest(z: f64) -> f64 {
     bernoulli_slope(1.0 / (z * z), 0.0) / z
 }
@@ -62,7 +62,7 @@ fn log_of_positive(x: f64, y: f64) -> f64 {
     }
 }
 
-/// A factor, and the logarithm of another.
+/// The beta function as `(factor, exponent)`, meaning `factor * exp(exponent)`.
 fn scaled(x: f64, y: f64) -> (f64, f64) {
     let is_whole = |z: f64| z == z.floor();
     if let Some((_, other)) =

@@ -1,4 +1,5 @@
-//! The incomplete gamma and beta functions on the CPU. `special.cuh` has the same methods, and explains them.
+//! The incomplete gamma and beta functions on the CPU. `special.cuh` has the same methods, and
+//! explains them.
 
 use super::complete::{NORMAL_PEAK, log_rise, peak, stirling_rest};
 

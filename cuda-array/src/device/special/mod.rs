@@ -1,4 +1,5 @@
-//! The functions of [`special`](crate::special) for single numbers, which a `#[device]` function can call.
+//! The functions of [`special`](crate::special) for single numbers, which a `#[device]` function
+//! can call.
 //!
 //! ```
 //! use cuda_array::{Array, Stream, device, device::special};
@@ -13,7 +14,8 @@
 //! # Ok::<(), cuda_array::Error>(())
 //! ```
 //!
-//! On the GPU they are that module's. On the CPU they are computed in `f64`, and may differ in the last bits.
+//! On the GPU these run that module's code. On the CPU they are computed in `f64`, and may differ
+//! in the last bits.
 
 #![allow(unsafe_code)]
 
@@ -50,7 +52,7 @@ macro_rules! functions {
             }
         }
 
-        // SAFETY: it has no definition.
+        // SAFETY: the trait's contract concerns Rust definitions, and `Callee::Cpp` has none.
         unsafe impl<T> Function for $name<T> {
             const CALLEE: Callee = Callee::Cpp(concat!("special::", stringify!($name)), &SPECIAL);
         }
@@ -95,7 +97,8 @@ functions! {
     i1e(x) = pxfm::f_i1e(x.abs()) * 1f64.copysign(x + 0.0);
 }
 
-/// The tail magnifies the rounding of `x / √2`, so that is put back by the derivative.
+/// The normal distribution function. Its tail magnifies the rounding error of `x / √2`, so the
+/// result is corrected by that error times the derivative.
 fn normal_distribution(x: f64) -> f64 {
     const REST_OF_ROOT: f64 = -4.833_646_656_726_457e-17;
     let high = -x * FRAC_1_SQRT_2;

@@ -1,15 +1,16 @@
 // An `Accumulator`. Integers are added in one pass over the points.
 //
-// Floats are added in fixed point (see limbs.cuh), in three passes. The first finds the range of all
-// the terms. Mostly one scale holds every term exactly. If not, the second pass finds a scale for
-// each *cell*, which is an element or a part of a complex one. The third pass adds the terms.
+// Floats are added in fixed point (see limbs.cuh), in three passes. The first finds the range of
+// all the terms. Mostly one scale holds every term exactly. If not, the second pass finds a scale
+// for each *cell*, which is an element or a part of a complex one. The third pass adds the terms.
 #pragma once
 #include "cuda_array/collect.cuh"
 #include "cuda_array/limbs.cuh"
 
 namespace cuda_array::rust {
 
-// What the first pass finds. It can only take maxima, so it keeps the least rank inverted.
+// The results of the first pass. That pass can only take maxima, so it stores the least rank
+// inverted.
 enum RangeWord { MOST_TERMS_OF_A_POINT, GREATEST_RANK, INVERTED_LEAST_RANK };
 
 // The fixed-point format for terms of type T.
@@ -85,7 +86,7 @@ struct Sums {
     }
 };
 
-// An element of an accumulator of floats. The first argument only gives their type.
+// One element of an accumulator of floats. The first argument only gives the element type.
 template <class T>
 DEVICE auto total(T, i64 place, Table<u32> range, u64 points, Table<u32> ranks, Table<u64> limbs) {
     auto of_cell = [&](i64 cell) {

@@ -70,7 +70,8 @@ impl Operand {
         self.range().is_some_and(|(low, high)| (low..=high).contains(&value))
     }
 
-    /// What `self < other`, or `self <= other`, shows of the two.
+    /// The facts about both operands that follow from `self < other`, or from `self <= other`
+    /// unless `is_strict`.
     fn if_less(&self, other: &Self, is_strict: bool) -> Vec<(String, Facts)> {
         let (Some(own), Some(others)) = (self.range(), other.range()) else { return Vec::new() };
         let (gap, below) = (i128::from(is_strict), is_strict.then(|| other.text.clone()));
@@ -83,7 +84,7 @@ impl Operand {
         ]
     }
 
-    /// What `self != other` shows.
+    /// The facts that follow from `self != other`.
     fn if_unequal(&self, other: &Self) -> Vec<(String, Facts)> {
         let (Some((low, high)), Some(value)) = (self.range(), other.constant()) else {
             return Vec::new();
@@ -107,7 +108,7 @@ impl Body<'_> {
         }?)
     }
 
-    /// As `as` converts.
+    /// Converts `value` as Rust's `as` does.
     pub(super) fn converted(&mut self, value: Operand, kind: Type) -> Flow {
         let (Some(_), &Type::Number(to)) = (value.dtype(), &kind) else {
             return if value.kind == kind {
@@ -212,7 +213,7 @@ impl Body<'_> {
 
     fn arithmetic(&mut self, name: &str, operands: &[Operand], result: Type, site: Site) -> Flow {
         self.check_operands(name, operands, site);
-        // These are words of C++.
+        // These names are keywords in C++.
         let function = if matches!(name, "new" | "not" | "bitand" | "bitor") {
             format!("rust::{name}_")
         } else {

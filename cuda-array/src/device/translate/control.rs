@@ -6,7 +6,8 @@ use crate::device::syntax::{Pattern, Syntax};
 use crate::device::types::Type;
 
 impl Body<'_> {
-    /// Translates code that may not run, and so shows nothing to what follows. Gives `None` if it leaves.
+    /// Translates code that may not run, so the facts that it establishes are dropped afterwards.
+    /// Returns `None` if the code always jumps elsewhere.
     pub(super) fn branch<T>(
         &mut self,
         known: &[(String, Facts)],
@@ -22,7 +23,7 @@ impl Body<'_> {
         }
     }
 
-    /// Leaves the value of `syntax` in `join`.
+    /// Translates one branch, and stores the value of `syntax` in `join`.
     fn arrive(&mut self, join: &mut Join, syntax: Option<&Syntax>) -> Flow<()> {
         let value = syntax.map_or_else(|| Ok(None), |syntax| self.value(syntax).map(Some))?;
         let value = value.map_or_else(|| self.unit(), Ok)?;
@@ -57,7 +58,8 @@ impl Body<'_> {
         Err(Stop::Leaves)
     }
 
-    /// What `break` has left for this label, which follows here.
+    /// Emits the label that `break` jumps to, and returns the value that the breaks have stored for
+    /// it.
     pub(super) fn after(&mut self, label: usize) -> Flow {
         self.line(format_args!("after{label}:;"));
         self.labels.remove(&label).flatten().ok_or(Stop::Leaves)
@@ -115,7 +117,8 @@ impl Body<'_> {
             Syntax::Logic { is_and, left, right } => self.logic(is_and, left, right),
             Syntax::Match(value, arms) => self.choice(value, arms),
             Syntax::Loop(label, round) => {
-                // C++ may assume that a loop with no effects ends.
+                // The empty `asm` is a side effect, without which C++ may assume that the loop
+                // ends.
                 self.line("for (;;) {\nasm volatile(\"\");");
                 self.stop_if_failed();
                 self.program.has_loops = true;
@@ -154,7 +157,8 @@ impl Body<'_> {
     fn logic(&mut self, is_and: bool, left: &Syntax, right: &Syntax) -> Flow {
         let left = self.plain_value(left)?;
         let mut result = self.define(Type::BOOL, &left.text)?;
-        // Both sides have this value if the whole has it.
+        // `side` is true for `&&` and false for `||`. If the whole has that value, both operands
+        // have it.
         let (side, sign) = (usize::from(is_and), if is_and { "" } else { "!" });
         self.line(format_args!("if ({sign}{}) {{", result.text));
         if let Some(right) =

@@ -1,4 +1,5 @@
-//! The function that a kernel calls: it makes the parameters of its terms, and stores the result.
+//! The entry function that a kernel calls. It builds the parameters from its terms, and stores the
+//! result.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -16,18 +17,20 @@ use crate::layout::Shape;
 
 /// With more statements than this, one point keeps a thread busy.
 const MAX_LIGHT: usize = 200;
-/// Enough for the deepest syntax in the deepest calls, whatever the calling thread has.
+/// The stack size of the translating thread. It is enough for the deepest syntax in the deepest
+/// calls, which the calling thread's stack may not be.
 const STACK_BYTES: usize = 256 << 20;
 
 pub(in crate::device) struct Entry {
-    /// For any views, and for those that are [near](Self::call).
+    /// One version for any views, and one for views that are [near](Self::call).
     calls: [Arc<Call>; 2],
     reach: i128,
 }
 
 impl Entry {
-    /// Views are near if 32 bits can index each, and no offset in a window reaches past a whole axis. Folding an
-    /// index into the array then takes no branch.
+    /// Picks the version for these sizes. Views are *near* if each can be indexed with 32 bits, and
+    /// no offset in a window reaches past a whole axis. Folding an index back into the array then
+    /// takes no branch.
     pub(in crate::device) fn call(&self, sizes: Sizes) -> &Arc<Call> {
         let is_near = sizes.largest_view < 1 << 29
             && sizes.shortest_window.is_none_or(|size| size as i128 > self.reach);
@@ -35,8 +38,8 @@ impl Entry {
     }
 }
 
-/// Translates a function, or with `None` the one that returns its parameter. If `by_numbers`, each number of
-/// the result is a column of its own.
+/// Translates a function, or the identity function if `define` is `None`. If `by_numbers`, each
+/// number of the result is a column of its own.
 pub(in crate::device) fn entry(
     define: Option<fn() -> Definition>,
     forms: &[Form],
@@ -174,7 +177,7 @@ impl Parameters<'_> {
         Ok(())
     }
 
-    /// The next parameter, of this C++ type.
+    /// Adds a parameter of this C++ type, and returns its name.
     fn take(&mut self, cpp: impl std::fmt::Display) -> String {
         let name = format!("a{}", self.list.len());
         self.list.push(format!("const {cpp}& {name}"));
@@ -185,7 +188,7 @@ impl Parameters<'_> {
         format!("{}.first", self.take(format_args!("Table<{}>", dtype.cpp())))
     }
 
-    /// A value of the next parameters. `are_tables` is as in [`Form::Value`].
+    /// Builds a value from the next parameters. `are_tables` is as in [`Form::Value`].
     fn value(&mut self, kind: &Type, are_tables: &[bool]) -> Result<Operand> {
         let mut columns = Vec::new();
         for (place, column) in kind.columns().iter().enumerate() {
@@ -208,7 +211,7 @@ impl Parameters<'_> {
         self.body.loaded(kind, &columns, are_tables == [true])
     }
 
-    /// An array of the next parameters, whose values fit the type `fitting`.
+    /// Builds an array from the next `count` parameters, whose values fit the type `fitting`.
     fn sizes(&mut self, count: usize, cpp: &str, fitting: &str) -> String {
         format!(
             "{{{{{}}}}}",
@@ -273,8 +276,9 @@ impl Parameters<'_> {
 }
 
 impl Body<'_> {
-    /// Emits the statement that `make` gives for each number of a value. That is given the number's C++, its
-    /// column, and its place there if the value's own is `place`.
+    /// Emits the statement that `make` returns for each number of a value. `make` gets the number's
+    /// C++, its column, and its index in that column, where `place` is the index of the whole
+    /// value.
     fn each_number(
         &mut self,
         kind: &Type,
@@ -311,7 +315,8 @@ impl Body<'_> {
         }
     }
 
-    /// The value at a place in each of these columns, which are given by their addresses.
+    /// Loads a value. `places` has the C++ for each column's address, and for the value's index in
+    /// that column.
     pub(super) fn loaded(
         &mut self,
         kind: &Type,

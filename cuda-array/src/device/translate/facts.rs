@@ -1,5 +1,6 @@
-//! What is known of a value before it runs. A check that cannot fail is left out, and a function with no
-//! checks costs no wait. Memory safety rests on these, so each must hold for every run.
+//! What is known about a value at translation time. A check that cannot fail is left out, and a
+//! function with no checks costs no wait. Memory safety rests on these facts, so each must hold in
+//! every run.
 
 use crate::DType;
 
@@ -8,18 +9,19 @@ pub(super) type Range = (i128, i128);
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts {
-    /// Of an integer. `None` for all of its type.
+    /// The range of an integer. `None` means the whole range of its type.
     pub(super) range: Option<Range>,
     pub(super) is_nonzero: bool,
     /// Whether it fits the C++ type `Near`, as the size of a view does.
     pub(super) is_near: bool,
-    /// The C++ of an unchanging integer that this one is less than.
+    /// The C++ of an immutable integer that this value is less than.
     pub(super) below: Option<String>,
-    /// Of a float that is a constant.
+    /// The value of a float, if it is a constant.
     pub(super) float: Option<f64>,
-    /// Of each member of a record or an array, if any are known.
+    /// The facts about each member of a record or an array, if any are known.
     pub(super) members: Vec<Facts>,
-    /// Of a `bool`: what follows for other values, by their C++, if it is false and if it is true.
+    /// For a `bool`: the facts about other values that follow if it is false, and if it is true.
+    /// Those values are identified by their C++.
     pub(super) implies: [Vec<(String, Facts)>; 2],
 }
 
@@ -39,7 +41,8 @@ impl Facts {
         Self { range: Some(range), ..Self::default() }
     }
 
-    /// Those of a result of `dtype` whose true value is in `range`. It may have wrapped unless that fits.
+    /// The facts about a result of `dtype` whose exact value is in `range`. If the range does not
+    /// fit the type, the result may have wrapped, and nothing is known.
     pub(super) fn if_it_fits(range: Option<Range>, dtype: DType) -> Self {
         let fits =
             |own: &Range| full_range(dtype).is_some_and(|all| all.0 <= own.0 && own.1 <= all.1);
@@ -50,12 +53,12 @@ impl Facts {
         self.members.get(place).cloned().unwrap_or_default()
     }
 
-    /// What holds of each member.
+    /// The facts that hold for every member.
     pub(super) fn of_any_member(&self) -> Self {
         self.members.iter().cloned().reduce(|a, b| a.or(&b)).unwrap_or_default()
     }
 
-    /// What holds of a value that has these facts or the `other`.
+    /// The facts that hold for a value which satisfies either `self` or `other`.
     pub(super) fn or(&self, other: &Self) -> Self {
         Self {
             range: self.range.zip(other.range).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))),
@@ -67,7 +70,7 @@ impl Facts {
     /// Adds the `other` facts of the same value.
     pub(super) fn learn(&mut self, other: &Self) {
         self.range = match (self.range, other.range) {
-            // Bounds that cross are those of code that never runs.
+            // Bounds can cross only in code that never runs.
             (Some(a), Some(b)) => {
                 Some((a.0.max(b.0), a.1.min(b.1))).filter(|both| both.0 <= both.1).or(Some(a))
             }
@@ -78,7 +81,8 @@ impl Facts {
     }
 }
 
-/// The range of the true result of an operation on integers, by the name of its method.
+/// The range of the exact, unwrapped result of an integer operation, which is given by the name of
+/// its method.
 pub(super) fn range_of(name: &str, operands: &[Range]) -> Option<Range> {
     let corners = |a: Range, b: Range, apply: fn(i128, i128) -> Option<i128>| {
         let all = [apply(a.0, b.0)?, apply(a.0, b.1)?, apply(a.1, b.0)?, apply(a.1, b.1)?];

@@ -1,20 +1,21 @@
-//! `for`. Whatever it loops over has an item for each number from 0 to a last one.
+//! `for` loops. Every sequence is treated as items that are numbered from 0 to a last number.
 
 use super::facts::Facts;
 use super::{Body, Flow, Operand, unsupported};
 use crate::device::syntax::{Pattern, Sequence, Syntax};
 use crate::device::types::Type;
 
-/// Loops of a known length are unrolled while they make no more copies of a statement than this. The
-/// arrays that they index then stay in registers.
+/// Loops of a known length are unrolled while they make no more copies of a statement than this.
+/// The arrays that they index then stay in registers.
 const MAX_COPIES: usize = 64;
 const MAX_UNROLLED: usize = 16;
-/// A loop with deferred checks looks at them after this many rounds.
+/// A loop with deferred checks tests for a failure after every this many iterations.
 const STRETCH: usize = 1024;
 
 /// A sequence whose operands have been evaluated.
 struct Items {
-    /// The C++ for whether there are any, and if so for the number of the last. Their count may be 2⁶⁴.
+    /// The C++ for whether there are any items, and if so for the number of the last one. The count
+    /// itself may be 2⁶⁴, which would not fit.
     any: String,
     last: String,
     count: Option<i128>,
@@ -24,13 +25,14 @@ struct Items {
 }
 
 enum Item {
-    /// The first, and what holds of all.
+    /// The items of a range: the first item, and the facts that hold for all.
     Counter(Operand, Facts),
-    /// Of a container; by `&mut` if it was lent so.
+    /// The elements of a container. The flag says whether they are borrowed with `&mut`.
     Element(Operand, bool),
     Copied(Box<Item>),
     Pair(Box<Item>, Box<Item>),
-    /// Those of another sequence, from a first number in steps, which wrap.
+    /// The items of another sequence, from number `first` in steps of `step`, in wrapping
+    /// arithmetic.
     Every {
         first: String,
         step: String,
@@ -39,7 +41,7 @@ enum Item {
 }
 
 impl Items {
-    /// Some of its items, of which `count` makes the number from theirs.
+    /// A subsequence of these items. `count` maps the old number of items to the new one.
     fn every(
         self,
         [first, step]: [&str; 2],
@@ -93,7 +95,8 @@ impl Body<'_> {
                 end = format!("if ({counter} == {last}) break;");
                 format!("if ({any}) for ({counter} = 0;; {counter}++) {{\n")
             }
-            // It looks for a deferred failure only between stretches, each of which can so be unrolled.
+            // Test for a deferred failure only between stretches, so that each stretch can be
+            // unrolled.
             (Some(last), _) => {
                 let stop = self.counter(&items);
                 end = format!(
@@ -113,7 +116,8 @@ impl Body<'_> {
         self.unit()
     }
 
-    /// A variable for the numbers of these items. Most fit 32 bits, which cost the GPU half as much.
+    /// Declares a counter for these items. Most counters fit 32 bits, which cost the GPU half as
+    /// much as 64.
     fn counter(&mut self, items: &Items) -> String {
         let is_short = items.numbers.range.is_some_and(|numbers| numbers.1 <= u32::MAX.into());
         let cpp = if is_short {

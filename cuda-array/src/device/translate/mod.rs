@@ -1,12 +1,14 @@
 //! From a function's syntax to CUDA C++.
 //!
-//! The C++ has one operation to a statement, and declares all its variables at the start of their function.
-//! So it runs in Rust's order, any `goto` is allowed, and no pointer outlives its target. It has none of the
-//! user's names or text. What would panic notes that in `run`, and returns.
+//! The C++ has one operation per statement, and declares all variables at the start of their
+//! function. So it runs in Rust's order, any `goto` is allowed, and no pointer outlives its target.
+//! It contains none of the user's names or text. An operation that would panic records the failure
+//! in `run`, and returns.
 //!
-//! Returning would keep a loop that indexes a table from being unrolled. So each function is a template, and
-//! unless it is `EXACT` such a check is *deferred*: it notes only that something has failed, and goes on with
-//! zeros until a loop looks. A point that has failed is then run again, exactly, to find where.
+//! An early return would keep a loop that indexes a table from being unrolled. So each function is
+//! a template, and unless it is `EXACT` such a check is *deferred*: the check records only that
+//! something has failed, and execution continues with zeros until a loop tests for failure. A point
+//! that has failed is then run again with `EXACT`, to find where it failed.
 
 mod builtins;
 mod control;
@@ -37,7 +39,7 @@ static ACCUMULATOR: Header = header!("accumulator.cuh"; crate::index::LIMBS);
 pub(super) static RUST: Header = header!("rust.cuh"; crate::expr::MATH, ACCUMULATOR);
 static RUST_COMPLEX: Header = header!("rust_complex.cuh"; RUST);
 
-/// A thread has 512 KiB for all its variables.
+/// The largest value that a function may hold. A thread has 512 KiB for all its variables.
 const MAX_VALUE_BYTES: usize = 64 << 10;
 /// A larger value is read from memory where it is used, and not copied first.
 const MAX_COPIED_BYTES: usize = 64;
@@ -60,7 +62,7 @@ struct Program {
     failures: Vec<Failure>,
     /// How far from its point any window is read.
     reach: i128,
-    /// Whether it reads a table, or is too long to inline.
+    /// Whether the program reads a table, or is too long to inline.
     is_heavy: bool,
     /// Whether it has a loop that is not unrolled.
     has_loops: bool,
@@ -72,7 +74,7 @@ struct Instance {
     name: String,
     /// `None` if it never returns.
     result: Option<Type>,
-    /// Whether it may return before its end, and whether it defers a check.
+    /// Whether the function may return early, and whether it defers a check.
     may_stop: bool,
     defers: bool,
     statements: usize,
@@ -90,7 +92,7 @@ struct Operand {
 
 /// Why an expression gives no value.
 enum Stop {
-    /// It jumps elsewhere.
+    /// Control jumps elsewhere.
     Leaves,
     Refused(Error),
 }
@@ -103,7 +105,8 @@ impl From<Error> for Stop {
     }
 }
 
-/// Refuses what the compiler has accepted, since the attribute cannot see types.
+/// An error for code that rustc accepts but the GPU cannot run. The attribute could not reject it,
+/// since it cannot see types.
 fn unsupported<T>(what: impl std::fmt::Display) -> Flow<T> {
     Err(Stop::Refused(Error::new(
         cuda_safe::ErrorKind::Unsupported,
@@ -190,7 +193,8 @@ impl Program {
         })
     }
 
-    /// The C++ of a function for arguments of these types. A slice may so be an array of any length.
+    /// The C++ of a function for arguments of these types. Instantiating by type lets an array of
+    /// any length stand for a slice.
     fn instance(&mut self, define: fn() -> Definition, kinds: Vec<Type>) -> Result<Instance> {
         let key = (define as usize, kinds);
         if let Some(known) = self.functions.get(&key) {
@@ -220,7 +224,8 @@ impl Program {
     }
 }
 
-/// Where the branches of an expression leave its value. It has none unless one of them gets there.
+/// The variable in which the branches of an expression store its value. `None` until some branch
+/// reaches the end.
 type Join = Option<Operand>;
 
 /// One function, while it is being translated.
@@ -230,17 +235,18 @@ struct Body<'a> {
     definition: Option<&'a Definition>,
     declarations: String,
     code: String,
-    /// `None` for one that has had no value yet.
+    /// `None` for a variable that has not been assigned yet.
     variables: Vec<Option<Operand>>,
     labels: FxHashMap<usize, Join>,
     result: Option<Type>,
-    /// What the branches that lead here have shown, by the C++ of each value.
+    /// The facts that the branches leading here have established, keyed by the C++ of each value.
     known: Vec<(String, Facts)>,
-    /// How many copies of the next statement the unrolled loops round it make.
+    /// How many copies of the next statement the enclosing unrolled loops make.
     copies: usize,
     statements: usize,
     may_stop: bool,
-    /// How many deferred checks, and calls with some, it has so far.
+    /// How many deferred checks the function has so far, including calls to functions that have
+    /// some.
     deferred: usize,
 }
 
@@ -326,7 +332,8 @@ impl<'a> Body<'a> {
             .ok_or_else(|| invalid!("a slice or a grid cannot be part of this value"))
     }
 
-    /// Types differ from the listed ones where Rust has called code that the attribute could not see.
+    /// Checks a type against the listed one. They differ where rustc has inserted a call that the
+    /// attribute could not see.
     fn check_declared(&self, mut kind: &Type, place: usize) -> Flow<()> {
         while let Type::Pointer(referent) = kind {
             kind = referent;
@@ -362,7 +369,8 @@ impl<'a> Body<'a> {
         self.may_stop = true;
     }
 
-    /// The caller notes the failure of a run that is not exact.
+    /// Emits a deferred check, which returns only in an `EXACT` run. In any other run, the caller
+    /// must record the failure.
     fn fail_later_unless(
         &mut self,
         condition: &str,
@@ -377,7 +385,8 @@ impl<'a> Body<'a> {
         self.deferred += 1;
     }
 
-    /// Returns if a deferred check has failed, since a loop over what followed from that might never end.
+    /// Emits a return for the case that a deferred check has failed, since a loop over the made-up
+    /// values might never end.
     fn stop_if_failed(&mut self) {
         self.line("if (!EXACT && run.has_failed) return {};");
         self.may_stop = true;

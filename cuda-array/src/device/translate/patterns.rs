@@ -5,8 +5,8 @@ use crate::device::syntax::Pattern;
 use crate::device::types::Type;
 
 impl Body<'_> {
-    /// Gives the pattern's variables their values, whether or not it matches. Returns the C++ for whether it
-    /// does. `value` is fixed.
+    /// Binds the pattern's variables, whether or not it matches. Returns the C++ for whether it
+    /// matches. `value` must be fixed.
     pub(super) fn bind(&mut self, pattern: &Pattern, value: Operand) -> Flow<String> {
         let all = |tests: Vec<String>| {
             tests.into_iter().fold("true".to_owned(), |all, test| format!("{all} && {test}"))
@@ -87,7 +87,7 @@ impl Body<'_> {
         }
     }
 
-    /// Its elements are read only if it has the right length.
+    /// Matches a slice. Its elements are read only if it has the right length.
     fn bind_slice(
         &mut self,
         slice: &Operand,
@@ -112,7 +112,8 @@ impl Body<'_> {
         Ok(matches)
     }
 
-    /// The members of what is behind a `&mut` are bound by `&mut` too, unless the pattern starts with `mut` or `&`.
+    /// The members of what is behind a `&mut` are bound by `&mut` too, unless the pattern starts
+    /// with `mut` or `&`.
     fn bind_member(&mut self, pattern: &Pattern, member: Operand) -> Flow<String> {
         let member = match member.is_fixed
             || matches!(pattern, Pattern::Bind(_, true, _) | Pattern::Deref(_))

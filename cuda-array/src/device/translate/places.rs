@@ -10,13 +10,14 @@ use crate::device::syntax::{Site, Syntax};
 use crate::device::types::{Pass, Type};
 use crate::error::invalid;
 
-/// Those of the size of an axis of this.
+/// The facts about the size of an axis of `whole`.
 fn size_facts(whole: &Type) -> Facts {
     Facts { is_near: matches!(whole, Type::View(..)), ..Facts::within((0, i64::MAX.into())) }
 }
 
 impl Body<'_> {
-    /// What `syntax` names, unread. `is_changed` tells whether it will be written or borrowed with `&mut`.
+    /// The place that `syntax` names, without reading it. `is_changed` tells whether the place will
+    /// be written or borrowed with `&mut`.
     pub(super) fn place(&mut self, syntax: &Syntax, is_changed: bool) -> Flow {
         let mut place = match *syntax {
             Syntax::Variable(number) => self.variables[number].clone().ok_or(Stop::Leaves)?,
@@ -51,7 +52,7 @@ impl Body<'_> {
         Ok(place)
     }
 
-    /// Adds what the branches that lead here have shown.
+    /// Adds to `value` the facts that the branches leading here have established.
     pub(super) fn recall(&self, value: &mut Operand) {
         for (_, facts) in self.known.iter().filter(|known| value.is_fixed && known.0 == value.text)
         {
@@ -81,7 +82,8 @@ impl Body<'_> {
         Ok(place)
     }
 
-    /// A fixed value is a temporary or a constant, and so what is borrowed is a copy.
+    /// A pointer to `place`. A fixed value is a temporary or a constant, so the pointer refers to a
+    /// copy of it.
     pub(super) fn pointer_to(&mut self, mut place: Operand) -> Result<Operand> {
         if place.is_fixed {
             place = self.define(place.kind, &place.text)?;
@@ -120,7 +122,7 @@ impl Body<'_> {
         }
     }
 
-    /// The size of an axis of something with elements.
+    /// The size of a container along `axis`.
     pub(super) fn size_along(&mut self, whole: &Operand, axis: usize) -> Flow {
         let text = match &whole.kind {
             Type::Array(_, len) => return Ok(Operand::size(*len)),
@@ -136,7 +138,8 @@ impl Body<'_> {
         Ok(size)
     }
 
-    /// Fails unless `index` is below `size`. If that `is_deferred`, it gives the C++ for whether it is.
+    /// Emits a check that `index` is below `size`, unless that is known. For a deferred check,
+    /// returns the C++ condition that the index is in bounds.
     fn check_index(
         &mut self,
         [index, size]: [&Operand; 2],
@@ -220,7 +223,7 @@ impl Body<'_> {
         }
     }
 
-    /// Gives `variable` the element at `offset`, where `condition` holds.
+    /// Assigns the element at `offset` to `variable` if `condition` holds.
     fn element_if(
         &mut self,
         condition: &str,
@@ -234,7 +237,7 @@ impl Body<'_> {
         Ok(variable)
     }
 
-    /// The element at a place that is known to be inside.
+    /// The element at an index that is known to be in bounds.
     pub(super) fn element(&mut self, whole: &Operand, place: &Operand) -> Flow {
         match &whole.kind {
             Type::Array(element, _) => {
@@ -364,7 +367,7 @@ impl Body<'_> {
 
     pub(super) fn store(&mut self, place: Operand, value: Operand) -> Flow<()> {
         let value = self.coerced(value, &place.kind)?;
-        // What is fixed is a temporary, which nothing reads again.
+        // A fixed place is a temporary that nothing reads again, so the store can be skipped.
         if !place.is_fixed {
             self.line(format_args!("{} = {};", place.text, value.text));
         }
@@ -398,7 +401,7 @@ impl Body<'_> {
         }
     }
 
-    /// Gives a variable that may change its first value.
+    /// Declares a mutable variable, with its initial value.
     pub(super) fn start_variable(&mut self, number: usize, value: Operand) -> Result<()> {
         self.variables[number] =
             Some(Operand { is_fixed: false, ..self.define(value.kind, &value.text)? });

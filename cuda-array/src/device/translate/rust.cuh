@@ -1,5 +1,5 @@
 // Rust's types and operations, with the results that they have in a release build. The operations
-// take widened values. The caller has refused those for which Rust panics.
+// take widened values. The caller has already rejected the operands for which Rust panics.
 #pragma once
 #include "cuda_array/accumulator.cuh"
 #include "cuda_array/math.cuh"
@@ -9,7 +9,7 @@
 
 namespace cuda_array::rust {
 
-// One point's call. Only an EXACT one knows where it has failed.
+// The state of one point's call. Only an EXACT run records where it has failed.
 struct Run {
     // As a `bool` it would take several instructions to update.
     u32 has_failed;
@@ -47,8 +47,8 @@ struct View {
     Outside outside;
 };
 
-// An index as a Place. The compiler would rather keep 64 bits and mask them, which costs twice as
-// much.
+// Narrows an index to a Place. Left to itself, the compiler would keep 64 bits and mask them, which
+// costs twice as much.
 template <class Place>
 DEVICE Place lower(u64 index) {
     if constexpr (sizeof(Place) == 8) return index;
@@ -82,8 +82,8 @@ DEVICE Tuple as_tuple(Pair<A, B> pair) {
 
 enum Border { REFLECT, MIRROR, NEAREST, WRAP, CONSTANT };
 
-// The index of the element that a window finds at an offset, or a negative one for the constant. If
-// Index has 32 bits, the offset is less than the size.
+// The index of the element that a window finds at an offset, or a negative number for the constant
+// border. If Index has 32 bits, the offset must be less than the size.
 template <Border BORDER, class Index>
 DEVICE Index fold(u64 position, i64 offset, u64 axis) {
     const Index size = axis, period = BORDER == WRAP      ? size
@@ -96,7 +96,7 @@ DEVICE Index fold(u64 position, i64 offset, u64 axis) {
         if (BORDER == NEAREST || size == 1) return offset < 0 ? 0 : size - 1;
         index = (offset % period + period + Index(position)) % period;
     }
-    // The sign of an offset is mostly known while compiling, which leaves one of the two tests.
+    // The sign of an offset is usually known at compile time, which removes one of the two tests.
     const bool is_before = offset < 0 && index < 0,
                is_after = (offset > 0 || sizeof(Index) == 8) && index >= size;
     if (BORDER == CONSTANT) return is_after ? -1 : index;

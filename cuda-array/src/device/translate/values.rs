@@ -15,7 +15,8 @@ use crate::error::invalid;
 /// A larger constant stays in memory, so that indexing it copies nothing.
 const MAX_INLINE_BYTES: usize = 64;
 
-/// The C++ of the next number of a column. Only its bits give every float exactly.
+/// The C++ literal for the next number of a column. Floats are written as bits, the only form that
+/// gives every float exactly.
 fn literal(dtype: DType, column: &mut [&[u8]]) -> (String, Facts) {
     let (cpp, size) = (dtype.cpp(), dtype.size());
     if let DType::C64 | DType::C128 = dtype {
@@ -43,7 +44,8 @@ fn literal(dtype: DType, column: &mut [&[u8]]) -> (String, Facts) {
     }
 }
 
-/// A type that lies in memory as `kind` does, with integers for its floats. C++ has constants for those.
+/// A type with the same layout as `kind`, but with integers in place of floats, so that its bits
+/// can be written as C++ constants.
 fn as_bits(kind: &Type) -> Type {
     match kind {
         Type::Number(DType::F32) => Type::Number(DType::U32),
@@ -136,7 +138,8 @@ impl Body<'_> {
         }
     }
 
-    /// `value` as one of `kind`. Rust turns a `&mut` into a `&` by itself, which here is a copy.
+    /// Coerces `value` to `kind`. Rust implicitly turns a `&mut` into a `&`, which here means a
+    /// copy.
     pub(super) fn coerced(&mut self, mut value: Operand, kind: &Type) -> Flow {
         if value.kind != *kind {
             let referent = self.referent(value)?;
