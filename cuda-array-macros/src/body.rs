@@ -1,4 +1,5 @@
-//! What is gathered on the way through one function, and the definition that is made of it.
+//! The state that is gathered while walking one function, and the `Definition` that is built from
+//! it.
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -8,7 +9,7 @@ use syn::{Block, FnArg, Item, Pat, Result, ReturnType, Signature, Stmt, Type, pa
 
 use crate::{parts, refuse};
 
-/// A piece of the function, in both forms.
+/// A piece of the function, both as a mirror and as a syntax tree.
 pub(crate) struct Both {
     /// Rust with the same types.
     pub(crate) mirror: TokenStream,
@@ -46,7 +47,7 @@ pub(crate) struct Body {
 }
 
 impl Body {
-    /// A name that none of the user's can meet.
+    /// A name that cannot clash with any of the user's.
     fn fresh_name(&self, span: Span) -> Ident {
         format_ident!("__twin{}", self.prologue.len(), span = Span::mixed_site().located_at(span))
     }
@@ -57,7 +58,8 @@ impl Body {
         name
     }
 
-    /// Has the host compute an expression that reads no variable. Gives its name and its number.
+    /// Has the host compute an expression that reads no variable. Returns the constant's name and
+    /// its number.
     pub(crate) fn constant(&mut self, expression: &impl ToTokens) -> (Ident, usize) {
         let span = expression.span();
         let (name, parts) = (self.fresh_name(span), parts(span));
@@ -66,14 +68,15 @@ impl Body {
         (name, self.constants.len() - 1)
     }
 
-    /// Ties a new slot to the type of `mirror`. Gives the slot, and what stands for `mirror` from now on.
+    /// Ties a new slot to the type of `mirror`. Returns the slot, and the expression that replaces
+    /// `mirror`.
     pub(crate) fn typed(&mut self, mirror: &TokenStream, span: Span) -> (Ident, TokenStream) {
         let (slot, parts) = (self.slot(span), parts(span));
         let mirror = quote_spanned!(span=> #parts::typed(#slot, #mirror));
         (slot, mirror)
     }
 
-    /// The same for what must not be moved, and may be written.
+    /// As `typed`, for a place, which must not be moved and may be written.
     pub(crate) fn typed_place(&mut self, mirror: &TokenStream, span: Span) -> (Ident, TokenStream) {
         let (slot, parts) = (self.slot(span), parts(span));
         let mirror = quote_spanned!(span=> (*#parts::place(#slot, &(#mirror))));
@@ -87,7 +90,7 @@ impl Body {
         self.types.len() - 1
     }
 
-    /// The same for a type that is written out.
+    /// As `describe`, for a type that is written out.
     pub(crate) fn describe_type(&mut self, kind: &Type) -> usize {
         let parts = parts(kind.span());
         self.types
@@ -165,10 +168,11 @@ impl Body {
     }
 }
 
-/// The number of what `name` means, among things of which later ones shadow earlier ones.
+/// The number of the entry in `known` that `name` refers to. Later entries shadow earlier ones.
 ///
-/// A name from a `macro_rules!` does not shadow one from its caller. Spans cannot be compared, but once they
-/// have one place they print alike only if they come from one expansion.
+/// By hygiene, a name from a `macro_rules!` does not shadow one from its caller. Spans cannot be
+/// compared, but once they are moved to the same location, they print alike only if they come from
+/// the same expansion.
 pub(crate) fn resolve<'a>(
     name: &Ident,
     known: impl Iterator<Item = (&'a Ident, usize)>,
@@ -194,7 +198,7 @@ pub(crate) fn result_type(signature: &Signature) -> Type {
     }
 }
 
-/// Each parameter's pattern and type. A receiver is one like the others.
+/// Each parameter's pattern and type. A receiver is treated as an ordinary parameter.
 pub(crate) fn parameters(signature: &Signature) -> Vec<(Pat, Type)> {
     let parameter = |input: &FnArg| match input {
         FnArg::Typed(typed) => ((*typed.pat).clone(), (*typed.ty).clone()),
@@ -207,7 +211,8 @@ pub(crate) fn parameters(signature: &Signature) -> Vec<(Pat, Type)> {
     signature.inputs.iter().map(parameter).collect()
 }
 
-/// The first token, at any depth, that `is_wanted` given the tokens from it on.
+/// The first token, at any depth, for which `is_wanted` holds. `is_wanted` gets that token and
+/// those after it.
 pub(crate) fn find(
     tokens: TokenStream,
     is_wanted: &impl Fn(&[TokenTree]) -> bool,
@@ -224,7 +229,7 @@ pub(crate) fn is(token: Option<&TokenTree>, text: &str) -> bool {
     token.is_some_and(|token| !matches!(token, TokenTree::Group(_)) && token.to_string() == text)
 }
 
-/// A closure cannot bind `self`.
+/// Renames `self`, since the mirror is a closure, which cannot bind that name.
 fn with_self_renamed(tokens: TokenStream) -> TokenStream {
     let tokens = Vec::from_iter(tokens);
     let renamed = |index: usize| match &tokens[index] {
@@ -263,7 +268,8 @@ fn check_signature(signature: &Signature) -> Result<()> {
     }
 }
 
-/// The attribute sees code that a `#[cfg]` takes from the function.
+/// Rejects `#[cfg]` inside the body, since the attribute would still see the code that `#[cfg]`
+/// removes from the function.
 fn check_unconditional(block: TokenStream) -> Result<()> {
     let is_cfg = |rest: &[TokenTree]| match rest {
         [hash, TokenTree::Group(attribute), ..] if is(Some(hash), "#") => {

@@ -27,8 +27,8 @@ pub(crate) fn is_capitalised(name: &Ident) -> bool {
     name.unraw().to_string().starts_with(char::is_uppercase)
 }
 
-/// The function that has the signature of an associated function, with a slot for its type in front. If the
-/// `impl` lacks the attribute, the compiler's error shows this name.
+/// The name of an associated function's stand-in, which has the same signature with a slot for the
+/// type in front. If the `impl` lacks the attribute, the compiler's error shows this name.
 pub(crate) fn stand_in(name: &Ident) -> Ident {
     format_ident!("{}_in_a_device_impl", name, span = name.span())
 }
@@ -126,7 +126,7 @@ impl Body {
         }
         let (span, (mirrors, trees)) = (name.span(), self.expressions(&call.args)?);
         if is_capitalised(name) {
-            // Written with braces, it compiles only for a tuple struct.
+            // With braces, the mirror compiles only if the path names a tuple struct.
             let places = (0..trees.len()).map(syn::Index::from);
             let names = (0..trees.len()).map(|place| place.to_string());
             let tree = |whole| quote!(Syntax::Struct(#whole, &[#((#names, #trees)),*], None));
@@ -248,7 +248,7 @@ fn message(format: Option<&Expr>, default: String) -> String {
     }
 }
 
-/// The arguments of `matches!`, as what they stand for.
+/// Parses the arguments of `matches!` into the equivalent `match`.
 fn as_match(input: ParseStream<'_>) -> Result<Expr> {
     let (value, _): (Expr, Token![,]) = (input.parse()?, input.parse()?);
     let pattern = Pat::parse_multi_with_leading_vert(input)?;

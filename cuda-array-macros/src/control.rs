@@ -201,7 +201,8 @@ impl Body {
         }
     }
 
-    /// The elements of an array or a slice. `iterator` is the call that gives them, if there is one.
+    /// The elements of an array or a slice. `iterator` is the call that gives them, if there is
+    /// one.
     fn elements(&mut self, expr: &Expr, iterator: TokenStream, are_changed: bool) -> Result<Both> {
         let Both { mirror, tree } = self.expression(expr)?;
         let tie = if iterator.is_empty() { Self::typed } else { Self::typed_place };

@@ -30,7 +30,7 @@ pub(crate) fn bare(expr: &Expr) -> &Expr {
     }
 }
 
-/// Whether a cast of it gives a literal its type, as in `3_000_000_000 as u64`.
+/// Whether `expr` is a literal that takes its type from a cast, as in `3_000_000_000 as u64`.
 fn takes_type_from_cast(expr: &Expr) -> bool {
     match bare(expr) {
         Expr::Lit(literal) => matches!(literal.lit, Lit::Int(_) | Lit::Float(_)),
@@ -92,7 +92,7 @@ impl Body {
         Ok(Both { mirror: name.into_token_stream(), tree: quote!(Syntax::Constant(#number)) })
     }
 
-    /// Lists the type of `mirror`, whose number `tree` is given.
+    /// Lists the type of `mirror`, and passes that type's number to `tree`.
     pub(crate) fn with_type(
         &mut self,
         mirror: TokenStream,
@@ -133,7 +133,8 @@ impl Body {
             Expr::Reference(reference) => {
                 let (Both { mirror, tree }, mutability) =
                     (self.expression(&reference.expr)?, reference.mutability);
-                // Nothing changes while it is borrowed, so a shared reference is as good as a copy.
+                // A value cannot change while it is borrowed, so a shared reference is as good as a
+                // copy.
                 let tree =
                     if mutability.is_some() { quote!(Syntax::BorrowMut(&#tree)) } else { tree };
                 both(quote!((&#mutability #mirror)), tree)
@@ -256,7 +257,7 @@ impl Body {
         let (Both { mirror, tree }, span) =
             (self.expression(&index.expr)?, index.bracket_token.span.join());
         let ((slot, base), site) = (self.typed_place(&mirror, span), site(span));
-        // Only what can be indexed on the GPU has this method.
+        // This compiles only for types that can be indexed on the GPU.
         self.method("index", &slot, span);
         if let Expr::Range(range) = bare(&index.index) {
             let Both { mirror: start, tree: from } = self.maybe(range.start.as_deref())?;

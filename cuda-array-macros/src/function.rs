@@ -77,7 +77,7 @@ fn named(kind: &Type) -> Option<(&Ident, Vec<&GenericArgument>)> {
     }
 }
 
-/// What a parameter refers to, or else itself; and whether the function can change that.
+/// A parameter's type without its reference, and whether that reference is `&mut`.
 fn referent(kind: &Type) -> (&Type, bool) {
     match kind {
         Type::Group(inner) => referent(&inner.elem),
@@ -97,7 +97,8 @@ struct Launches<'a> {
 }
 
 impl Launches<'_> {
-    /// Those that the signature allows. A function that changes its arguments is only for others to call.
+    /// The launch methods that the signature allows. A function that changes its arguments gets
+    /// none, and can only be called by other functions.
     fn all(&self) -> TokenStream {
         let has_reference =
             |kind: &Type| find(kind.to_token_stream(), &|rest| is(rest.first(), "&")).is_some();
@@ -114,7 +115,7 @@ impl Launches<'_> {
             (0..self.kinds.len()).filter(|&place| is_accumulator(&self.kinds[place])),
         )[..]
         {
-            // Nothing would ever ask for a call that gives nothing.
+            // A function that returns `()` has no result to evaluate.
             [] if matches!(self.result, Type::Tuple(members) if members.elems.is_empty()) => {
                 TokenStream::new()
             }
@@ -124,7 +125,8 @@ impl Launches<'_> {
         }
     }
 
-    /// The numbers in a parameter, if their type depends on the function's. The argument then says what it is.
+    /// The element type of a parameter, if it depends on the function's type parameters. It is then
+    /// inferred from the argument.
     fn generic_element<'a>(&self, kind: &'a Type) -> Option<&'a Type> {
         match (kind, named(kind)) {
             (Type::Slice(slice), _) => self.generic_element(&slice.elem),
@@ -143,7 +145,8 @@ impl Launches<'_> {
         }
     }
 
-    /// The parameter that takes an argument for each of `kinds`, and the list of those.
+    /// The launch method's parameter, which takes an argument for each of `kinds`, and an
+    /// expression that lists those arguments.
     fn arguments(&self, kinds: &[&Type]) -> (TokenStream, TokenStream) {
         let own = parts(Span::call_site());
         let (kinds, are_lent): (Vec<_>, Vec<_>) = kinds.iter().map(|kind| referent(kind)).unzip();
@@ -180,7 +183,8 @@ impl Launches<'_> {
         others.remove(place);
         let (parameter, list) = self.arguments(&others);
         quote! {
-            /// An array of zeros of `shape`, after the function has added to it at each point of the arguments.
+            /// An array of `shape` that starts as zeros, and that the function adds to at each
+            /// point of the arguments.
             #[track_caller]
             pub fn accumulate(shape: [usize; #rank], #parameter) -> ::cuda_array::Expr<#element> {
                 let _site = #own::Site::enter();
@@ -200,23 +204,24 @@ impl Launches<'_> {
         let (values, list) = self.arguments(&[result]);
         let results = quote!(<#result as ::cuda_array::device::Value>::Exprs);
         quote! {
-            /// The values combined over `axes`. The function must be associative and commutative, and leave
-            /// any value unchanged with `identity`.
+            /// The values combined over `axes`. The function must be associative and commutative,
+            /// and combining any value with `identity` must leave the value unchanged.
             #[track_caller]
             pub fn reduce(#values, identity: #result, axes: impl ::core::convert::Into<::cuda_array::Axes>) -> #results {
                 let _site = #own::Site::enter();
                 #own::reduce::<Self, #result>(#list, identity, axes.into())
             }
 
-            /// Each value combined with all before it along `axis`. The function must be associative, and
-            /// leave any value unchanged with `identity`.
+            /// Each value combined with all before it along `axis`. The function must be
+            /// associative, and combining any value with `identity` must leave the value unchanged.
             #[track_caller]
             pub fn scan(#values, identity: #result, axis: impl ::cuda_array::Int) -> #results {
                 let _site = #own::Site::enter();
                 #own::scan::<Self, #result>(#list, identity, axis, false)
             }
 
-            /// [`scan`](Self::scan) of only the values before each, so starting with `identity`.
+            /// As [`scan`](Self::scan), but each result combines only the values before its
+            /// position. So the first result is `identity`.
             #[track_caller]
             pub fn exclusive_scan(#values, identity: #result, axis: impl ::cuda_array::Int) -> #results {
                 let _site = #own::Site::enter();

@@ -1,8 +1,9 @@
 //! The attribute `#[device]`. Use it as `cuda_array::device`, where it is documented.
 //!
-//! It keeps its item as it is, and adds a *twin*: the function's syntax as data, from which `cuda-array`
-//! writes CUDA C++. The types come from rustc. The twin holds a *mirror* of the function, in a closure that
-//! is never called, and the mirror ties a *slot* to each type that the C++ depends on.
+//! The attribute keeps its item as it is, and adds a *twin*: the function's syntax as data, from
+//! which `cuda-array` writes CUDA C++. The types come from rustc. To get them, the twin holds a
+//! *mirror*, a copy of the function's body in a closure that is never called. The mirror ties a
+//! *slot*, a variable that stands for a type, to each type that the C++ depends on.
 
 mod body;
 mod calls;
@@ -44,7 +45,8 @@ fn refuse<T>(tokens: impl ToTokens, advice: &str) -> Result<T> {
     Err(Error::new_spanned(tokens, advice))
 }
 
-/// The module of `cuda-array` that twins are made of. An error about what follows points at `span`.
+/// The path of the `cuda-array` module that twins use. An error about an item under that path
+/// points at `span`.
 fn parts(span: Span) -> TokenStream {
     quote_spanned!(span=> ::cuda_array::device::__twin)
 }

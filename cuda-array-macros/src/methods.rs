@@ -59,7 +59,7 @@ fn right_operand(path: &syn::Path) -> Result<TokenStream> {
     }
 }
 
-/// Outside its impl, `Self::Output` is ambiguous.
+/// Replaces `Self::Output` with the type itself, since the name is ambiguous outside its impl.
 fn with_output(tokens: TokenStream, output: Option<&TokenStream>) -> TokenStream {
     let Some(replacement) = output else { return tokens };
     let (tokens, mut result, mut index) = (Vec::from_iter(tokens), TokenStream::new(), 0);
@@ -121,7 +121,7 @@ fn twin(
         (parameters(signature).into_iter().map(|input| input.1), result_type(signature));
     let (stand_in, define) = (stand_in(name), format_ident!("__twin_of_{}", name));
     let (visibility, own_bounds) = (&function.vis, &generics.where_clause);
-    // Only a receiver could give a lifetime to the result.
+    // The stand-in has no receiver for the result to take its lifetime from, so use `'static`.
     let result = match (&result, signature.receiver()) {
         (Type::Reference(reference), Some(_)) => Type::Reference(syn::TypeReference {
             lifetime: Some(syn::parse_quote!('static)),

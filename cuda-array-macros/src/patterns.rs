@@ -11,7 +11,7 @@ use crate::expressions::field_name;
 use crate::refuse;
 
 impl Body {
-    /// Declares the pattern's variables. Only in a `match` can a name be a constant's.
+    /// Declares the pattern's variables. A name can refer to a constant only in a `match`.
     pub(crate) fn pattern(&mut self, pattern: &Pat, is_in_match: bool) -> Result<Both> {
         let both = |mirror, tree| Ok(Both { mirror, tree });
         match pattern {
@@ -93,7 +93,8 @@ impl Body {
         let (number, is_mutable) = (self.variables, mutability.is_some());
         self.variables += 1;
         self.scope.push((name.clone(), number));
-        // With `@`, a constant of this name is a compile error, and so is never taken for a variable.
+        // With `@`, a constant of this name is a compile error, and so is never taken for a
+        // variable.
         let inner = (is_in_match || subpat.is_some()).then(|| quote!(@ #mirror));
         Ok(Both {
             mirror: quote!(#mutability #name #inner),
@@ -109,8 +110,8 @@ impl Body {
         })
     }
 
-    /// The number of a constant that stands in a pattern. Integers of any type compare alike, so a plain
-    /// literal need not have that of the matched value.
+    /// Lists a constant that appears in a pattern, and returns its number. Integers of any type
+    /// compare alike, so a plain literal need not have the type of the matched value.
     fn bound(&mut self, value: &impl ToTokens) -> usize {
         let text = value.to_token_stream().to_string();
         let digits = text.trim_start_matches(['-', ' ']);

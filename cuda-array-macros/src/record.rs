@@ -1,4 +1,5 @@
-//! What lets a struct be held on the GPU: its `Value`, and a struct with an expression for each field.
+//! What lets a struct be held on the GPU: its `Value`, and a struct with an expression for each
+//! field.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
