@@ -1,7 +1,8 @@
 //! Finding out whether all ranks are in the same call, and whether each is ready for it.
 //!
-//! NCCL's own check sees only counts of bytes. So each collective call first gathers a note from every
-//! rank. Notes have one size, and so always meet notes, whatever calls the ranks are in.
+//! NCCL's own check compares only byte counts. So each collective call first gathers a note from
+//! every rank. All notes have the same size, so this gather matches up even if the ranks are in
+//! different calls.
 
 use std::hash::BuildHasher;
 
@@ -11,17 +12,17 @@ use rustc_hash::FxBuildHasher;
 
 /// How many bytes a note has for each of its two texts.
 const TEXT: usize = 248;
-/// A hash of the call, a count of failures, and the texts.
+/// The size of a note in bytes: a hash of the call, a count of failures, and the two texts.
 const NOTE: usize = 16 + 2 * TEXT;
 
 /// What a rank tells the others before a collective call.
 pub(super) struct Note {
-    /// Of the whole description, which `call` may cut short.
+    /// The hash of the call's whole description. `call` may be truncated when it is sent.
     hash: u64,
     call: String,
     /// How many calls have failed on this rank since its last note.
     earlier_failures: u64,
-    /// Why it cannot make this call. It is empty if it can.
+    /// Why this rank cannot make the call, or an empty string if it can.
     failure: String,
 }
 
@@ -31,7 +32,8 @@ impl Note {
         Self { hash: FxBuildHasher.hash_one(&call), call, earlier_failures, failure }
     }
 
-    /// A rank whose arguments were refused gives only the name of its call.
+    /// Whether both notes describe the same call. A rank whose arguments were refused gives only
+    /// the name of its call, so then only the names are compared.
     fn is_in_call_of(&self, other: &Self) -> bool {
         let refuses = |a: &Self, b: &Self| {
             !a.failure.is_empty() && b.call.split_once(" of ").is_some_and(|call| call.0 == a.call)
@@ -56,19 +58,21 @@ impl Note {
     }
 }
 
-/// Where the notes are gathered. It is allocated once, so that a rank can tell of a lack of memory.
+/// The device buffer in which all ranks' notes are gathered. It is allocated in advance, so that a
+/// rank can still report that it has run out of memory.
 #[derive(Debug)]
-pub(super) struct Board {
-    /// Or why the ranks are out of step for good.
+pub(super) struct NoteBuffer {
+    /// The buffer, or the error that has put the ranks out of step for good.
     notes: Result<Buffer<u8>>,
 }
 
-impl Board {
+impl NoteBuffer {
     pub(super) fn new(communicator: &Communicator) -> Result<Self> {
         Ok(Self { notes: Ok(communicator.stream().zeros(NOTE * communicator.ranks())?) })
     }
 
-    /// Gives every rank the same answer, unless one is lost.
+    /// Exchanges notes, and checks that all ranks are in the same call and ready for it. Every rank
+    /// gets the same answer, unless a rank is lost.
     pub(super) fn agree(&mut self, communicator: &Communicator, note: &Note) -> Result<()> {
         let all = self.notes.as_ref().map_err(Clone::clone)?;
         let (gpu, start) = (communicator.stream(), communicator.rank() * NOTE);

@@ -1,4 +1,4 @@
-//! New sharded arrays.
+//! Creating sharded arrays.
 
 #![allow(unsafe_code)]
 
@@ -12,11 +12,12 @@ use crate::layout::axis_of;
 use crate::{Array, Element, Expr, Int, Operand};
 
 impl<T: Element> Sharded<T> {
-    /// The ranks' arrays one after another along `axis`, with no copy. They may have any numbers of rows.
-    /// It is collective.
+    /// Joins the ranks' arrays along `axis`, in rank order and without a copy. The parts may have
+    /// any numbers of rows. This call is collective.
     ///
     /// # Errors
-    /// If there is no such axis, the parts differ along another, or a part is not on its rank's GPU.
+    /// If there is no such axis, the parts' sizes differ along another axis, or a part is not on
+    /// its rank's GPU.
     pub fn from_parts(world: &World, part: Array<T>, axis: impl Int) -> Result<Self> {
         world.counted("from_parts", || {
             let axis = world.checked("from_parts", || axis_of(axis, part.ndim()))?;
@@ -40,11 +41,11 @@ impl<T: Element> Sharded<T> {
         })
     }
 
-    /// An even split of an array or an expression that is the same on every rank.
+    /// Splits `whole` evenly along `axis`. It must be the same array or expression on every rank.
     ///
-    /// Of a random draw or another short element-wise expression, each rank computes only its own rows.
-    /// So the whole need not fit one GPU, and generators with one seed give the same array whatever the
-    /// number of ranks.
+    /// If `whole` is a random draw or another short element-wise expression, each rank computes
+    /// only its own rows. So the whole need not fit one GPU, and generators with the same seed give
+    /// the same array whatever the number of ranks.
     ///
     /// ```no_run
     /// # use cuda_array::{random::Generator, sharded::{Sharded, World}};
@@ -68,8 +69,9 @@ impl<T: Element> Sharded<T> {
         })
     }
 
-    /// An even split of `shape` along `axis`, whose elements are `function` of their indices in the whole.
-    /// The function gets an index for each axis, and its result broadcasts to their shape.
+    /// An array of `shape`, split evenly along `axis`, whose elements are `function` of their
+    /// indices in the whole array. The function gets an index expression for each axis, and its
+    /// result must broadcast to the shape of those expressions.
     ///
     /// # Errors
     /// If there is no such axis, or as for [`Array::assign`].
@@ -87,7 +89,7 @@ impl<T: Element> Sharded<T> {
             let part = split.shape_of(&split.part(rank));
             let mut indices = Vec::from_iter((0..part.len()).map(|at| Expr::index(gpu, &part, at)));
             indices[axis] = &indices[axis] + split.rows(rank).start as i64;
-            // SAFETY: it is handed out only if the assignment has written every element.
+            // SAFETY: the array is returned only if the assignment has written every element.
             let local = unsafe { Array::uninit(gpu, &part) }?;
             local.assign(function(&indices)).map(|()| Self::new(world, split, local))
         })

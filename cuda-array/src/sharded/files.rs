@@ -1,4 +1,4 @@
-//! One `.npy` file for the whole array.
+//! Loading and saving a sharded array as one `.npy` file.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -11,9 +11,11 @@ use crate::io::npy::parts::{PIECE, load_rows, replace, write_elements, write_hea
 use crate::layout::axis_of;
 use crate::{Element, Int};
 
-/// With the feature `npy`. These are collective, with the errors that [the module](super) lists.
+/// These methods need the feature `npy`. They are collective, with the errors that [the
+/// module](super) lists.
 impl<T: Element> Sharded<T> {
-    /// An even split along `axis` of the array in a `.npy` file. Each rank reads only its own rows.
+    /// Loads the array in a `.npy` file, split evenly along `axis`. Each rank reads only its own
+    /// rows.
     ///
     /// # Errors
     /// If there is no such axis, or as for [`Array::load`](crate::Array::load) on any rank.
@@ -27,17 +29,17 @@ impl<T: Element> Sharded<T> {
                 })?;
                 Ok(Self::new(world, split, local))
             })?;
-            // On several hosts, one path may lead to different files.
+            // On several hosts, one path may lead to different files, so compare types and shapes.
             world.agreed(format_args!("load of {loaded:?}"), || Ok(())).map(|()| loaded)
         })
     }
 
-    /// Writes the whole as one row-major `.npy` file. Rank 0 writes it at its `path`, and takes the others'
-    /// rows about 16 MiB at a time.
+    /// Saves the whole array as one row-major `.npy` file. Rank 0 writes the file at its own
+    /// `path`, and receives the other ranks' rows about 16 MiB at a time.
     ///
     /// # Errors
-    /// As for [`Array::save`](crate::Array::save), on every rank. A file that was there is then as it was,
-    /// unless a rank was lost after the new one was whole and in place.
+    /// As for [`Array::save`](crate::Array::save), on every rank. An existing file is then
+    /// unchanged, unless a rank was lost after the new file was complete and in place.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (world, path) = (&self.world, path.as_ref());
         world.counted(&format!("save of {}", path.display()), || {
@@ -54,12 +56,13 @@ impl<T: Element> Sharded<T> {
                 _ => write(&mut io::sink()),
             };
             shared_outcome?;
-            // If rank 0 could not open the file, this meets the others' first step, and else their last.
+            // If rank 0 could not open the file, this exchange pairs with the other ranks' first
+            // one, for the header. Otherwise it pairs with their last.
             world.agreed(format_args!("{call}"), || saved)
         })
     }
 
-    /// Sends the elements to rank 0 in row-major order, and has it write them.
+    /// Sends the elements to rank 0 in row-major order. Rank 0 writes them to `to`.
     fn write_rows(&self, call: &str, to: &mut dyn Write) -> Result<()> {
         let (world, shape) = (&self.world, self.shape());
         if shape.contains(&0) {
@@ -67,7 +70,8 @@ impl<T: Element> Sharded<T> {
         }
         let bytes_each = shape[1..].iter().product::<usize>().saturating_mul(size_of::<T>());
         if bytes_each > PIECE && self.axis() > 0 {
-            // One index of the first axis is spread over the ranks, and might not fit rank 0.
+            // Even one slice along the first axis is spread over the ranks, and might not fit in
+            // rank 0's memory. So write each slice in pieces too.
             let split = Split::of_lens(&shape[1..], self.axis() - 1, self.split.lens())?;
             return (0..shape[0]).try_for_each(|index| {
                 Self::new(world, split.clone(), self.local.slice_axis(0, index)?)

@@ -1,5 +1,5 @@
-//! Fourier transforms by slabs: along the axes that a rank holds whole, and after a new split along the
-//! one that is left.
+//! Fourier transforms by slab decomposition. Each rank transforms the axes that it holds whole.
+//! Then the array is split along another axis, and the remaining axis is transformed.
 
 #![allow(unsafe_code)]
 
@@ -15,13 +15,14 @@ use crate::{Array, Element, Float};
 /// only a fraction of a part.
 const SLICES: usize = 8;
 
-/// Transforms over all axes, of which there must be two or more, with the feature `cufft`. They are
-/// collective, with the errors that [the module](super) and [`fft`] list.
+/// Transforms over all axes, of which there must be at least two. These methods need the feature
+/// `cufft`. They are collective, with the errors that [the module](super) and [`fft`] list.
 ///
-/// Going back to the first split would double the traffic. So an array that is split along axis 0 gives
-/// one that is split along axis 1, and any other gives axis 0. The real transforms have two exceptions,
-/// each with a second exchange: `rfftn` of a signal that is split along its last axis gives axis 1, and
-/// `irfftn` of a matrix that is split along axis 0 gives axis 0.
+/// The result is split along another axis than the input, because restoring the split would double
+/// the traffic. An input split along axis 0 gives a result split along axis 1, and any other input
+/// gives axis 0. The real transforms have two exceptions, each with a second exchange: `rfftn` of a
+/// signal that is split along its last axis gives axis 1, and `irfftn` of a matrix that is split
+/// along axis 0 gives axis 0.
 impl<T: Signal> Sharded<T> {
     /// [`fft::fftn`] of the whole.
     #[doc(alias = "fft2")]
@@ -82,7 +83,8 @@ impl<T: Signal> Sharded<T> {
         })
     }
 
-    /// `bins` is the length of the result's last axis, if the signal is real. That axis must come first.
+    /// A forward transform. If the signal is real, `bins` is the length of the result's last axis,
+    /// and that axis must be transformed first.
     fn forward(
         &self,
         bins: Option<usize>,
@@ -101,7 +103,8 @@ impl<T: Signal> Sharded<T> {
         pencils.along(&[axis], None, |x, over, to| fft::fftn_into(x, over, to))
     }
 
-    /// `len` is the length of the result's last axis, if the signal is real. That axis must come last.
+    /// An inverse transform. If the signal is real, `len` is the length of the result's last axis,
+    /// and that axis must be transformed last.
     fn inverse<U: Element>(
         &self,
         len: Option<usize>,
@@ -124,8 +127,8 @@ impl<T: Signal> Sharded<T> {
         slabs.along(&self.all_but(axis), len, rest)
     }
 
-    /// Transforms each part along `axes`, which rise and are not split. A real transform gives the
-    /// length of its result's last axis.
+    /// Transforms each part along `axes`, which are in ascending order and exclude the split axis.
+    /// For a real transform, `last_len` is the length of the result's last axis.
     fn along<U: Element>(
         &self,
         axes: &[usize],
@@ -134,7 +137,7 @@ impl<T: Signal> Sharded<T> {
     ) -> Result<Sharded<U>> {
         let call = format_args!("a transform of {self:?} over axes {axes:?} to {last_len:?}");
         self.world.agreed(call, || {
-            // With the split axis first, a slice of the result is one run of memory.
+            // With the split axis first, each slice of the result is contiguous.
             let rows = self.local.moveaxis(self.axis(), 0)?;
             let axes = Vec::from_iter(axes.iter().map(|&at| at + usize::from(at < self.axis())));
             let (mut shape, mut over) = (rows.shape().to_vec(), Over::axes(&axes[..]));
@@ -144,7 +147,7 @@ impl<T: Signal> Sharded<T> {
             if !U::DTYPE.is_complex() {
                 over = over.lens(Vec::from_iter(axes.iter().map(|&axis| shape[axis])));
             }
-            // SAFETY: the slices cover it, and it is handed out only if each has been written.
+            // SAFETY: the slices cover the result, which is returned only if each has been written.
             let result = unsafe { Array::<U>::uninit(self.world.stream(), shape) }?;
             for (from, to) in
                 rows.array_split(SLICES, 0)?.iter().zip(result.array_split(SLICES, 0)?)
@@ -157,7 +160,8 @@ impl<T: Signal> Sharded<T> {
         })
     }
 
-    /// The only rank's array, split along the axis that several ranks would give it.
+    /// Wraps the result in a world of one rank. `axis` is the split axis that the result would have
+    /// with several ranks.
     fn alone<U: Element>(&self, whole: Array<U>, axis: usize) -> Result<Sharded<U>> {
         Ok(Sharded::new(&self.world, Split::even(whole.shape(), axis, 1)?, whole))
     }

@@ -1,7 +1,8 @@
 //! One array over several GPUs and hosts, with the feature `nccl`.
 //!
-//! Every rank runs the same program, and holds its own rows of each [`Sharded`] array. `mpirun`, `srun`
-//! or `torchrun` starts the ranks. Without a launcher there is one, which needs no NCCL.
+//! Every rank runs the same program, and holds its own rows of each [`Sharded`] array. `mpirun`,
+//! `srun` or `torchrun` starts the ranks. Without a launcher there is a single rank, which needs no
+//! NCCL.
 //!
 //! ```
 //! use std::time::Duration;
@@ -15,17 +16,21 @@
 //! # Ok::<(), cuda_array::Error>(())
 //! ```
 //!
-//! A *collective* call is one that all ranks make, in the same order and with the same arguments. With
-//! several ranks it waits for its data, and cannot be captured. The other calls are local.
+//! A *collective* call is one that all ranks make, in the same order and with the same arguments.
+//! With several ranks, such a call waits for its data, and cannot be captured in a graph. The other
+//! calls are local.
 //!
 //! # Errors
 //!
-//! Besides the errors of the same work on an [`Array`], a collective call is an `Err` on every rank:
+//! Besides the errors of the same work on an [`Array`], a collective call is an `Err` on every
+//! rank:
 //!
 //! - If one rank has a bad argument, or cannot prepare its part. The ranks can then go on.
-//! - If the ranks disagree on the call, or an earlier call has failed or panicked on only some of them.
-//!   They may then be at different places in the program, so all later collective calls fail too.
-//! - If a rank is dead, or does not come within the time limit. That is final as well.
+//! - If the ranks disagree on the call, or an earlier call has failed or panicked on only some of
+//!   them. They may then be at different places in the program, so all later collective calls fail
+//!   too.
+//! - If a rank is dead, or does not make the call within the time limit. All later collective calls
+//!   fail in this case too.
 
 mod agreement;
 mod create;
@@ -53,11 +58,13 @@ use crate::graph::check_same_context;
 use crate::layout::broadcast_shapes;
 use crate::{Array, Element, Expr, Operand};
 
-/// An array that is split along one axis among the ranks of a [`World`]. Its indices along that axis
-/// are its *rows*. Each rank holds a run of them, in the order of the ranks, and a run may be empty.
+/// An array that is split along one axis among the ranks of a [`World`]. Its indices along that
+/// axis are its *rows*. Each rank holds a range of consecutive rows, in rank order, and a range may
+/// be empty.
 #[doc(alias = "DistributedArray", alias = "DTensor")]
 pub struct Sharded<T> {
-    /// It has the shape that `split` gives this rank, and is in the world's context.
+    /// This rank's part. It has the shape that `split` gives this rank, and is in the world's
+    /// context.
     local: Array<T>,
     split: Arc<Split>,
     world: World,
@@ -74,7 +81,7 @@ impl<T: Element> Sharded<T> {
         self.split.shape()
     }
 
-    /// The axis along which it is split.
+    /// The axis along which the array is split.
     pub fn axis(&self) -> usize {
         self.split.axis()
     }
@@ -84,13 +91,13 @@ impl<T: Element> Sharded<T> {
         self.split.rows(self.world.rank())
     }
 
-    /// The ranks that hold it.
+    /// The ranks that hold the array.
     pub fn world(&self) -> &World {
         &self.world
     }
 
-    /// The array whose parts are `function` of these parts, evaluated. The function must treat each row
-    /// by itself, and keep the rows along the same axis. The other axes may change.
+    /// Applies `function` to each rank's part, and evaluates the result. The function must treat
+    /// each row independently, and keep the rows along the same axis. The other axes may change.
     ///
     /// ```
     /// # use cuda_array::{Array, sharded::{Sharded, World}};
@@ -123,8 +130,8 @@ impl<T: Element> Sharded<T> {
         self.world.counted("map", || self.with_part(function(&self.local)?))
     }
 
-    /// This rank's part of `other`, to combine with its part of this array. The expression holds an
-    /// error unless both have as many axes, and are split alike.
+    /// This rank's part of `other`, to combine with this rank's part of `self`. The expression
+    /// holds an error unless both arrays have the same number of axes and the same split.
     #[track_caller]
     pub fn beside<U: Element>(&self, other: &Sharded<U>) -> Expr<U> {
         Expr::attempt("beside", || {
@@ -138,8 +145,8 @@ impl<T: Element> Sharded<T> {
         })
     }
 
-    /// What lines up with this rank's part, of an operand that every rank holds whole. The expression
-    /// holds an error unless the operand broadcasts to the whole shape.
+    /// The slice of `whole` that lines up with this rank's part, where every rank holds all of
+    /// `whole`. The expression holds an error unless `whole` broadcasts to the array's full shape.
     #[track_caller]
     pub fn part_of<U: Element>(&self, whole: impl Operand<U>) -> Expr<U> {
         let whole = Expr::of(whole);
@@ -156,7 +163,7 @@ impl<T: Element> Sharded<T> {
         })
     }
 
-    /// The array with the same rows on each rank, of which this rank's are `local`.
+    /// An array that is split like this one, with `local` as this rank's part.
     fn with_part<U: Element>(&self, local: Array<U>) -> Result<Sharded<U>> {
         check_same_context(self.world.stream(), local.stream())?;
         let split = match local.shape() == self.local.shape() {
@@ -176,7 +183,7 @@ impl<T: Element> Sharded<T> {
     }
 }
 
-/// The same on every rank, so that the ranks can compare their calls by it.
+/// The text is the same on every rank, so that the ranks can use it to compare their calls.
 impl<T: Element> fmt::Debug for Sharded<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Sharded({}, {})", T::DTYPE, self.split)

@@ -11,13 +11,14 @@ use crate::{Array, Element, Int};
 
 /// These are collective, with the errors that [the module](super) lists.
 impl<T: Element> Sharded<T> {
-    /// A new row-major array of the whole, on every rank.
+    /// Copies the whole array to every rank, as a new row-major array.
     #[doc(alias = "all_gather")]
     pub fn gather(&self) -> Result<Array<T>> {
         self.world.counted("gather", || {
             let (call, mut reordered) = (format_args!("gather of {self:?}"), None);
             let window = self.world.exchange(call, || {
-                // It is allocated now, so that the other ranks learn if it does not fit.
+                // Allocate the row-major copy now, so that the other ranks learn if it does not
+                // fit.
                 if !self.split.arrives_row_major() {
                     reordered = Some(Array::zeros(self.world.stream(), self.shape())?);
                 }
@@ -30,8 +31,8 @@ impl<T: Element> Sharded<T> {
         })
     }
 
-    /// A copy that is split evenly along `axis`, which may be the present one. In memory, the present
-    /// axis is outermost in each new part.
+    /// A copy that is split evenly along `axis`, which may be the current split axis. In each new
+    /// part, the old split axis is outermost in memory.
     #[doc(alias = "all_to_all", alias = "reshard", alias = "redistribute")]
     pub fn resplit(&self, axis: impl Int) -> Result<Self> {
         self.world.counted("resplit", || {
@@ -41,9 +42,10 @@ impl<T: Element> Sharded<T> {
 
     /// Applies a filter or a stencil that looks at most `reach` rows to either side.
     ///
-    /// `function` gets this rank's rows with that many of their neighbours, and returns as many rows as it
-    /// got. Nothing is added past the array's ends, so the function's own border mode holds there, as on one
-    /// GPU. For a mode that wraps round, use [`stencil_periodic`](Self::stencil_periodic).
+    /// `function` gets this rank's rows with a halo of `reach` rows on each side, and must return
+    /// as many rows as it got. No halo is added past the array's ends, so the function's own border
+    /// mode applies there, as on one GPU. For a mode that wraps round, use
+    /// [`stencil_periodic`](Self::stencil_periodic).
     ///
     /// A rank with no rows gives `function` a few rows of zeros, to learn the shape of its result.
     ///
@@ -64,8 +66,8 @@ impl<T: Element> Sharded<T> {
         self.with_halo("stencil", reach, false, function)
     }
 
-    /// [`stencil`](Self::stencil) where the first row follows the last. It is an `Err` if `reach` is above
-    /// the number of rows.
+    /// [`stencil`](Self::stencil) where the first row follows the last. It is an `Err` if `reach`
+    /// is above the number of rows.
     pub fn stencil_periodic<U: Element>(
         &self,
         reach: usize,

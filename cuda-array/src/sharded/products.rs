@@ -7,12 +7,13 @@ use crate::error::ensure;
 use crate::expr::materialize;
 use crate::{Array, DType, Element, Operand};
 
-/// 16-bit floats are widened in this many slices, so that the copies take only a fraction of a part.
+/// 16-bit floats are widened in this many slices, so that the copies take only a fraction of a
+/// part.
 const SLICES: usize = 8;
 
 impl<T: Element> Sharded<T> {
-    /// The product with a matrix or a vector that every rank holds whole. It is split as this array is,
-    /// and moves no data.
+    /// The product with a matrix or a vector that every rank holds whole. The result is split like
+    /// this array, and no data moves between ranks.
     ///
     /// # Errors
     /// If this array is split along its last axis, or as for [`Array::matmul`].
@@ -28,11 +29,12 @@ impl<T: Element> Sharded<T> {
         })
     }
 
-    /// `aᵀ b` on every rank, for matrices or vectors that are split alike along their first axis. Nothing
-    /// is conjugated. It is collective.
+    /// `aᵀ b` on every rank, for matrices or vectors with the same split along their first axis.
+    /// Nothing is conjugated. This call is collective.
     ///
     /// # Errors
-    /// If they are not split so, or as for [`Array::matmul`] and as [the module](super) says.
+    /// If the operands are not split in that way, or as for [`Array::matmul`] and as [the
+    /// module](super) says.
     #[doc(alias = "gram", alias = "dot")]
     pub fn t_matmul(&self, other: &Self) -> Result<Array<T>> {
         self.world.counted("t_matmul", || {
@@ -50,7 +52,7 @@ impl<T: Element> Sharded<T> {
             }
             let call = format_args!("t_matmul of {self:?} and {other:?}");
             if matches!(T::DTYPE, DType::F16 | DType::BF16) {
-                // A rank's product may be out of their range where the total is not.
+                // A rank's product may overflow a 16-bit float even if the total does not.
                 let own = || t_matmul_in_f32(&self.local, &other.local);
                 return self.world.stacked(call, own)?.sum(0).cast().eval();
             }

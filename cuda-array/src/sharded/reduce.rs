@@ -1,5 +1,6 @@
-//! Reductions. Each rank reduces its part, and then every rank combines all the results in the order of
-//! the ranks. NCCL's own reductions promise no order, and so not the same bits on every run.
+//! Reductions. Each rank reduces its part, and then every rank combines all the results in rank
+//! order. NCCL's own reductions are not used: they promise no order, so their results could differ
+//! from run to run.
 
 use std::fmt::Display;
 
@@ -13,7 +14,8 @@ use crate::layout::Shape;
 use crate::{Array, Axes, Complex, DType, Element, Expr, Inexact, Keep, Operand, Ordered, where_};
 
 impl World {
-    /// The sum of the ranks' operands, element by element, as a new array on every rank. It is collective.
+    /// The sum of the ranks' operands, element by element, as a new array on every rank. It is
+    /// collective.
     ///
     /// ```no_run
     /// # use cuda_array::sharded::{Sharded, World};
@@ -41,7 +43,7 @@ impl World {
     }
 }
 
-/// A line for each reduction that gives the same when it is applied to its own results.
+/// Defines the reductions whose partial results can be combined by the same reduction.
 macro_rules! folds {
     ($($name:ident -> $result:ty $(where T: $class:ident)?;)+) => {$(
         #[doc = concat!("[`Array::", stringify!($name), "`] of the whole.")]
@@ -53,8 +55,8 @@ macro_rules! folds {
     )+};
 }
 
-/// These are collective, with the errors that [the module](super) lists. Every rank gets the whole result.
-/// To leave a result split, reduce the other axes in [`map`](Self::map).
+/// These are collective, with the errors that [the module](super) lists. Every rank gets the whole
+/// result. To leave a result split, reduce the other axes in [`map`](Self::map).
 impl<T: Element> Sharded<T> {
     folds! {
         max -> T where T: Ordered;
@@ -66,7 +68,7 @@ impl<T: Element> Sharded<T> {
     /// [`Array::sum`] of the whole.
     pub fn sum(&self, axes: impl Into<Axes>) -> Result<Array<T::Sum>> {
         self.reduction("sum", axes.into(), Array::sum, |over| match T::DTYPE {
-            // A rank's sum may be out of their range where the total is not.
+            // A rank's sum may overflow a 16-bit float even if the total does not.
             DType::F16 | DType::BF16 => {
                 Ok(over.fold(self.local.cast::<f32>(), Expr::sum, Expr::sum)?.cast())
             }
@@ -75,8 +77,8 @@ impl<T: Element> Sharded<T> {
     }
 
     /// Any other reduction that can be applied again to its own results, such as `Expr::prod` or
-    /// `Expr::nanmax`. It must reduce over the [`Axes`] that it is given. Each rank's result is rounded
-    /// to `T`.
+    /// `Expr::nanmax`. It must reduce over the [`Axes`] that it is given. Each rank's result is
+    /// rounded to `T`.
     pub fn reduce(
         &self,
         axes: impl Into<Axes>,
@@ -144,7 +146,7 @@ impl<T: Element> Sharded<T> {
         self.reduction("argmin", axes.into(), Array::argmin, |over| over.place_of(Expr::min))
     }
 
-    /// Reduces by `across` where the ranks' results must be combined, and else by `plain`.
+    /// Uses `across` if the ranks' results must be combined, and `plain` otherwise.
     fn reduction<R: Element>(
         &self,
         name: impl Display,
@@ -178,8 +180,8 @@ impl<T: Element> Sharded<T> {
     }
 }
 
-/// A reduction over the split axis and perhaps others, of an array that has elements. Its results keep
-/// the reduced axes, and are the same on every rank.
+/// A reduction of a non-empty array over the split axis and perhaps others. Its results keep the
+/// reduced axes with size 1, and are the same on every rank.
 struct Across<'a, T> {
     array: &'a Sharded<T>,
     axes: Shape,
@@ -187,7 +189,8 @@ struct Across<'a, T> {
 }
 
 impl<T: Element> Across<'_, T> {
-    /// `combine` of what `reduce` makes of each rank's `part`. A rank with no rows has no result.
+    /// Applies `reduce` to each rank's `part`, and then `combine` to the gathered results. A rank
+    /// with no rows contributes no result.
     fn fold<U: Element, P: Element, R: Element>(
         &self,
         part: Expr<U>,
@@ -230,7 +233,8 @@ impl<T: Element> Across<'_, T> {
         })
     }
 
-    /// The norm of the distances from the mean, over the root of their count less `ddof`.
+    /// The standard deviation: the norm of the distances from the mean, divided by
+    /// `sqrt(count - ddof)`.
     fn std(&self, ddof: usize) -> Result<Expr<f64>> {
         let part = self.array.local.expr();
         let count: f64 = self.axes.iter().map(|&axis| self.array.shape()[axis] as f64).product();
@@ -246,7 +250,7 @@ impl<T: Element> Across<'_, T> {
         Ok(norm? / (scale * (count - ddof as f64).max(0.0).sqrt()))
     }
 
-    /// The norm of the distances from the exact mean, given those from the rounded one.
+    /// The norm of the distances from the exact mean, given the `distances` from the rounded mean.
     fn norm<W: Inexact>(&self, mut distances: Expr<W>) -> Result<Expr<f64>> {
         if !T::DTYPE.is_narrow_float() {
             distances = &distances - self.mean::<W, W>(distances.clone())?;
@@ -254,7 +258,8 @@ impl<T: Element> Across<'_, T> {
         self.fold(distances, Expr::euclidean_norm::<f64>, Expr::euclidean_norm::<f64>)
     }
 
-    /// The first place along the reduced axes that holds their `extreme`, which is NaN if any element is.
+    /// The index of the first element along the reduced axes that equals their `extreme`. If any
+    /// element is NaN, the extreme is NaN.
     fn place_of(&self, extreme: fn(&Expr<T>, Axes) -> Expr<T>) -> Result<Expr<i64>> {
         let (array, part) = (self.array, &self.array.local);
         let is_found = part.equal(self.fold(part.expr(), extreme, extreme)?) | part.isnan();

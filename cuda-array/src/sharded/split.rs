@@ -8,17 +8,18 @@ use cuda_safe::Result;
 use crate::error::ensure;
 use crate::layout::{Shape, checked_len};
 
-/// A shape that an array can have, cut along one of its axes into a part for each rank.
+/// A valid array shape, cut along one axis into a part for each rank.
 #[derive(Clone, Debug)]
 pub(super) struct Split {
     shape: Shape,
     axis: usize,
-    /// Each rank's first row, and then the number of rows.
+    /// Each rank's first row, followed by the total number of rows.
     bounds: Vec<usize>,
 }
 
-/// What a rank is to receive: a range along one axis, and all of the other axes. Along the split axis,
-/// the range may pass either end by up to the number of rows, and then wraps round.
+/// The region that a rank is to receive: a range along one axis, and all of the other axes. Along
+/// the split axis, the range may extend past either end by up to the number of rows, and then wraps
+/// round.
 #[derive(Clone, Debug)]
 pub(super) struct Window {
     pub(super) axis: usize,
@@ -35,17 +36,18 @@ impl Window {
     }
 }
 
-/// What one rank adds to a window.
+/// A block of a window that one rank supplies.
 #[derive(Debug)]
 pub(super) struct Piece {
-    /// Of the sender's part, along the window's axis.
+    /// The range in the sender's part, along the window's axis.
     pub(super) source: Range<usize>,
-    /// Of the window, along the split axis.
+    /// The range in the window, along the split axis.
     pub(super) target: Range<usize>,
 }
 
 impl Split {
-    /// As `array_split` cuts: the first parts have a row more than the last.
+    /// Splits as `array_split` does: if the rows do not divide evenly, the first parts get one
+    /// more.
     pub(super) fn even(shape: &[usize], axis: usize, ranks: usize) -> Result<Self> {
         let (each, more) = (shape[axis] / ranks, shape[axis] % ranks);
         Self::of_lens(shape, axis, (0..ranks).map(|rank| each + usize::from(rank < more)))
@@ -66,7 +68,7 @@ impl Split {
         checked_len(&shape).map(|_| Self { shape, axis, bounds })
     }
 
-    /// The same rows on each rank, where the part of `rank` has the shape `part`.
+    /// A split with the same rows on each rank, in which the part of `rank` has the shape `part`.
     pub(super) fn with_part(&self, rank: usize, part: &[usize]) -> Result<Self> {
         let (axis, len) = (self.axis, self.rows(rank).len());
         ensure!(
@@ -97,7 +99,7 @@ impl Split {
         self.axis == other.axis && self.bounds == other.bounds
     }
 
-    /// Whether the whole is row-major with the split axis outermost in memory.
+    /// Whether the whole array is row-major when the split axis is outermost in memory.
     pub(super) fn arrives_row_major(&self) -> bool {
         self.shape[self.axis] == 1 || self.shape[..self.axis].iter().all(|&len| len == 1)
     }
@@ -110,8 +112,9 @@ impl Split {
         Window::new(self.axis, self.rows(rank))
     }
 
-    /// The rows of `rank` with `reach` more on each side. They stop at the array's ends unless they are
-    /// periodic, and `reach` is then at most the number of rows. A rank with no rows needs no halo.
+    /// The rows of `rank` with `reach` more on each side. The window stops at the array's ends
+    /// unless `is_periodic`, in which case `reach` must be at most the number of rows. A rank with
+    /// no rows needs no halo.
     pub(super) fn with_halo(&self, rank: usize, reach: usize, is_periodic: bool) -> Window {
         let Window { axis, range } = self.part(rank);
         let reach = if range.is_empty() { 0 } else { reach as i128 };
@@ -127,7 +130,8 @@ impl Split {
         shape
     }
 
-    /// What `sender` holds of `window`, in an order that sender and receiver both follow.
+    /// The pieces of `window` that `sender` holds, in an order that sender and receiver both
+    /// follow.
     pub(super) fn pieces(&self, sender: usize, window: &Window) -> Vec<Piece> {
         let (held, wanted) = (self.part(sender).range, &window.range);
         let from = |origin: i128, range: &Range<i128>| {
@@ -175,8 +179,8 @@ mod tests {
         }
     }
 
-    /// Checks that the pieces fill `window` once, with the right elements. Returns how many elements
-    /// come from other ranks than `receiver`.
+    /// Checks that the pieces fill `window` once, with the right elements. Returns how many
+    /// elements come from other ranks than `receiver`.
     fn check_fills(split: &Split, ranks: usize, receiver: usize, window: &Window) -> usize {
         let (shape, axis) = (split.shape_of(window), split.axis);
         let (mut writes, mut moved) = (vec![0; shape[axis]], 0);

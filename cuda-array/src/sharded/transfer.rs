@@ -1,4 +1,5 @@
-//! Giving each rank a window of a split array. Every operation that moves data is one of these.
+//! Giving each rank a window of a split array. Every operation that moves data between ranks uses a
+//! transfer.
 
 #![allow(unsafe_code)]
 
@@ -16,15 +17,16 @@ use crate::{Array, Element};
 pub(super) struct Transfer<T> {
     sends: Vec<(usize, Span<u8>)>,
     receives: Vec<(usize, Span<u8>)>,
-    /// This rank's own pieces are in it, and `receives` cover the rest.
+    /// The result. It already holds this rank's own pieces, and `receives` cover the rest.
     window: Array<T>,
 }
 
 impl<T: Element> Transfer<T> {
-    /// Packs what the others want of `local`, which is this rank's part of `split`.
+    /// Packs the pieces of `local` that the other ranks need. `local` is this rank's part of
+    /// `split`.
     ///
-    /// The window has the split axis outermost in memory. So each piece that arrives is one run of it, and
-    /// needs no buffer of its own.
+    /// The window has the split axis outermost in memory. So each piece that arrives is contiguous
+    /// in the window, and needs no buffer of its own.
     pub(super) fn new(
         world: &World,
         local: &Array<T>,
@@ -38,7 +40,7 @@ impl<T: Element> Transfer<T> {
         };
         let mut shape = split.shape_of(&own);
         shape[..=split.axis()].rotate_right(1);
-        // SAFETY: the ranks' pieces cover it, and it is handed out only once all have arrived.
+        // SAFETY: the ranks' pieces cover the array, which is returned only once all have arrived.
         let rows = unsafe { Array::<T>::uninit(world.stream(), shape) }?;
         let (mut sends, mut receives) = (Vec::new(), Vec::new());
         // A gather sends the same piece to every rank, and packs it once.
@@ -77,7 +79,8 @@ impl<T: Element> Transfer<T> {
 }
 
 impl World {
-    /// This rank's window, once all ranks are in `call` and have prepared their transfers.
+    /// Runs a transfer once all ranks are in `call` and have prepared theirs. Returns this rank's
+    /// window.
     pub(super) fn exchange<T: Element>(
         &self,
         call: fmt::Arguments<'_>,
@@ -87,7 +90,8 @@ impl World {
         self.agreed_then(call, prepare, run).map(|transfer| transfer.window)
     }
 
-    /// The ranks' arrays along a new first axis. Ranks that agree on `call` make arrays of one shape.
+    /// Stacks the ranks' arrays along a new first axis. Ranks that agree on `call` must make arrays
+    /// of the same shape.
     pub(super) fn stacked<T: Element>(
         &self,
         call: fmt::Arguments<'_>,

@@ -10,17 +10,19 @@ use std::time::Duration;
 use cuda_safe::nccl::{Communicator, Job};
 use cuda_safe::{Graph, Lock, Result, Stream};
 
-use super::agreement::{Board, Note};
+use super::agreement::{Note, NoteBuffer};
 use crate::error::named;
 
-/// How long a rank that leaves after a failure waits to tell the others, which may make no further call.
+/// How long a rank that exits after a failure tries to tell the others. The wait is limited because
+/// they may make no further collective call.
 const FAREWELL: Duration = Duration::from_secs(5);
 
-/// The ranks that share [`Sharded`](super::Sharded) arrays, as one of them sees them. A clone is
-/// another handle to the same world.
+/// One rank's handle to the group of ranks that share [`Sharded`](super::Sharded) arrays. A clone
+/// is another handle to the same world.
 ///
-/// If the last handle is dropped in a panic, or after a call has failed, the drop waits up to 5 seconds
-/// for the others' next collective call. That call is then an `Err` at once.
+/// If the last handle is dropped in a panic, or after a call has failed, the drop waits up to 5
+/// seconds for the other ranks' next collective call. That call then fails at once, instead of
+/// waiting for the time limit.
 #[derive(Clone, Debug)]
 #[doc(alias = "MPI_COMM_WORLD")]
 pub struct World(Arc<Shared>);
@@ -28,18 +30,19 @@ pub struct World(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     stream: Stream,
-    /// The lock keeps each transfer together with the notes before it.
-    link: Option<(Communicator, Lock<Board>)>,
-    /// How many calls have failed since the last note. A rank that has failed by itself may have skipped
-    /// a collective call, and its next one must not be taken for that.
+    /// The lock is held from an exchange of notes to the end of its transfer, so that no other
+    /// thread's call comes between them.
+    link: Option<(Communicator, Lock<NoteBuffer>)>,
+    /// How many calls have failed since the last note. A rank that has failed alone may have
+    /// skipped a collective call, and its next call must not be mistaken for the skipped one.
     failures: AtomicU64,
 }
 
-/// A rank that fails mostly returns its error and ends. The others would take it for late, and wait out the
-/// time limit.
+/// Tells the other ranks of a failure. A rank that fails usually returns its error and exits.
+/// Without a note, the others would think it was late, and wait out the time limit.
 impl Drop for Shared {
     fn drop(&mut self) {
-        let Some((communicator, board)) = &self.link else { return };
+        let Some((communicator, note_buffer)) = &self.link else { return };
         let failures = self.failures.load(Relaxed);
         if communicator.ranks() == 1 || (failures == 0 && !thread::panicking()) {
             return;
@@ -55,15 +58,15 @@ impl Drop for Shared {
             };
             // Without the thread, the time limit still ends the wait.
             let _ = thread::Builder::new().spawn_scoped(scope, give_up);
-            let _ = Graph::outside_capture(|| board.lock()?.agree(communicator, &note));
+            let _ = Graph::outside_capture(|| note_buffer.lock()?.agree(communicator, &note));
         });
     }
 }
 
 impl World {
-    /// The ranks that `mpirun`, `srun` or `torchrun` has started, each on the GPU that [`Job::device`]
-    /// gives it. They meet in `shared`, a folder that all can write. With one rank or no launcher, neither
-    /// the folder nor NCCL is used.
+    /// Joins the ranks that `mpirun`, `srun` or `torchrun` has started, each on the GPU that
+    /// [`Job::device`] gives it. The ranks find each other through `shared`, a folder that all can
+    /// write to. With one rank or no launcher, neither the folder nor NCCL is used.
     ///
     /// No rank waits for another for longer than `time_limit`, now or later.
     ///
@@ -78,7 +81,7 @@ impl World {
         }
     }
 
-    /// One rank, which needs no NCCL.
+    /// A world of one rank, which needs no NCCL.
     pub fn alone(stream: &Stream) -> Self {
         Self(Arc::new(Shared { stream: stream.clone(), link: None, failures: 0.into() }))
     }
@@ -88,8 +91,9 @@ impl World {
     /// # Errors
     /// If memory runs out.
     pub fn new(communicator: Communicator) -> Result<Self> {
-        let (stream, board) = (communicator.stream().clone(), Board::new(&communicator)?);
-        let link = Some((communicator, Lock::new(board)));
+        let (stream, note_buffer) =
+            (communicator.stream().clone(), NoteBuffer::new(&communicator)?);
+        let link = Some((communicator, Lock::new(note_buffer)));
         Ok(Self(Arc::new(Shared { stream, link, failures: 0.into() })))
     }
 
@@ -108,13 +112,15 @@ impl World {
         &self.0.stream
     }
 
-    /// The communicator, if there is one: for its time limit, and for calls of your own.
+    /// The communicator, if there is one. Use it for its time limit, and for NCCL calls of your
+    /// own.
     pub fn communicator(&self) -> Option<&Communicator> {
         self.0.link.as_ref().map(|link| &link.0)
     }
 
-    /// Runs local work that may fail on only some ranks, and has it succeed on all or on none. The ranks
-    /// can go on after such a failure. It is collective, and `name` must be the same on all.
+    /// Runs local work that may fail on only some ranks, and returns `Ok` on all ranks or on none.
+    /// The ranks can go on after such a failure. This call is collective, and `name` must be the
+    /// same on all ranks.
     ///
     /// ```
     /// # use cuda_array::{Array, sharded::World};
@@ -126,8 +132,8 @@ impl World {
     /// ```
     ///
     /// # Errors
-    /// This rank's own, or else one that names the first rank that failed and quotes its error. Also as
-    /// [the module](super) says.
+    /// This rank's own error, or else an error that names the first rank that failed and quotes its
+    /// message. Also as [the module](super) says.
     #[doc(alias = "barrier")]
     pub fn together<R>(&self, name: &str, work: impl FnOnce() -> Result<R>) -> Result<R> {
         self.counted(name, || self.agreed(format_args!("{name}"), work))
@@ -137,7 +143,8 @@ impl World {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Runs the body of a public function: names its error, and counts that or a panic for the next note.
+    /// Runs the body of a public function, and adds `name` to its error. An error or a panic is
+    /// counted as a failure for the next note.
     pub(super) fn counted<R>(&self, name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
         struct Failure<'a>(&'a AtomicU64);
         impl Drop for Failure<'_> {
@@ -149,13 +156,15 @@ impl World {
         named(name, body).inspect(|_| std::mem::forget(failure))
     }
 
-    /// The checks that the collective call `name` makes before it can describe itself as "`name` of …". If
-    /// they fail, that is this rank's note for the call, so that no rank waits for it.
+    /// Runs the checks that the collective call `name` must make before it can describe itself as
+    /// "`name` of …". A failure is sent as this rank's note for the call, so that no other rank
+    /// keeps waiting for this one.
     pub(super) fn checked<R>(&self, name: &str, check: impl FnOnce() -> Result<R>) -> Result<R> {
         check().or_else(|error| self.agreed(format_args!("{name}"), || Err(error)))
     }
 
-    /// The result of `work`, if all ranks are in `call` and it has succeeded on each.
+    /// Runs `work`, and returns its result if all ranks are in `call` and `work` has succeeded on
+    /// each.
     pub(super) fn agreed<R>(
         &self,
         call: fmt::Arguments<'_>,
@@ -164,22 +173,23 @@ impl World {
         self.agreed_then(call, work, |_, _| Ok(()))
     }
 
-    /// The same, and then `communicate`, unless this is the only rank.
+    /// Like `agreed`, and then runs `communicate`, unless this is the only rank.
     pub(super) fn agreed_then<R>(
         &self,
         call: fmt::Arguments<'_>,
         work: impl FnOnce() -> Result<R>,
         communicate: impl FnOnce(&Communicator, &R) -> Result<()>,
     ) -> Result<R> {
-        let Some((communicator, board)) = self.0.link.as_ref().filter(|_| self.ranks() > 1) else {
+        let Some((communicator, note_buffer)) = self.0.link.as_ref().filter(|_| self.ranks() > 1)
+        else {
             return work();
         };
         let earlier_failures = self.0.failures.load(Relaxed);
         let outcome = work();
         let note = Note::new(call.to_string(), earlier_failures, outcome.as_ref().err());
-        let mut board = board.lock()?;
+        let mut note_buffer = note_buffer.lock()?;
         self.0.failures.store(0, Relaxed);
-        let agreement = board.agree(communicator, &note);
+        let agreement = note_buffer.agree(communicator, &note);
         let result = outcome?;
         agreement?;
         communicate(communicator, &result).map(|()| result)
