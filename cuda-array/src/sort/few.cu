@@ -1,5 +1,6 @@
-// Finds ranks among a few elements, which one thread sorts in its registers by Batcher's odd-even
-// merge. Neighbouring threads take neighbouring columns, so an outer axis needs no transposing.
+// Selects elements by rank from very short rows. One thread sorts a row in its registers with
+// Batcher's odd-even merge sort. Neighbouring threads take neighbouring columns, so an outer axis
+// needs no transposing.
 #include "cuda_array/keys.cuh"
 
 namespace cuda_array {
@@ -29,8 +30,8 @@ DEVICE void sort_keys(Key* keys) {
     }
 }
 
-// The elements have the shape [count / inner, length, inner], and `length` is at most N. The ranks
-// and what is found are as for `select`, with `count` for its rows.
+// The elements have the shape [count / inner, length, inner], and `length` is at most N. `ranks`
+// and `found` are as for `select`, with `count` as the number of rows.
 template <class T, int N>
 __global__ void __launch_bounds__(128)
     select_few(const typename Keys<T>::Stored* elements, i64 count, u32 length, i64 inner,
@@ -45,7 +46,7 @@ __global__ void __launch_bounds__(128)
     Key keys[N], highest = 0;
     UNROLLED(u32 i = 0; i < N; i++) keys[i] = elements[min(i, length - 1) * inner];
     UNROLLED(Key & key : keys) highest = max(highest, key = Keys::of(key));
-    // Copies of the highest fill the rest, so the rank after the last finds the last.
+    // Pad with copies of the highest key, so that the rank after the last gives the last element.
     UNROLLED(u32 i = 1; i < N; i++) keys[i] = i < length ? keys[i] : highest;
     sort_keys<N>(keys);
 

@@ -25,13 +25,14 @@ use crate::{Array, DType, Element, Expr, Int, Ordered};
 pub(crate) static SEARCH: Header = header!("search.cuh");
 
 impl<T: Element> Expr<T> {
-    /// Keys in the opposite order, one to one, of which the keys are the elements again. NaN stays NaN.
+    /// Maps the elements one to one so that their order is reversed. Applying it twice restores
+    /// them. NaN stays NaN.
     fn opposite(&self) -> Self {
         let function = if T::DTYPE.is_float() { "op::negative" } else { "op::invert" };
         Self::new(Term::call(function, T::DTYPE, [self.term.clone()]))
     }
 
-    /// The sorted elements, or their order.
+    /// The sorted elements, or if `is_order`, the indices that sort them.
     fn sorted<R: Element>(&self, name: &str, axis: impl Int, is_order: bool) -> Result<Array<R>> {
         let sorted = || {
             let (stream, shape) = (self.stream()?, self.shape()?);
@@ -63,7 +64,7 @@ impl<T: Element> Expr<T> {
                 if !is_done {
                     let input = match Job::spare(sorted, order, T::DTYPE, length) {
                         Some(spare) => Array::new(stream, spare),
-                        // SAFETY: it is assigned to next.
+                        // SAFETY: `fill` writes every element before the sort reads any.
                         None => unsafe { Array::uninit(stream, &rows_last) }?,
                     };
                     let (rows, fill) =
@@ -79,8 +80,8 @@ impl<T: Element> Expr<T> {
 }
 
 impl<T: Ordered> Array<T> {
-    /// Of a new contiguous vector of unsigned integers, none above `highest`: its elements in order,
-    /// and where each was.
+    /// Sorts a new contiguous vector of unsigned integers, none of which is above `highest`.
+    /// Returns the sorted elements and their original indices.
     pub(crate) fn sort_with_order(&self, highest: u64) -> Result<(Self, Array<i64>)> {
         let (stream, input) = self.parts();
         // SAFETY: the sort writes every element of both.
@@ -103,7 +104,8 @@ impl<T: Ordered> Array<T> {
 }
 
 impl<T: Element> Array<T> {
-    /// A contiguous matrix with a row for each point of the other axes, which holds those of `axes`.
+    /// The array as a contiguous matrix. There is a row for each index along the other axes, and a
+    /// row holds the elements along `axes`.
     fn as_rows(&self, axes: crate::layout::AxisSet) -> Result<Self> {
         let mut order: Vec<_> = (0..self.ndim()).collect();
         order.sort_by_key(|&axis| axes.contains(axis));
@@ -115,7 +117,7 @@ impl<T: Element> Array<T> {
 }
 
 methods! {
-    /// A copy that rises along `axis`, with NaN last. -0 comes before 0.
+    /// A copy sorted in ascending order along `axis`, with NaN last. -0 comes before 0.
     ///
     /// ```
     /// # let gpu = cuda_array::Stream::on_device(0)?;
@@ -131,7 +133,7 @@ methods! {
         self.sorted("sort", axis, false)
     }
 
-    /// The indices along `axis` that would sort it. Equal elements stay in their order.
+    /// The indices along `axis` that would sort the elements. Equal elements stay in their order.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -146,7 +148,7 @@ methods! {
         self.sorted("argsort", axis, true)
     }
 
-    /// A copy that falls along `axis`. As in NumPy, NaN is last here too.
+    /// A copy sorted in descending order along `axis`. As in NumPy, NaN is last here too.
     ///
     /// # Errors
     /// As for [`sort`](Self::sort).
@@ -155,7 +157,8 @@ methods! {
         sorted.assign(sorted.expr().opposite()).map(|()| sorted)
     }
 
-    /// The indices along `axis` that would make it fall, with NaN last. Equal elements stay in their order.
+    /// The indices along `axis` that would sort the elements in descending order, with NaN last.
+    /// Equal elements stay in their order.
     ///
     /// # Errors
     /// As for [`sort`](Self::sort).
@@ -164,8 +167,8 @@ methods! {
     }
 }
 
-/// The indices along `axis` that sort by the last of `keys`, and ties by those before it, the later
-/// first. The keys have one shape, and may differ in type.
+/// The indices along `axis` that sort by several keys. The last key is the primary one, the key
+/// before it breaks ties, and so on. The keys must have the same shape, and may differ in type.
 ///
 /// # Errors
 /// If there are no keys, their shapes differ or one is complex, or as for [`Expr::sort`].
@@ -175,7 +178,7 @@ pub fn lexsort(keys: &[&dyn crate::Argument], axis: impl Int) -> Result<Array<i6
         let key = key.term();
         let dtype = key.node.as_ref().map_err(Clone::clone)?.dtype;
         ensure!(!dtype.is_complex(), "lexsort: {dtype} has no order");
-        // Types that another holds exactly share its kernels.
+        // Cast narrow types to a wider one that holds them exactly, so that they share its kernels.
         order = Some(match dtype {
             DType::U64 => refine(order, Expr::<u64>::new(key), axis),
             DType::I64 | DType::U32 => refine(order, Expr::<i64>::new(key.cast(DType::I64)), axis),
@@ -187,7 +190,7 @@ pub fn lexsort(keys: &[&dyn crate::Argument], axis: impl Int) -> Result<Array<i6
     order.ok_or_else(|| invalid!("lexsort: there are no keys"))
 }
 
-/// The order by `key`, with ties in the given `order`.
+/// The indices that sort by `key`. Ties keep the given `order`.
 fn refine<T: Ordered>(
     order: Option<Array<i64>>,
     key: Expr<T>,

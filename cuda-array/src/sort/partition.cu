@@ -1,6 +1,7 @@
-// Lists the places of a row's elements in three groups, each in its own order: those before a
-// pivot, those that equal it, and the rest. A warp takes one stretch of the row. It counts its
-// groups, learns from the other warps' counts where they go, and reads the stretch again.
+// A stable three-way partition. It lists the indices of a row's elements in three groups: those
+// before a pivot, those equal to it, and the rest. A warp takes one stretch of the row. It counts
+// the elements in each group, finds their output positions from the other warps' counts, and then
+// reads the stretch again to write the indices.
 #include "cuda_array/keys.cuh"
 
 namespace cuda_array {
@@ -19,9 +20,9 @@ DEVICE Tally over_warp(Tally own) {
     return own;
 }
 
-// Writes the first `limit` places of each row to `order`. If `is_falling`, larger elements come
-// first. With several `parts` to a row it is launched twice, first with a null `order`, and
-// `tallies` holds each block's: one for each warp, and their sum.
+// Writes the first `limit` indices of each row to `order`. If `is_falling`, larger elements come
+// first. With several `parts` (blocks) to a row, the kernel is launched twice. The first launch has
+// a null `order`, and fills `tallies` for each block with one tally for each warp, then their sum.
 template <class T>
 __global__ void __launch_bounds__(32 * WARPS)
     arrange(const typename Keys<T>::Stored* rows, i64 length,
@@ -38,7 +39,7 @@ __global__ void __launch_bounds__(32 * WARPS)
     const Key pivot = Keys::template of<true>(pivots[row]) ^ turn;
     rows += row * length + begin;
 
-    // The whole warp calls use(place in the stretch, is before, is equal).
+    // The whole warp calls use(index in the stretch, is before the pivot, equals the pivot).
     auto walk = [&](auto use) {
         for (u32 first = 0; first < count; first += 32 * BATCH) {
             typename Keys::Stored loaded[BATCH];

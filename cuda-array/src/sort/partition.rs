@@ -1,4 +1,4 @@
-//! Partitions around a rank, and the largest or smallest few.
+//! Partitioning around a rank, and finding the `k` largest or smallest elements.
 
 #![allow(unsafe_code)]
 
@@ -26,8 +26,9 @@ enum Direction {
 }
 
 impl<T: Ordered> Array<T> {
-    /// The first `limit` indices along `axis` of a stable partition around the element that comes at
-    /// `rank` in that direction. The array is not empty, and both numbers fit the axis.
+    /// The first `limit` indices along `axis` of a stable partition. The pivot is the element that
+    /// sorting in `direction` would put at `rank`. The array must not be empty, and `rank` and
+    /// `limit` must fit the axis.
     fn arranged(
         &self,
         axis: usize,
@@ -44,8 +45,8 @@ impl<T: Ordered> Array<T> {
         let mut shape = self.shape().to_vec();
         shape.remove(axis);
         shape.push(limit);
-        // SAFETY: the places of a row are all different, so the last launch writes every element. The first
-        // of two writes every tally.
+        // SAFETY: a row's elements all go to different positions, so the last launch writes every
+        // element of `order`. If there are two launches, the first writes every tally.
         let (order, tallies) = unsafe {
             let tallies = || View::uninit(stream, DType::I64, &[count * parts, WARPS + 1, 2]);
             (Array::<i64>::uninit(stream, shape)?, (parts > 1).then(tallies).transpose()?)
@@ -73,7 +74,8 @@ impl<T: Ordered> Array<T> {
                     limit,
                     order,
                 );
-                // SAFETY: a block keeps to its row and that row's tallies, and writes below `limit` only.
+                // SAFETY: a block touches only its own row and that row's tallies, and writes only
+                // the positions below `limit`.
                 unsafe {
                     stream.launch(
                         &*kernel.load(stream)?,
@@ -97,14 +99,14 @@ impl<T: Ordered> Array<T> {
     fn order_along(&self, axis: usize, direction: Direction) -> Result<crate::Expr<i64>> {
         Ok(match direction {
             Direction::Rising => self.argsort(axis)?.expr(),
-            // Turning it around twice keeps equal elements in their order.
+            // Flipping before and after the sort keeps equal elements in their order.
             Direction::Falling => {
                 self.shape()[axis] as i64 - 1 - self.flip(axis)?.argsort(axis)?.flip(axis)?
             }
         })
     }
 
-    /// The first `k` elements in that direction, and their indices.
+    /// The first `k` elements in the order of `direction`, and their indices.
     fn first_k(
         &self,
         k: usize,
@@ -145,7 +147,7 @@ methods! {
         array.along_axis(array.argpartition(kth, axis)?, axis).trusted().get().eval()
     }
 
-    /// The indices along `axis` that would [`partition`](Self::partition) it.
+    /// The indices along `axis` that would [`partition`](Self::partition) the elements.
     ///
     /// # Errors
     /// As for [`partition`](Self::partition).
@@ -166,8 +168,8 @@ methods! {
         })
     }
 
-    /// The `k` largest elements along `axis`, from the largest down, and their indices. NaN is larger than
-    /// any number, and of equal elements the earlier comes first.
+    /// The `k` largest elements along `axis`, from the largest down, and their indices. NaN is
+    /// larger than any number, and of equal elements the earlier comes first.
     ///
     /// ```
     /// # let gpu = cuda_array::Stream::on_device(0)?;
@@ -185,8 +187,8 @@ methods! {
         array.during("top_k", || array.first_k(k, axis, Direction::Falling))
     }
 
-    /// The `k` smallest elements along `axis`, from the smallest up, and their indices: the start of what
-    /// [`argsort`](Self::argsort) gives.
+    /// The `k` smallest elements along `axis`, from the smallest up, and their indices: the start
+    /// of what [`argsort`](Self::argsort) gives.
     ///
     /// # Errors
     /// As for [`top_k`](Self::top_k).

@@ -1,17 +1,18 @@
 // A stable radix sort of long rows, a byte at a time from the lowest ("Onesweep": Adinets and
-// Merrill, 2022). One kernel counts every byte's values. Then each pass reads and writes the keys
-// once: a block ranks a tile, and learns where each of its digits goes from the tiles before it.
+// Merrill, 2022). One kernel builds the histograms of all bytes. Then each pass reads and writes
+// the keys once: a block ranks the keys of a tile, and finds each digit's output offset by
+// decoupled look-back over the earlier tiles.
 #include "cuda_array/keys.cuh"
 
 namespace cuda_array {
 
 constexpr int DIGITS = 256;
 
-// Adds to counts[row][byte][digit]. A block has fewer than 2^32 elements.
+// Adds to counts[row][byte][digit]. A block must have fewer than 2^32 elements.
 template <class T, bool TIES, class Count>
 __global__ void __launch_bounds__(512)
     count_digits(const typename Keys<T>::Stored* rows, i64 length, u32 parts, Count* counts) {
-    // The lanes of a warp start at different bytes, so that each has a bank to itself.
+    // The lanes of a warp start at different bytes, so that each has its own bank of shared memory.
     constexpr u32 BYTES = sizeof(T), COPIES = 32 / BYTES;
     __shared__ u32 own[DIGITS * 32];
     for (u32 i = threadIdx.x; i < DIGITS * 32; i += blockDim.x) own[i] = 0;
@@ -32,7 +33,7 @@ __global__ void __launch_bounds__(512)
     }
 }
 
-// The lanes whose digit is the same as this one's. The `match` instruction is slower.
+// The mask of the lanes whose digit equals this lane's. The `match` instruction is slower.
 DEVICE u32 lanes_with(u32 digit) {
     u32 same = ~0u;
     UNROLLED(u32 bit = 1; bit < DIGITS; bit *= 2) {
@@ -47,8 +48,9 @@ DEVICE u32 lanes_with(u32 digit) {
     return same;
 }
 
-// What a tile tells the later ones of a digit: a count, under a two-bit tag for whether that is its
-// own or includes all before it. Tags count on from pass to pass, so the words need no clearing.
+// The look-back state of one digit in one tile: a count and a two-bit tag. The tag says whether the
+// count is the tile's own, or a total that includes all earlier tiles. The tags advance with each
+// pass, so the words need no clearing between passes.
 template <class Count>
 struct Notes {
     static constexpr int SHIFT = 8 * sizeof(Count) - 2, WINDOW = 8;
@@ -59,7 +61,7 @@ struct Notes {
         *own = Count(2 * pass + 1 + is_total) << SHIFT | count << 2 >> 2;
     }
 
-    // Several tiles are asked at once, as the nearest ones seldom have their totals yet.
+    // Looks back at several tiles at once, since the nearest ones seldom have their totals yet.
     DEVICE Count total_before(u32 tile) const {
         Count total = 0;
         for (u32 back = 1;; back += WINDOW) {
@@ -76,8 +78,9 @@ struct Notes {
     }
 };
 
-// Sorts each row by byte `pass`. The first pass reads elements, and the last writes them. If ORDER
-// their places go along: as Count in between, and as i64 at the end, where `keys_out` may be null.
+// Sorts each row by byte `pass`. The first pass turns elements into keys, and the last turns them
+// back. If ORDER, each key carries its original index: as Count between passes, and as i64 in the
+// last pass, where `keys_out` may be null.
 template <class T, bool ORDER, class Count, int THREADS, int ITEMS>
 __global__ void __launch_bounds__(THREADS, 2)
     radix_pass(const typename Keys<T>::Stored* keys_in, typename Keys<T>::Stored* keys_out,
@@ -96,7 +99,8 @@ __global__ void __launch_bounds__(THREADS, 2)
     __shared__ u32 next[WARPS][DIGITS], ticket;
     __shared__ Count moves[DIGITS];
 
-    // Tiles are taken in the order in which blocks start, so none waits for one that cannot run.
+    // Blocks take tiles in the order in which they start, so no block waits for one that has not
+    // started.
     if (threadIdx.x == 0) ticket = atomicAdd(tickets + pass, 1);
     const u32 lane = threadIdx.x % 32, digit = threadIdx.x;
     u32* own_next = next[threadIdx.x / 32];
@@ -117,7 +121,8 @@ __global__ void __launch_bounds__(THREADS, 2)
         if (ORDER && pass > 0 && first + 32 * i < present) places[i] = order_in[32 * i];
     }
     if (pass == 0) UNROLLED(Key & key : keys) key = Keys::template of<ORDER>(key);
-    // What pads the last tile stays last, and no tile follows to be misled by its count.
+    // Pad the last tile with keys that sort last. They inflate its count, but no later tile reads
+    // that.
     if (present < TILE) {
         UNROLLED(u32 i = 0; i < ITEMS; i++)
         keys[i] = first + 32 * i < present ? keys[i] : Keys::LAST;
@@ -125,7 +130,7 @@ __global__ void __launch_bounds__(THREADS, 2)
     UNROLLED(Key key : keys) atomicAdd(own_next + digit_of(key), 1);
     __syncthreads();
 
-    // Each of the first threads looks after one digit.
+    // Each of the first DIGITS threads handles one digit.
     const bool has_digit = THREADS == DIGITS || digit < DIGITS;
     const Notes<Count> notes{board + i64(ticket) * DIGITS + digit, pass};
     u32 of_warp[WARPS], in_tile = 0;
@@ -173,7 +178,7 @@ __global__ void __launch_bounds__(THREADS, 2)
         else
             key = item;
         const Count to = moves[digit_of(key)] + rank;
-        // Only if the input was written after it was counted.
+        // This happens only if the input was written after its digits were counted.
         if (to >= Count(length)) return;
         if (!ORDER || !is_last || keys_out)
             (keys_out + row_start)[to] = is_last ? Keys::element(key) : key;
@@ -185,7 +190,7 @@ __global__ void __launch_bounds__(THREADS, 2)
         }
     };
     if (present < TILE) {
-        // A row has one such tile, which does not pay for compiling a third unrolled loop.
+        // A row has only one partial tile, so a third unrolled loop is not worth its compile time.
 #pragma unroll 4
         for (u32 rank = threadIdx.x; rank < present; rank += THREADS)
             store(rank, pass + 1 == passes);

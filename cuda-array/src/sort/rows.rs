@@ -1,4 +1,4 @@
-//! Sorting the rows of a contiguous matrix, without the element type in the signature.
+//! Sorting the rows of a contiguous matrix. This code is not generic over the element type.
 
 #![allow(unsafe_code)]
 
@@ -13,23 +13,24 @@ static RADIX: Header = header!("radix.cu");
 
 /// The longest row that one block sorts in its registers.
 pub(super) const SHORT_ROW: usize = 8192;
-/// Up to this many elements, large tiles would leave most of the GPU idle. Small ones also compile in a
-/// third of the time, but need four times the counters.
+/// Up to this many elements, large tiles would leave most of the GPU idle. Small tiles also compile
+/// in a third of the time, but need four times as many counters.
 const FEW_ELEMENTS: usize = 1 << 16;
 const DIGITS: usize = 256;
-/// Shared memory for a tile's items where there is room, and for the rest that `radix_pass` keeps.
+/// Bytes of shared memory: for a tile's items if the GPU has room, and for the other tables of
+/// `radix_pass`.
 const LARGE_TILE: usize = 64 << 10;
 const RADIX_TABLES: usize = 12 << 10;
 
-/// How long rows are sorted.
+/// The configuration of the radix sort for long rows.
 struct Radix {
-    /// The type of counts, and of places between passes.
+    /// The type of the counts, and of the indices between passes.
     count: DType,
-    /// The size of a key with its place.
+    /// The bytes of an item: a key, with its index if the order is wanted.
     item: usize,
-    /// How many of those a thread has.
+    /// How many items each thread holds.
     items: usize,
-    /// One that counts the digits, and one for each pass.
+    /// The kernel that counts the digits, and the kernel that each pass runs.
     kernels: [Instance; 2],
 }
 
@@ -67,7 +68,7 @@ fn short_sort(dtype: DType, length: usize, has_order: bool) -> (Instance, usize,
     (SHORT.instance("sort_short", &[&dtype.cpp(), &has_order, &threads]), group, threads)
 }
 
-/// Runs `work`, which prepares such a sort, while the sort's kernels compile.
+/// Runs `work`, which prepares a sort's input, while the sort's kernels compile.
 pub(super) fn before_sorting<R>(
     stream: &Stream,
     dtype: DType,
@@ -85,28 +86,31 @@ pub(super) fn before_sorting<R>(
     }
 }
 
-/// What to sort, and where to. All are contiguous, with the same number of elements, at least one.
+/// A sort's input and outputs. All are contiguous and have the same number of elements, at least
+/// one.
 pub(super) struct Job<'a> {
     pub(super) stream: &'a Stream,
     pub(super) length: usize,
-    /// It is only read, unless it is the [`spare`](Self::spare).
+    /// The input is only read, unless it is the [`spare`](Self::spare).
     pub(super) input: &'a View,
-    /// The results, which are new. With an order, elements that tie come out as one of them.
+    /// The results, which are new arrays. If the order is wanted, both zeros come out as the same
+    /// value, and so do all NaNs.
     pub(super) sorted: Option<&'a View>,
     pub(super) order: Option<&'a View>,
-    /// How many of their lowest bytes the elements differ in.
+    /// How many low bytes the radix sort must look at. The elements do not differ above those.
     pub(super) bytes: usize,
 }
 
 impl Job<'_> {
-    /// Memory of the results that the input may be put in, where there is any.
+    /// A result's memory that can hold the input too, if there is any. That saves an allocation.
     pub(super) fn spare(
         sorted: Option<&View>,
         order: Option<&View>,
         dtype: DType,
         length: usize,
     ) -> Option<View> {
-        // A single pass, or a block's, would write the order over what others have yet to read.
+        // A single radix pass, or the sort in blocks, would write the order over elements that
+        // other threads have yet to read.
         let is_free = dtype.size() > 1 && (length > SHORT_ROW || sorted.is_some());
         sorted.or(order).filter(|_| is_free).map(|result| View { dtype, ..result.clone() })
     }
@@ -133,7 +137,8 @@ impl Job<'_> {
             self.length as u32,
             group as u32,
         );
-        // SAFETY: a group keeps to its row of each matrix, and has read it all before it writes.
+        // SAFETY: a group of threads touches only its own row of each matrix, and reads the whole
+        // row before it writes.
         unsafe {
             self.stream.launch(
                 &kernel,
@@ -156,7 +161,8 @@ impl Job<'_> {
         let tickets = View::zeros(stream, DType::U32, &[bytes])?;
         let kernel = compile_ahead(stream, [&sort_digit], || count_digits.load(stream))?;
         let parts = parts(stream, 4, rows, length)?;
-        // SAFETY: it reads the rows, and adds to the counters of each of their bytes.
+        // SAFETY: the kernel reads only the rows, and `counts` has a table for each byte of each
+        // row.
         unsafe {
             stream.launch(
                 &kernel,
@@ -167,7 +173,8 @@ impl Job<'_> {
 
         // SAFETY: each pass writes every element that the next one reads.
         let new = |dtype: DType| unsafe { View::uninit(stream, dtype, &[len]) };
-        // Passes take turns at two places, and the results' memory serves as the last one's.
+        // Passes alternate between two buffers. The results' memory serves as the last pass's
+        // buffer.
         let own_keys = (bytes > 1).then(|| new(input.dtype)).transpose()?;
         let result_keys =
             sorted.or(order).map(|result| View { dtype: input.dtype, ..result.clone() });
@@ -208,8 +215,9 @@ impl Job<'_> {
                 board.pointer_mut(),
                 tickets.pointer_mut(),
             );
-            // SAFETY: a pass keeps to its rows whatever the counts are, and goes from one place to
-            // another. The board has an entry for each block.
+            // SAFETY: a pass stays within its rows whatever the counts are, and its input and
+            // output are different buffers. `board`, the look-back table, has an entry for each
+            // block.
             unsafe { stream.launch(&kernel, shape, arguments) }?;
             from = to;
         }
@@ -217,7 +225,8 @@ impl Job<'_> {
     }
 }
 
-/// How many blocks of 512 threads share each of `rows` to fill the GPU, with under 2^32 elements each.
+/// How many blocks of 512 threads should share each row to fill the GPU. Each block gets fewer than
+/// 2^32 elements.
 pub(super) fn parts(
     stream: &Stream,
     per_multiprocessor: usize,

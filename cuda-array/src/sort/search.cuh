@@ -1,10 +1,10 @@
-// Looking values up in rising tables. Whatever a table holds, no index leaves it.
+// Binary search in ascending tables. No index goes out of bounds, even if a table is not sorted.
 #pragma once
 #include "cuda_array/types.cuh"
 
 namespace cuda_array::search {
 
-// How many elements at the table's start `holds` is true of.
+// The number of leading elements of the table for which `holds` is true.
 template <class Table, class Holds>
 DEVICE i64 count_while(Table table, Holds holds) {
     i64 low = 0, high = table.length;
@@ -34,15 +34,15 @@ DEVICE i64 right(T x, Table table) {
     return count_while(table, [&](T element) { return !precedes(x, element); });
 }
 
-// The number of the bin that x is in, where the last includes its upper edge; or one that is no
-// bin's. There are at least two edges.
+// The index of the bin that holds x, or an index out of range if none does. The last bin includes
+// its upper edge. There must be at least two edges.
 template <class T, class Table>
 DEVICE i32 bin(T x, Table edges) {
     return x == edges[edges.length - 1] ? edges.length - 2 : right(x, edges) - 1;
 }
 
-// The same for `bins` even ones, whose edges rounding has moved by less than `margin` of a bin.
-// Only a value that near to an edge needs to be compared with it.
+// Like `bin`, for `bins` equal bins. Rounding has moved their edges by less than `margin` of a
+// bin's width, so only a value that near to an edge needs to be compared with the edge itself.
 template <class T, class Edge>
 DEVICE i32 even_bin(T x, i32 bins, T start, T bins_per_unit, T margin, Edge low, Edge step,
                     Edge high) {

@@ -34,15 +34,15 @@ pub enum Closed {
 }
 
 impl<T: Element> Array<T> {
-    /// Of a vector, for a function to look things up in.
+    /// This vector as a table, which a function in a kernel can index.
     pub(crate) fn table(&self) -> Term {
         self.expr().term.table()
     }
 }
 
 methods! {
-    /// Of a sorted vector: where each of `values` would be inserted to keep it sorted. If it is not
-    /// sorted, the indices are some that are in range.
+    /// For each of `values`, the index at which inserting it would keep this sorted vector sorted.
+    /// If the vector is not sorted, the indices are unspecified but in range.
     ///
     /// ```
     /// # use cuda_array::{Array, Side};
@@ -61,8 +61,8 @@ methods! {
         })
     }
 
-    /// The number of the bin that each element is in, where `edges` rise or fall and bin 0 is before
-    /// the first. This waits for the GPU, to check the edges.
+    /// The index of the bin that each element is in. `edges` must be ascending or descending, and
+    /// bin 0 lies before the first edge. This waits for the GPU, to check the edges.
     pub fn digitize(self, edges: impl Operand<T>, closed: Closed) -> Expr<i64> where T: Real {
         Expr::attempt("digitize", || {
             let edges = materialize(self.beside(edges))?;
@@ -77,7 +77,7 @@ methods! {
         })
     }
 
-    /// Whether each element is among `others`, which are sorted for it now.
+    /// Whether each element is among `others`. This sorts a copy of `others` at once, not lazily.
     #[doc(alias = "in1d")]
     pub fn isin(self, others: impl Operand<T>) -> Expr<bool> where T: Ordered {
         Expr::attempt("isin", || {

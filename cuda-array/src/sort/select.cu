@@ -1,5 +1,5 @@
-// Finds the elements of two neighbouring ranks in a row, without moving any. Each pass counts the
-// next 11 bits of the keys that begin as those of the wanted ones are known to.
+// Radix selection: finds the elements at two consecutive ranks in a row, without moving any. Each
+// pass counts the next 11 bits of the keys that start with the bits found so far.
 #include "cuda_array/keys.cuh"
 
 namespace cuda_array {
@@ -7,20 +7,22 @@ namespace cuda_array {
 constexpr int THREADS = 512, DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS;
 
 struct Progress {
-    // The bits found so far, and how many keys are lower than any that begin with those.
+    // For each of the two ranks: the leading bits found so far, and how many keys are lower than
+    // any key with that prefix.
     u64 prefixes[2], passed[2];
 };
 
-// Where the blocks of one search meet. It starts as zeros.
+// The state that the blocks of one search share. It must start as zeros.
 struct Search {
     Progress progress;
     u32 has_nan, arrived;
     u64 counts[2][DIGITS];
 };
 
-// Search `s` looks in row `s % rows` for rank `ranks[s]` and the next, or the last for both, and
-// writes `found[0][s]` and `found[1][s]`. If `spreads_nan`, a NaN in the row makes both NaN. With
-// several `parts` to a search, a launch makes one pass; a block has fewer than 2^32 elements.
+// Search `s` looks in row `s % rows` for rank `ranks[s]` and the next rank, both clamped to the
+// last, and writes `found[0][s]` and `found[1][s]`. If `spreads_nan`, a NaN in the row makes both
+// NaN. With several `parts` (blocks) to a search, each launch makes one pass. A block must have
+// fewer than 2^32 elements.
 template <class T>
 __global__ void __launch_bounds__(THREADS)
     select(const typename Keys<T>::Stored* elements, u32 rows, i64 length, const i64* ranks,

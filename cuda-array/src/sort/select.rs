@@ -1,4 +1,4 @@
-//! The elements of given ranks.
+//! Selecting the elements at given ranks.
 
 #![allow(unsafe_code)]
 
@@ -20,13 +20,14 @@ const IN_REGISTERS: usize = 256;
 /// For more ranks in a long row than this, one sort is quicker than a selection for each.
 const FEW_RANKS: usize = 5;
 const DIGIT_BITS: usize = 11;
-/// The size of `Search` in `select.cu`.
+/// The size of `Search` in `select.cu`, in 64-bit words.
 const SEARCH_WORDS: usize = 5 + (2 << DIGIT_BITS);
 
 impl<T: Ordered> Array<T> {
-    /// A row holds the elements along `axes`, of which there is at least one, and the rows are numbered
-    /// through the other axes. It gives the elements that sorting each row would put at `ranks[.., row]`,
-    /// and those after them, or the last. If `spreads_nan`, a NaN in a row is all that is found there.
+    /// Returns the elements that sorting each row would put at `ranks[.., row]`, and the elements
+    /// at the next rank, clamped to the last. A row is the elements along `axes`, and must not be
+    /// empty. The other axes number the rows. If `spreads_nan`, every result for a row with a NaN
+    /// is NaN.
     pub(crate) fn at_ranks(
         &self,
         axes: AxisSet,
@@ -76,7 +77,7 @@ impl<T: Ordered> Array<T> {
         Ok([found.slice_axis(0, 0)?.expr(), found.slice_axis(0, 1)?.expr()])
     }
 
-    /// Of a contiguous matrix.
+    /// `at_ranks` for the rows of a contiguous matrix.
     fn in_rows(&self, ranks: &Array<i64>, spreads_nan: bool) -> Result<[Expr<T>; 2]> {
         let (stream, rows, length) = (self.stream(), self.shape()[0], self.shape()[1]);
         let searches = ranks.len();
@@ -112,8 +113,8 @@ impl<T: Ordered> Array<T> {
                     parts as u32,
                     pass,
                 );
-                // SAFETY: each search reads one row and one rank, and has its own shared counters and
-                // two results.
+                // SAFETY: each search reads one row and one rank, and has its own shared counters
+                // and two results.
                 unsafe { stream.launch(&kernel, Launch::new(searches * parts, 512), arguments) }
             })
         })?;

@@ -5,19 +5,21 @@ use cuda_safe::Result;
 use crate::expr::{materialize, methods};
 use crate::{Array, DType, Expr, Operand, Ordered};
 
-/// From this many integers, it pays to ask whether they lie close enough together to be counted.
+/// From this many integers on, it pays to check whether their range is small enough to count them
+/// instead of sorting them.
 const WORTH_COUNTING: usize = 1 << 17;
 
 /// How often each integer occurs, from `lowest` up.
 struct Counted {
     lowest: i64,
-    /// Each element's counter.
+    /// Each element's index in `counts`.
     offsets: Expr<i64>,
     counts: Array<i64>,
 }
 
 impl Counted {
-    /// The counts of many integers, if those take no more than half as many counters.
+    /// Counts a large array of integers, if their range needs at most half as many counters as
+    /// there are elements.
     fn of<T: Ordered>(array: &Array<T>) -> Result<Option<Self>> {
         if T::DTYPE.is_float() || array.len() < WORTH_COUNTING {
             return Ok(None);
@@ -35,7 +37,7 @@ impl Counted {
         Ok(Some(Self { lowest, counts: offsets.clone().count(range + 1)?, offsets }))
     }
 
-    /// The distinct elements, and where each has its counter.
+    /// The distinct elements, and their indices in `counts`.
     fn distinct<T: Ordered>(&self) -> Result<(Array<T>, Array<i64>)> {
         let used = self.counts.flatnonzero()?;
         Ok(((&used + self.lowest).cast().eval()?, used))
@@ -43,7 +45,7 @@ impl Counted {
 }
 
 impl<T: Ordered> Array<T> {
-    /// Of a sorted vector, whether each element differs from the one before.
+    /// Whether each element of this sorted vector differs from the one before.
     fn starts(&self, nans_are_equal: bool) -> Expr<bool> {
         let index = Expr::index(self.stream(), self.shape(), 0);
         let previous = self.look_up(&index - 1);
@@ -51,14 +53,14 @@ impl<T: Ordered> Array<T> {
         index.equal(0) | if nans_are_equal { differs & !previous.isnan() } else { differs }
     }
 
-    /// The distinct elements of each, together in one sorted vector.
+    /// The distinct elements of each operand, together in one sorted vector.
     fn merged(first: &Expr<T>, second: impl Operand<T>) -> Result<Self> {
         Self::concatenate(&[first.unique()?, first.beside(second).unique()?], 0)?.sort(0)
     }
 }
 
 methods! {
-    /// The distinct elements in rising order, with at most one NaN.
+    /// The distinct elements in ascending order, with at most one NaN.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).
@@ -72,8 +74,8 @@ methods! {
         sorted.extract(sorted.starts(true))
     }
 
-    /// The distinct elements in rising order, and how often each occurs. As in NumPy, each NaN is
-    /// distinct here.
+    /// The distinct elements in ascending order, and how often each occurs. As in NumPy, each NaN
+    /// is distinct here.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).
@@ -90,8 +92,8 @@ methods! {
         crate::eval_all((sorted.look_up(&starts), ends - &starts))
     }
 
-    /// The distinct elements in rising order, and for each element its index among them. As in NumPy,
-    /// each NaN is distinct here.
+    /// The distinct elements in ascending order, and for each element its index among them. As in
+    /// NumPy, each NaN is distinct here.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).
@@ -109,7 +111,7 @@ methods! {
         Ok((sorted.extract(starts)?, inverse.reshape(self.shape()?)?))
     }
 
-    /// The distinct elements that are in both, in rising order.
+    /// The distinct elements that are in both operands, in ascending order.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).
@@ -118,7 +120,7 @@ methods! {
         both.extract(!both.starts(false))
     }
 
-    /// The distinct elements that are in either, in rising order.
+    /// The distinct elements that are in either operand, in ascending order.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).
@@ -127,7 +129,7 @@ methods! {
         both.extract(both.starts(true))
     }
 
-    /// The distinct elements that are not in `other`, in rising order.
+    /// The distinct elements that are not in `other`, in ascending order.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).
@@ -136,7 +138,7 @@ methods! {
         own.extract(!own.isin(other))
     }
 
-    /// The distinct elements that are in just one of the two, in rising order.
+    /// The distinct elements that are in exactly one of the two operands, in ascending order.
     ///
     /// # Errors
     /// As for [`eval`](Self::eval).

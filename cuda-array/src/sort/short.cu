@@ -1,5 +1,6 @@
-// Sorts short rows with a bitonic network. A thread holds 8 neighbours in its registers, and a
-// power of two of threads share a row. The places break ties, which makes the order stable.
+// Sorts short rows with a bitonic network. A thread holds 8 consecutive items in its registers, and
+// the number of threads for a row is a power of two. The original indices break ties, which makes
+// the order stable.
 #include "cuda_array/keys.cuh"
 
 namespace cuda_array {
@@ -25,7 +26,7 @@ DEVICE Item keep(bool lower, Item a, Item b) {
 }
 DEVICE u32 keep(bool lower, u32 a, u32 b) { return lower ? min(a, b) : max(a, b); }
 
-// Orders each item with the one whose number differs in the bits of MASK.
+// Compares and exchanges the thread's items `i` and `i ^ MASK`, for each i.
 template <int MASK, class Item>
 DEVICE void order_in_thread(Item* items) {
     UNROLLED(int i = 0; i < ITEMS; i++) {
@@ -35,8 +36,8 @@ DEVICE void order_in_thread(Item* items) {
     }
 }
 
-// The same with the thread whose number differs in the bits of `mask`, the highest being `top`. If
-// MIRRORED its items are taken backwards.
+// Compares and exchanges items with the thread `threadIdx.x ^ mask`. `top` is the highest bit of
+// `mask`. If MIRRORED, the other thread's items are taken in reverse order.
 template <bool MIRRORED, int THREADS, class Item>
 DEVICE void order_across(Item* items, u32 mask, u32 top, Item* board) {
     constexpr int AT_ONCE = sizeof(Item) * ITEMS * THREADS <= 32768 ? ITEMS : 2;
@@ -70,7 +71,7 @@ DEVICE void store_items(T* to, i32 present, const T* values) {
     }
 }
 
-// `group` threads take each row. `sorted` may be `rows`, and if ORDER may be null.
+// `group` threads sort each row. `sorted` may be the same as `rows`, and may be null if ORDER.
 template <class T, bool ORDER, int THREADS>
 __global__ void __launch_bounds__(THREADS)
     sort_short(const typename Keys<T>::Stored* rows, typename Keys<T>::Stored* sorted, i64* order,

@@ -3,8 +3,9 @@
 
 namespace cuda_array {
 
-// `high` is sorted, and `order` has the place in `keys` of each. The first thread of a run of equal
-// high bits puts that run in the order of the whole keys, by insertion.
+// `high` is sorted, and `order` has the index in `keys` of each of its elements. The first thread
+// of each run of equal high bits sorts that run's indices by the whole keys, with an insertion
+// sort.
 __global__ void order_ties(const u32* high, const u64* keys, i64 length, i64* order) {
     const i64 first = i64(blockIdx.x) * blockDim.x + threadIdx.x;
     if (first >= length || (first > 0 && high[first - 1] == high[first])) return;

@@ -1,4 +1,5 @@
-//! Distinct elements or slices, with everything that relates them to the array. These wait for the GPU.
+//! Distinct elements or slices, with their first indices, inverse and counts. These functions wait
+//! for the GPU.
 
 use cuda_safe::Result;
 
@@ -22,18 +23,19 @@ use crate::{Array, Element, Expr, Int, Ordered, where_};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Unique<T: Element> {
-    /// The distinct elements or slices, in rising order.
+    /// The distinct elements or slices, in ascending order.
     pub values: Array<T>,
-    /// Where each occurs first.
+    /// The index of each value's first occurrence.
     #[doc(alias = "return_index")]
     pub indices: Array<i64>,
     /// For each element or slice of the array, its index among the values.
     pub inverse_indices: Array<i64>,
-    /// How often each occurs.
+    /// How often each value occurs.
     pub counts: Array<i64>,
 }
 
-/// A stable sort by each column in turn, from the last, puts equal slices side by side.
+/// Finds the distinct slices. A stable sort by each column in turn, from the last, puts equal
+/// slices side by side.
 fn along<T: Ordered>(array: &Array<T>, axis: usize) -> Result<Unique<T>> {
     let (stream, len) = (array.stream(), array.shape()[axis]);
     let rows = array.moveaxis(axis, 0)?.reshape([len, array.len() / len.max(1)])?;
@@ -58,8 +60,9 @@ fn along<T: Ordered>(array: &Array<T>, axis: usize) -> Result<Unique<T>> {
 }
 
 methods! {
-    /// The distinct elements, with their first places in row-major order, the inverse in this shape, and
-    /// their counts. As in NumPy, each NaN is distinct here.
+    /// The distinct elements, with their counts and the row-major index of each one's first
+    /// occurrence. The inverse indices have this array's shape. As in NumPy, each NaN is distinct
+    /// here.
     ///
     /// ```
     /// # let gpu = cuda_array::Stream::on_device(0)?;
@@ -78,8 +81,8 @@ methods! {
         })
     }
 
-    /// The distinct slices along `axis`, such as the rows of a matrix for 0, in lexicographic order. A slice
-    /// with a NaN equals no other. It takes a sort for each element of a slice.
+    /// The distinct slices along `axis`, such as the rows of a matrix for 0, in lexicographic
+    /// order. A slice with a NaN equals no other. It takes a sort for each element of a slice.
     ///
     /// # Errors
     /// If there is no such axis, or as for [`eval`](Self::eval).
