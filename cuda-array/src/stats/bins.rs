@@ -12,8 +12,9 @@ use crate::{Array, DType, Element, Expr, Number, Real, eval_all, where_};
 /// The most bins along one axis of a histogram.
 const MAX_BINS: usize = 1 << 30;
 
-/// The bins of a histogram. Each includes its lower edge, and the last its upper edge too. A number
-/// stands for that many equal bins, from the least element to the greatest. There are 1 to 2³⁰.
+/// The bins of a histogram. Each bin includes its lower edge, and the last includes its upper edge
+/// too. A number converts into that many equal bins, from the least element to the greatest. There
+/// must be 1 to 2³⁰ bins.
 ///
 /// ```
 /// # use cuda_array::{Array, Bins};
@@ -39,12 +40,12 @@ impl From<usize> for Bins {
 }
 
 impl Bins {
-    /// `count` equal bins over `range`. With these, counting does not wait for the GPU.
+    /// `count` equal bins over `range`. With a given range, counting does not wait for the GPU.
     pub fn even(count: usize, range: RangeInclusive<f64>) -> Self {
         Self(Spacing::Even(count, Some(range)))
     }
 
-    /// The bins between `edges`, none of which is below the one before.
+    /// The bins between `edges`, which must not decrease.
     pub fn edges(edges: impl Into<Vec<f64>>) -> Self {
         Self(Spacing::Edges(edges.into()))
     }
@@ -70,8 +71,9 @@ impl Bins {
             Spacing::Even(_, Some(range)) => evenly::<_, f64>(values, widened(range)?, count),
             Spacing::Even(_, None) => {
                 let range = widened(elements.range()?)?;
-                // NumPy spaces these in the elements' own precision. That is followed where it has
-                // the range for it, and the bits to count the edges.
+                // NumPy computes these edges in the elements' own precision. Do the same, provided
+                // that `f32` has the range for the width and the step, and the bits to number the
+                // edges.
                 let (width, limit) = (range[1] - range[0], f64::from(f32::MAX));
                 let step = width / count as f64;
                 let fits = width < limit && step >= f32::MIN_POSITIVE.into() && count <= 1 << 20;
@@ -85,20 +87,20 @@ impl Bins {
 }
 
 pub(super) struct Binned<T> {
-    /// Each element's bin, or a number that is no bin's.
+    /// Each element's bin, or an index out of range if it is in none.
     pub(super) bin: Expr<i32>,
     pub(super) count: usize,
     pub(super) edges: Expr<T>,
 }
 
-/// With edges that are computed in `E`, and then rounded.
+/// Assigns `values` to equal bins, whose edges are computed in `E` and then rounded to `T`.
 fn evenly<T: Number, E: Number>(
     values: Expr<T>,
     range: [f64; 2],
     count: usize,
 ) -> Result<Binned<T>> {
     let index = Expr::index(values.stream()?, [count + 1], 0);
-    // In this unit the width is finite, and the step has all its digits.
+    // Choose a unit in which the width does not overflow, and the step is not subnormal.
     let unit = match range[1] - range[0] {
         f64::INFINITY => 2.0,
         width if width > 0.0 && width / (count as f64) < f64::MIN_POSITIVE => 2f64.powi(-200),
@@ -116,7 +118,7 @@ fn evenly<T: Number, E: Number>(
     let margin = 2.0 * rounding * (largest * bins_per_unit + count as f64);
     if size_of::<T>() < size_of::<f32>() || margin >= 0.25 || largest.max(bins_per_unit) >= 1e30 {
         let edges = edges.eval()?;
-        // An edge beyond the type's range is infinite, but no infinity is inside the range.
+        // An edge that overflows `T` becomes infinite, but infinite values must still be in no bin.
         let values = where_(values.clone().isfinite(), values, T::nearest(f64::NAN));
         return Ok(Binned { bin: search(values, &edges), count, edges: edges.expr() });
     }
@@ -131,7 +133,7 @@ fn search<T: Element>(values: Expr<T>, edges: &Array<T>) -> Expr<i32> {
     Expr::new(Term::call(SEARCH.callee("search::bin"), DType::I32, [values.term, edges.table()]))
 }
 
-/// The ends of a range, which is given a width if it has none.
+/// The ends of a range. If they are equal, each is moved out by 0.5.
 fn widened(range: RangeInclusive<f64>) -> Result<[f64; 2]> {
     let (low, high) = range.into_inner();
     ensure!(low.is_finite() && high.is_finite(), "the range from {low} to {high} is not finite");
@@ -140,7 +142,7 @@ fn widened(range: RangeInclusive<f64>) -> Result<[f64; 2]> {
 }
 
 impl<T: Real> Expr<T> {
-    /// Waits for its least and its greatest element.
+    /// The range from the least element to the greatest. This waits for the GPU.
     pub(super) fn range(&self) -> Result<RangeInclusive<f64>> {
         if self.shape()?.contains(&0) {
             return Ok(0.0..=1.0);

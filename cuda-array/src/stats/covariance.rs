@@ -1,4 +1,4 @@
-//! How variables vary together.
+//! Covariance and correlation.
 
 use cuda_safe::Result;
 
@@ -6,8 +6,8 @@ use crate::error::ensure;
 use crate::expr::{materialize, methods};
 use crate::{Array, Complex, Element, Expr, Inexact, eval_all, where_};
 
-/// The sums of the products of each pair of centred variables, in the wide type `W`. Each variable
-/// has been divided by 2 to the power that comes with them.
+/// The sums of the products of each pair of centred variables, in the wide type `W`, and an
+/// exponent for each variable. The variable has been divided by 2 to that power.
 fn products<T: Element, W: Inexact>(observations: &Expr<T>) -> Result<(Array<W>, Array<i32>)> {
     let shape = observations.shape()?;
     ensure!(matches!(shape.len(), 1 | 2), "cov: shape {shape:?} is neither a vector nor a matrix");
@@ -26,7 +26,7 @@ fn products<T: Element, W: Inexact>(observations: &Expr<T>) -> Result<(Array<W>,
     Ok((products, exponents))
 }
 
-/// The matrix in the type of the result, and without axes if it is of a single variable.
+/// Casts the matrix to the result's type. For a single variable, the result has no axes.
 fn finished<W: Element, R: Element>(matrix: Expr<W>) -> Result<Array<R>> {
     let matrix = matrix.cast().eval()?;
     if matrix.len() == 1 { matrix.squeeze(..) } else { Ok(matrix) }
@@ -46,22 +46,22 @@ fn correlation<T: Element, W: Inexact>(observations: &Expr<T>) -> Result<Array<T
     let squares = products.diagonal(0)?;
     let sizes = (squares.expand_dims(1)?.cast::<f64>() * squares.cast::<f64>()).sqrt();
     let ratio = products / sizes.cast::<W>();
-    // Rounding may have taken it past 1.
+    // Rounding may have taken the ratio's magnitude past 1.
     let is_beyond = ratio.clone().abs().cast::<f64>().greater(1.0);
     finished(where_(is_beyond, ratio.clone().sign(), ratio))
 }
 
 methods! {
-    /// The sample covariance of each pair of rows, which are variables with an observation in each
-    /// column. That of a single variable has no axes.
+    /// The sample covariance of each pair of rows. Each row is a variable, and each column an
+    /// observation. For a single variable, the result has no axes.
     ///
     /// # Errors
-    /// If it is neither a vector nor a matrix, or as for [`matmul`](Self::matmul).
+    /// If the input is neither a vector nor a matrix, or as for [`matmul`](Self::matmul).
     pub fn cov(&self) -> Result<Array<T::Mean>> {
         self.cov_ddof(1)
     }
 
-    /// [`cov`](Self::cov), dividing by the number of observations less `ddof`, and not less 1.
+    /// [`cov`](Self::cov), dividing by `n - ddof` instead of `n - 1` for `n` observations.
     ///
     /// # Errors
     /// As for [`cov`](Self::cov).

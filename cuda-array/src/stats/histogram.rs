@@ -59,17 +59,17 @@ impl<T: Integer> Expr<T> {
         Ok(counts)
     }
 
-    /// The sum of the weights beside each of `0..bins`.
+    /// For each value in `0..bins`, the sum of the weights of the elements that equal it.
     fn weigh<W: Weight>(self, weights: Expr<W>, bins: usize) -> Result<Array<W::Total>> {
         let (own, other) = (self.shape()?, weights.shape()?);
         ensure!(own == other, "the weights have shape {other:?}, not {own:?}");
-        // What is in no bin goes to one more at either end.
+        // Elements that are in no bin go to an extra bin at either end.
         let sums = Array::zeros(self.stream()?, [bins.saturating_add(2)])?;
         sums.flat(self.cast::<i64>() + 1).bounds(Bounds::Clip).add(weights.cast::<W::Total>())?;
         sums.slice_axis(0, 1..=bins)
     }
 
-    /// Waits for how many counters its elements need.
+    /// How many counters the elements need. This waits for the GPU.
     fn counters(&self, at_least: usize) -> Result<usize> {
         if self.shape()?.contains(&0) {
             return Ok(at_least);
@@ -81,7 +81,8 @@ impl<T: Integer> Expr<T> {
 }
 
 methods! {
-    /// How many elements are in each bin, and the bins' edges. Those in none, and NaN, are left out.
+    /// How many elements are in each bin, and the bins' edges. NaN and elements outside all bins
+    /// are left out.
     ///
     /// ```
     /// use cuda_array::{Array, Bins};
@@ -100,7 +101,8 @@ methods! {
         counted.map_err(|error| error.during("histogram"))
     }
 
-    /// [`histogram`](Self::histogram), with the sum of the elements' `weights` for each bin, in 64-bit floats.
+    /// [`histogram`](Self::histogram), with the sum of the elements' `weights` for each bin, in
+    /// 64-bit floats.
     ///
     /// # Errors
     /// If the weights do not fit, or as for [`histogram`](Self::histogram).
@@ -109,7 +111,8 @@ methods! {
         weighed.map_err(|error| error.during("histogram"))
     }
 
-    /// How many of the points `(self, y)` are in each cell of a grid, and the edges along each axis.
+    /// How many of the points `(self, y)` are in each cell of a grid, and the edges along each
+    /// axis.
     ///
     /// # Errors
     /// If the shapes differ, or as for [`histogram`](Self::histogram).
@@ -118,8 +121,8 @@ methods! {
         counted.map_err(|error| error.during("histogram2d"))
     }
 
-    /// How often each number from 0 to the greatest occurs, in a vector of at least `min_length`. It
-    /// waits for the GPU, to find the greatest.
+    /// How often each number from 0 to the greatest element occurs, in a vector of at least
+    /// `min_length` counts. This waits for the GPU, to find the greatest element.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -134,7 +137,8 @@ methods! {
         self.counters(min_length).and_then(|bins| self.clone().count(bins)).map_err(|error| error.during("bincount"))
     }
 
-    /// [`bincount`](Self::bincount), with the sum of the elements' `weights` for each number, in 64-bit floats.
+    /// [`bincount`](Self::bincount), with the sum of the elements' `weights` for each number, in
+    /// 64-bit floats.
     ///
     /// # Errors
     /// If the weights do not fit, or as for [`bincount`](Self::bincount).

@@ -1,4 +1,4 @@
-//! Weighted and NaN-aware means and spreads, and what is made of them.
+//! Weighted and NaN-aware means and variances, z-scores and entropy.
 
 use crate::error::ensure;
 use crate::expr::wide::{Nan, STATS, Spread};
@@ -12,7 +12,8 @@ impl<T: Element> Expr<T> {
     fn standardised<W: crate::Inexact>(&self, axes: Axes) -> Expr<W> {
         let (gaps, _) = self.centred::<W>(axes.clone());
         if T::DTYPE.is_narrow_float() {
-            // These need no scale, so their deviation comes from the pass that finds their mean.
+            // Narrow floats need no scaling, so their deviation comes from the pass that finds
+            // their mean.
             let deviation = self.deviation(0, Keep(axes));
             let factor = where_(deviation.clone().equal(0.0), f64::NAN, deviation.reciprocal());
             return gaps * factor.cast::<W>();
@@ -21,8 +22,8 @@ impl<T: Element> Expr<T> {
     }
 }
 
-/// Weights that stand for a distribution over some axes. Their sum may be out of range, so they are
-/// taken relative to the one that is furthest from 0.
+/// Weights that stand for a distribution over some axes. Their sum may overflow, so they are taken
+/// relative to `top`, the weight with the largest magnitude.
 struct Weights {
     all: Expr<f64>,
     top: Expr<f64>,
@@ -40,8 +41,8 @@ impl Weights {
 }
 
 methods! {
-    /// The mean over `axes`, with each element counting as much as its weight. The weights broadcast to
-    /// this shape, or have that of the axes as named. If they sum to 0 it is an error, and looking for that makes
+    /// The weighted mean over `axes`. The weights must broadcast to this shape, or have the sizes
+    /// of `axes` in the order given. It is an error if they sum to 0, and checking that makes
     /// evaluation wait for the GPU.
     pub fn average(&self, weights: impl Operand<T>, axes: impl Into<Axes>) -> Expr<T::Mean> {
         let (mut weights, axes) = (Expr::of(weights), axes.into());
@@ -74,7 +75,7 @@ methods! {
         self.nanvar_ddof(axes, 0)
     }
 
-    /// [`nanvar`](Self::nanvar), dividing by their count less `ddof`.
+    /// [`nanvar`](Self::nanvar), dividing by `n - ddof` for `n` elements that are not NaN.
     pub fn nanvar_ddof(&self, axes: impl Into<Axes>, ddof: usize) -> Expr<T> where T: Float {
         self.spread(Spread::Variance, ddof, Nan::IsSkipped, axes.into())
     }
@@ -89,8 +90,8 @@ methods! {
         self.spread(Spread::Deviation, ddof, Nan::IsSkipped, axes.into())
     }
 
-    /// How many standard deviations each element is above the mean over `axes`, as in `scipy.stats`.
-    /// Where all are equal it is NaN.
+    /// How many standard deviations each element is above the mean over `axes`, as in
+    /// `scipy.stats`. The result is NaN where all those elements are equal.
     pub fn zscore(&self, axes: impl Into<Axes>) -> Expr<T::Mean> {
         match T::DTYPE.is_complex() {
             true => self.standardised::<Complex<f64>>(axes.into()).cast(),
@@ -111,7 +112,8 @@ methods! {
         (surprises.sum(axes) / (&rest + 1.0) + rest.log1p()).cast()
     }
 
-    /// The Kullback-Leibler divergence of that distribution from the one that `other` gives.
+    /// The Kullback-Leibler divergence over `axes` of the distribution that these weights give from
+    /// the one that `other` gives.
     #[doc(alias = "entropy")]
     pub fn relative_entropy(&self, other: impl Operand<T>, axes: impl Into<Axes>) -> Expr<T> where T: Float {
         let (axes, other) = (axes.into(), Expr::of(other));

@@ -7,7 +7,7 @@ use crate::expr::{materialize, methods};
 use crate::graph::Term;
 use crate::{Array, Axes, Element, Expr, Float, Operand, Real, where_};
 
-/// What a quantile is that falls between two elements: NumPy's `method`.
+/// How to compute a quantile that falls between two elements: NumPy's `method`.
 ///
 /// ```
 /// # use cuda_array::{Array, QuantileMethod};
@@ -20,38 +20,42 @@ use crate::{Array, Axes, Element, Expr, Float, Operand, Real, where_};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum QuantileMethod {
-    /// As far from the one to the other as it falls.
+    /// Linear interpolation between the two elements.
     #[default]
     Linear,
     /// The smaller one.
     Lower,
     /// The larger one.
     Higher,
-    /// The nearer one, or of two as near that with the even rank.
+    /// The nearer one. If both are equally near, the one with the even rank.
     Nearest,
     /// Their mean.
     Midpoint,
-    /// The first element up to which there is at least that share: Hyndman and Fan's type 1.
+    /// The first element at which the empirical distribution function reaches `q`: Hyndman and
+    /// Fan's type 1.
     InvertedCdf,
-    /// The same, but where the share is met exactly, the mean with the next element: type 2.
+    /// Like `InvertedCdf`, but where the function equals `q` exactly, the mean of that element and
+    /// the next: type 2.
     AveragedInvertedCdf,
-    /// The element whose count from 1 is nearest to that share, or of two the even one: type 3.
+    /// Element `k` of `n`, counted from 1, for the `k` nearest to `q * n`. A tie goes to the even
+    /// `k`: type 3.
     ClosestObservation,
-    /// A line on which element `k` of `n`, counted from 1, has the share `k / n`: type 4.
+    /// Linear interpolation in which element `k` of `n`, counted from 1, is the quantile `k / n`:
+    /// type 4.
     InterpolatedInvertedCdf,
-    /// The same with `(k - 1/2) / n`: type 5.
+    /// Linear interpolation with element `k` at `(k - 1/2) / n`: type 5.
     Hazen,
-    /// The same with `k / (n + 1)`: type 6.
+    /// Linear interpolation with element `k` at `k / (n + 1)`: type 6.
     Weibull,
-    /// The same with `(k - 1/3) / (n + 1/3)`: type 8.
+    /// Linear interpolation with element `k` at `(k - 1/3) / (n + 1/3)`: type 8.
     MedianUnbiased,
-    /// The same with `(k - 3/8) / (n + 1/4)`: type 9.
+    /// Linear interpolation with element `k` at `(k - 3/8) / (n + 1/4)`: type 9.
     NormalUnbiased,
 }
 
 impl QuantileMethod {
-    /// The rank from 0 at which `share` of so many elements falls, and which of the first five methods then
-    /// applies.
+    /// The fractional rank, from 0, of the quantile `share` among `lengths` elements, and which of
+    /// the first five methods to apply at that rank.
     fn place(self, lengths: Expr<i64>, share: Expr<f64>) -> (Expr<f64>, Self) {
         let last = (&lengths - 1).maximum(0).cast::<f64>();
         let count = lengths.cast::<f64>() * &share;
@@ -75,7 +79,7 @@ impl QuantileMethod {
 }
 
 impl<T: Real> Expr<T> {
-    /// `shares` are out of `whole`.
+    /// `shares` run from 0 to `whole`, which is 1 for quantiles and 100 for percentiles.
     fn quantiles(
         &self,
         name: &'static str,
@@ -131,8 +135,8 @@ impl<T: Real> Expr<T> {
 }
 
 methods! {
-    /// The middle element over `axes`, or the mean of the middle two. It is NaN if any element is, or
-    /// there is none.
+    /// The middle element over `axes`, or the mean of the middle two. The result is NaN if any
+    /// element is NaN, or if there are no elements.
     ///
     /// # Errors
     /// If the axes do not fit, or as for [`eval`](Self::eval).
@@ -140,8 +144,8 @@ methods! {
         self.quantiles("median", (Expr::of(0.5), 1.0), axes.into(), QuantileMethod::Midpoint, false)
     }
 
-    /// The value that the share `q` of the elements over `axes` is below. `q` is a scalar, or an array
-    /// whose axes come first in the result.
+    /// The value below which the fraction `q` of the elements over `axes` lies. `q` is a scalar, or
+    /// an array whose axes come first in the result.
     ///
     /// ```
     /// # let gpu = cuda_array::Stream::on_device(0)?;
@@ -152,12 +156,12 @@ methods! {
     /// ```
     ///
     /// # Errors
-    /// If a share is not from 0 to 1, or as for [`median`](Self::median).
+    /// If `q` is not from 0 to 1, or as for [`median`](Self::median).
     pub fn quantile(&self, q: impl Operand<f64>, axes: impl Into<Axes>) -> Result<Array<T::Mean>> where T: Real {
         self.quantile_with(q, axes, QuantileMethod::Linear)
     }
 
-    /// [`quantile`](Self::quantile), with another rule for what falls between two elements.
+    /// [`quantile`](Self::quantile), with a choice of rule for quantiles between two elements.
     ///
     /// # Errors
     /// As for [`quantile`](Self::quantile).
