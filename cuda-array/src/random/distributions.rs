@@ -1,4 +1,4 @@
-//! The distributions, each with NumPy's parameters and then the shape.
+//! The distributions. Each method takes NumPy's parameters, and then the shape.
 
 use cuda_safe::Result;
 
@@ -7,10 +7,10 @@ use crate::error::ensure;
 use crate::graph::Term;
 use crate::{DType, Expr, Float, Integer, Operand, Real};
 
-/// As in NumPy, so that no variate overflows.
+/// The largest Poisson rate. It is the same as NumPy's, and keeps the variates from overflowing.
 const MAX_RATE: f64 = 9.223_372_006e18;
 
-/// A parameter that fits the shape, and is refused unless it is from `low` to `high`.
+/// Checks that a parameter broadcasts to `shape`, and lies from `low` to `high`.
 fn bounded<T: Real>(
     name: &'static str,
     value: impl Operand<T>,
@@ -30,7 +30,7 @@ const FROM_ZERO: [f64; 2] = [0.0, f64::INFINITY];
 const ABOVE_ZERO: [f64; 2] = [f64::from_bits(1), f64::MAX];
 
 impl Generator {
-    /// Uniform in [0, 1): a multiple of the type's step below 1.
+    /// Uniform in [0, 1). The values are multiples of the spacing that `T` has just below 1.
     #[doc(alias = "rand")]
     #[track_caller]
     pub fn random<T: Float>(&self, shape: impl AsRef<[usize]>) -> Expr<T> {
@@ -48,7 +48,7 @@ impl Generator {
         (bits.cast::<f32>() * 0.5f32.powi(digits as i32)).cast()
     }
 
-    /// Uniform from `low` up to, but without, `high`; or `low` if the two are equal.
+    /// Uniform in `[low, high)`, or `low` if the two are equal.
     #[track_caller]
     pub fn uniform<T: Float>(
         &self,
@@ -92,7 +92,7 @@ impl Generator {
         })
     }
 
-    /// Uniform among the integers from `low` up to, but without, `high`.
+    /// Uniform among the integers in `low..high`.
     #[doc(alias = "randint")]
     #[track_caller]
     pub fn integers<T: Integer>(
@@ -141,7 +141,8 @@ impl Generator {
         })
     }
 
-    /// Normal, with mean 0 and deviation 1. Below `f64`, the tails end at 6.8 deviations.
+    /// Normal, with mean 0 and standard deviation 1. For types narrower than `f64`, the tails end
+    /// at 6.8 standard deviations.
     #[doc(alias = "randn")]
     #[track_caller]
     pub fn standard_normal<T: Float>(&self, shape: impl AsRef<[usize]>) -> Expr<T> {
@@ -165,7 +166,8 @@ impl Generator {
         Expr::new(drawn.cast(T::DTYPE))
     }
 
-    /// In `f32` if the type is narrower. The product is not rounded, and so does not overflow.
+    /// A normal variate, in `f32` if `T` is narrower. It uses a fused multiply-add, so the product
+    /// alone cannot overflow.
     fn unrounded_normal<T: Float>(
         &self,
         mean: Expr<T>,
@@ -206,7 +208,7 @@ impl Generator {
         let shape = shape.as_ref();
         Expr::attempt("exponential", || {
             let scale = bounded("scale", scale, FROM_ZERO, shape)?;
-            // Floats are finest near 0, which is where the tail comes from.
+            // The tail comes from uniform values near 0, where floats are most finely spaced.
             let logarithm = if T::DTYPE == DType::F64 {
                 ((self.draw::<u64>("random::bits64", shape, []).cast::<f64>() + 0.5)
                     * 2f64.powi(-64))
@@ -294,7 +296,7 @@ impl Generator {
     }
 }
 
-/// A scalar stays one, to be checked without the GPU.
+/// The parameter as `f64`. A scalar stays a scalar, so that it can be checked without the GPU.
 fn widened<T: Float>(parameter: impl Operand<T>) -> Expr<f64> {
     let parameter = Expr::of(parameter);
     parameter.as_scalar().map_or_else(|| parameter.cast(), |value| Expr::of(value.approximate()))

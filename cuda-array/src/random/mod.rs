@@ -27,17 +27,18 @@ use crate::{Array, Element, Expr};
 
 static RANDOM: Header = header!("random.cuh");
 
-/// A source of random arrays: Philox4x32-10, keyed by the seed, counting draws and elements.
+/// A source of random arrays. It uses Philox4x32-10, with the seed as the key, and with the number
+/// of the draw and the element's index as the counter.
 ///
-/// A draw is an [`Expr`], with the same values however often and on whatever GPU it is evaluated, and
-/// whatever it is fused with. They depend only on the seed, the number of draws before it and each
-/// element's row-major index. Generators with different seeds are independent. The numbers are not
-/// NumPy's, and not for cryptography.
+/// A draw is an [`Expr`]. It has the same values each time it is evaluated, on any GPU and whatever
+/// it is fused with. The values depend only on the seed, the number of earlier draws and each
+/// element's row-major index. Generators with different seeds are independent. The numbers differ
+/// from NumPy's, and are not suitable for cryptography.
 ///
-/// A draw that is made in a [capture](Stream::capture) is made anew at each replay.
+/// A draw that is made in a [capture](Stream::capture) gives new values at each replay.
 ///
-/// Parameters are scalars, or arrays that broadcast to the shape. A bad one is an error when the draw
-/// is evaluated, which for an array waits for the GPU.
+/// Parameters are scalars, or arrays that broadcast to the shape. An invalid parameter is an error
+/// when the draw is evaluated. Checking an array of parameters waits for the GPU.
 ///
 /// ```
 /// # use cuda_array::random::Generator;
@@ -57,7 +58,7 @@ pub struct Generator {
 #[derive(Debug)]
 enum State {
     OnHost([u64; 2]),
-    /// Where replays can advance it, from the first capture on.
+    /// From the first capture on, the state is in device memory, so that replays can advance it.
     OnDevice(Array<u64>),
 }
 
@@ -72,10 +73,11 @@ impl Generator {
         &self.stream
     }
 
-    /// Starts again as a new generator with this seed would, in the graphs that draw from it too.
+    /// Restarts the generator as if it were new and had this seed. Captured graphs that draw from
+    /// it restart too.
     ///
     /// # Errors
-    /// If it has been used in a capture, and the stream has failed.
+    /// If the generator has been used in a capture, and the stream has failed.
     pub fn seed(&self, seed: u64) -> Result<()> {
         let mut state = self.state()?;
         match &*state {
@@ -97,7 +99,7 @@ impl Generator {
         Ok(state)
     }
 
-    /// The state before a draw, which it counts.
+    /// Counts one more draw, and returns the state from before it.
     fn advance(&self) -> Result<[Expr<u64>; 2]> {
         match &mut *self.state()? {
             State::OnHost(words) => {
@@ -113,7 +115,7 @@ impl Generator {
         }
     }
 
-    /// A function of `random.cuh`, with these parameters.
+    /// A draw by the named `function` of `random.cuh`, with these parameters.
     fn draw<T: Element>(
         &self,
         function: &'static str,

@@ -1,4 +1,4 @@
-//! The distribution that needs a factorisation.
+//! The multivariate normal distribution, which needs a matrix factorisation.
 
 use cuda_safe::Result;
 
@@ -8,8 +8,9 @@ use crate::expr::materialize;
 use crate::linalg::{Scalar, eigh, norm};
 use crate::{Array, Float, Operand, where_};
 
-/// A matrix whose product with its own transpose is `covariance`. It comes from the correlations, so
-/// that each variable is judged and kept at its own scale. They may have errors up to `slack`.
+/// A matrix whose product with its own transpose is `covariance`. It is computed from the
+/// correlations, so that each variable is checked and stays accurate at its own scale. The
+/// correlations may have relative errors up to `slack`.
 fn root(covariance: &Array<f64>, slack: f64) -> Result<Array<f64>> {
     ensure!(covariance.isfinite().all(..).item()?, "it holds NaN or an infinity");
     let indefinite = || numerical!("it is not positive semidefinite");
@@ -32,12 +33,12 @@ fn root(covariance: &Array<f64>, slack: f64) -> Result<Array<f64>> {
 }
 
 impl Generator {
-    /// Normal vectors with this `mean` and `covariance`, along one more axis after those of `shape`.
-    /// It waits for the GPU.
+    /// Normal vectors with this `mean` and `covariance`. The vectors lie along an extra axis after
+    /// those of `shape`. This waits for the GPU.
     ///
     /// # Errors
-    /// If the covariance does not fit the mean, or is not symmetric and positive semidefinite at the
-    /// scale of each variable; or as for [`eigh`].
+    /// If the covariance does not fit the mean, or is not symmetric and positive semidefinite at
+    /// the scale of each variable; or as for [`eigh`].
     pub fn multivariate_normal<T: Float + Scalar>(
         &self,
         mean: impl Operand<T>,

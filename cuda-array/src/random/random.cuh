@@ -1,7 +1,8 @@
 // Random numbers as pure functions of a seed, the number of a draw and an element's index.
 //
-// The bits are Philox4x32-10's (Salmon, Moraes, Dror and Shaw, 2011). Neighbouring elements take
-// parts of one block, which the compiler computes once where it sees that they are neighbours.
+// The bits come from Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Neighbouring elements
+// take parts of the same 128-bit block. The compiler computes that block only once if it can see
+// that the elements are neighbours.
 #pragma once
 #include "cuda_array/root.cuh"
 #include "cuda_array/scaled.cuh"
@@ -16,7 +17,7 @@ struct Block {
     }
 };
 
-// The low word and the high one. Written in C++, it takes an addition more.
+// The low and the high word of a * b. Plain C++ compiles to one more addition than this PTX.
 DEVICE uint2 product(u32 a, u32 b) {
     uint2 words;
     asm("{ .reg .u64 wide; mul.wide.u32 wide, %2, %3; mov.b64 {%0, %1}, wide; }"
@@ -44,8 +45,8 @@ DEVICE u32 bits32(u64 index, u64 draw, u64 seed) {
     return bits64(index >> 1, draw, seed) >> 32 * (index & 1);
 }
 
-// From `low` to `last`. There are 32 or 64 more bits than the range needs, so no value is likelier
-// than another by more than one part in 2^32.
+// A uniform integer from `low` to `last`, inclusive. It uses 32 or 64 more bits than the range
+// needs, so no value is likelier than another by more than one part in 2^32.
 template <class T>
 DEVICE T integer(u64 index, u64 draw, u64 seed, T low, T last) {
     const u64 range = u64(last) - u64(low) + 1;
@@ -59,20 +60,20 @@ DEVICE T integer(u64 index, u64 draw, u64 seed, T low, T last) {
     }
 }
 
-// `unit`, which is below 1, of the way from `low` to `high`. Every step rounds down, so the result
-// is below `high`, and each number is as likely as the stretch from it to the next.
+// low + unit * (high - low), for a `unit` below 1. Every operation rounds down, so the result is
+// below `high`, and each float's probability is in proportion to the gap to the next float.
 template <class T>
 DEVICE T uniform(T unit, T low, T high) {
     const T scale = ::isinf(high - low) ? 2 : 1, half = ::isinf(high - low) ? 0.5 : 1;
     low *= half, high *= half;
-    // Rounded down, a sum of 0 is -0.
+    // When rounding down, a sum of 0 is -0. Adding 0 makes it +0.
     if constexpr (is_same<T, f32>)
         return __fmaf_rd(unit, __fadd_rd(high, -low), low) * scale + 0;
     else
         return __fma_rd(unit, __dadd_rd(high, -low), low) * scale + 0;
 }
 
-// To a 16-bit float.
+// Rounds down to a 16-bit float.
 template <class T>
 DEVICE T rounded_down(f32 x) {
     T nearest = narrow<T>(x);
@@ -86,12 +87,12 @@ DEVICE T polynomial(T x, T highest, Rest... rest) {
     return highest;
 }
 
-// Box and Muller's pairs. The functions are fitted polynomials, good to 2e-7, which are quicker
-// than the general ones and the same on every GPU.
+// The Box-Muller transform, which gives a pair of variates. The logarithm, sine and cosine are
+// fitted polynomials, good to 2e-7. They are quicker than the library's, and the same on every GPU.
 DEVICE f32 normal32(u64 index, u64 draw, u64 seed) {
     const u64 bits = bits64(index >> 1, draw, seed);
     const i32 share = __float_as_int(fmaf(u32(bits), 0x1p-32f, 0x1p-33f));
-    // As 2^n (1 + f), with 1 + f within a factor of the root of 2 from 1.
+    // Write `share` as 2^n (1 + f), with 1 + f between 1 / sqrt(2) and sqrt(2).
     const i32 exponent = (share - 0x3f3504f3) & 0xff800000;
     const f32 f = __int_as_float(share - exponent) - 1;
     const f32 logarithm =
@@ -99,7 +100,7 @@ DEVICE f32 normal32(u64 index, u64 draw, u64 seed) {
                        0.500043094f, -0.666683674f, 0.999999762f, -2.0f);
     const f32 radius = quick_root(fmaf(exponent, f32(-2 * M_LN2 * 0x1p-23), logarithm));
 
-    // The angle is this many half turns, from -1/2 to 1/2, and its lowest bit turns it around.
+    // The angle is t half turns, with t from -1/2 to 1/2. The lowest bit adds another half turn.
     const u32 angle = bits >> 32;
     const f32 t = i32(angle) * 0x1p-32f, square = t * t;
     const f32 cosine =
@@ -109,14 +110,14 @@ DEVICE f32 normal32(u64 index, u64 draw, u64 seed) {
     return __uint_as_float(__float_as_uint(radius) ^ angle << 31) * (index & 1 ? sine : cosine);
 }
 
-// Above 0 and below 1.
+// A uniform value strictly between 0 and 1.
 DEVICE f64 open_unit(u64 bits) { return (bits >> 11 | 1) * 0x1p-53; }
 
-// The general division, root, logarithm and sine have branches, past which the compiler does not
-// see that two neighbours share their work. So there are Newton's method and Taylor's series here,
-// each to a rounding error.
+// The library's division, square root, logarithm and sine have branches, which stop the compiler
+// from sharing work between two neighbouring elements. So the functions below use Newton's method
+// and Taylor series, each accurate to a rounding error.
 
-// For a divisor from 1.7 to 2.42.
+// x / divisor, for a divisor from 1.7 to 2.42.
 DEVICE f64 quotient(f64 x, f64 divisor) {
     f64 inverse = fma(divisor, -0.23902, 0.98507);
     UNROLLED(int i = 0; i < 3; i++) inverse = fma(fma(-divisor, inverse, 1.0), inverse, inverse);
@@ -124,7 +125,7 @@ DEVICE f64 quotient(f64 x, f64 divisor) {
     return fma(fma(-divisor, rough, x), inverse, rough);
 }
 
-// For a normal number above 0.
+// The square root of a positive number that is not subnormal.
 DEVICE f64 root(f64 x) {
     f64 inverse = __longlong_as_double(0x5fe6eb50c7b537a9ll - (__double_as_longlong(x) >> 1));
     UNROLLED(int i = 0; i < 3; i++) inverse *= fma(-0.5 * x * inverse, inverse, 1.5);
@@ -134,7 +135,7 @@ DEVICE f64 root(f64 x) {
 
 DEVICE f64 normal_of(const Block& block, bool second) {
     const i64 share = __double_as_longlong(open_unit(block.half(false)));
-    // As 2^n m, with m within a factor of the root of 2 from 1.
+    // Write `share` as 2^n m, with m between 1 / sqrt(2) and sqrt(2).
     const i32 exponent = (share - 0x3fe6a09e667f3bcdll) >> 52;
     const f64 m = __longlong_as_double(share - (u64(exponent) << 52));
     const f64 s = quotient(m - 1, m + 1);
@@ -142,7 +143,7 @@ DEVICE f64 normal_of(const Block& block, bool second) {
                                               1.0 / 11, 1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3, 1.0);
     const f64 radius = root(-4 * fma(f64(exponent), M_LN2 / 2, half_logarithm));
 
-    // The angle is some quarter turns and a rest of at most an eighth.
+    // Split the angle into whole quarter turns and a remainder of at most an eighth of a turn.
     const u64 turn = block.half(true) | 1 << 11;
     const u32 quarters = (turn + (1ull << 61)) >> 62;
     const f64 rest = (i64(turn << 2) >> 13) * (M_PI * 0x1p-52), square = rest * rest;
@@ -160,8 +161,8 @@ DEVICE f64 normal64(u64 index, u64 draw, u64 seed) {
     return normal_of(philox(index >> 1, draw, seed), index & 1);
 }
 
-// One element's own blocks, for the methods that try until they succeed. They are numbered in the
-// top bits of the draw.
+// One element's own sequence of Philox blocks, for rejection sampling. The top bits of `draw` count
+// the tries.
 struct Tries {
     u64 index, draw, seed;
 
@@ -169,11 +170,12 @@ struct Tries {
     DEVICE f64 unit() { return open_unit(next().half(false)); }
 };
 
-// Valid parameters need a few tries, and never this many. Others are refused, but must end too.
+// Valid parameters never need this many tries. Invalid ones are reported as errors, but their loops
+// must end too.
 constexpr int MAX_TRIES = 512;
 
-// A gamma variate is size * exp(log_unit / shape). The second factor is 1 from a shape of 1 on, and
-// for a small shape is far below the least f64.
+// A gamma variate is size * exp(log_unit / shape). The second factor is 1 if shape >= 1. It is kept
+// as a logarithm because it would underflow f64 for a small shape.
 struct Gamma {
     f64 size, log_unit;
 };
@@ -190,7 +192,7 @@ __device__ __noinline__ Gamma gamma_parts(Tries tries, f64 shape) {
         if (fabs(t) > 1e-3) {
             if (logarithm < x * x / 2 + d * (1 - v + log(v))) return {d * v, log_unit};
         } else if (logarithm < x * x * t * t * (t * (1.0 / 15 - t / 18) - 1.0 / 12)) {
-            // This is the series of the bound above, which cancels where the shape is large.
+            // This is the series of the bound above, whose direct form cancels for a large shape.
             return {d + d * t * (3 + t * (3 + t)), log_unit};
         }
     }
@@ -214,7 +216,7 @@ DEVICE f64 beta(u64 index, u64 draw, u64 seed, f64 a, f64 b) {
     return logarithm > 700 ? exp(-logarithm) : 1 / (1 + exp(logarithm));
 }
 
-// log(k!) less Stirling's approximation of it, for k above 0.
+// log(k!) minus Stirling's approximation of it, for k above 0.
 DEVICE f64 stirling_error(f64 k) {
     if (k < 16) return lgamma(k + 1) - (k + 0.5) * log(k) + k - 0.9189385332046728;
     const f64 r = 1 / (k * k);
@@ -229,7 +231,7 @@ DEVICE f64 log_poisson(f64 k, f64 rate) {
     return -deviance - stirling_error(k) - log(2 * M_PI * k) / 2;
 }
 
-// Small means by inversion, and others by Hörmann's transformed rejection (1993).
+// Uses inversion for small means, and otherwise Hörmann's transformed rejection (1993).
 __device__ __noinline__ i64 poisson(u64 index, u64 draw, u64 seed, f64 rate) {
     Tries tries{index, draw, seed};
     if (!(rate >= 10)) {
@@ -251,7 +253,7 @@ __device__ __noinline__ i64 poisson(u64 index, u64 draw, u64 seed, f64 rate) {
     return to_integer<i64>(rate);
 }
 
-// The same two methods, for a chance of at most a half.
+// A binomial variate for p <= 1/2, by the same two methods as `poisson`.
 DEVICE f64 rare_binomial(Tries tries, f64 n, f64 p) {
     const f64 q = 1 - p, spread = sqrt(n * p * q);
     if (!(n * p >= 10)) {
@@ -263,7 +265,7 @@ DEVICE f64 rare_binomial(Tries tries, f64 n, f64 p) {
     }
     const f64 b = 1.15 + 2.53 * spread, a = -0.0873 + 0.0248 * b + 0.01 * p;
     const f64 height = (2.83 + 5.1 / b) * spread, sure = 0.92 - 4.2 / b;
-    // Successes and failures are as two Poisson variates that are known to sum to n.
+    // Successes and failures are distributed like two Poisson variates, given that they sum to n.
     auto log_chance = [&](f64 k) { return log_poisson(k, n * p) + log_poisson(n - k, n * q); };
     for (int i = 0; i < MAX_TRIES; i++) {
         const Block block = tries.next();

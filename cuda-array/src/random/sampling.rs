@@ -8,7 +8,8 @@ use crate::expr::materialize;
 use crate::layout::checked_len;
 use crate::{Array, Bounds, Element, Expr, Operand, Side, where_};
 
-/// How [`Generator::choice_with`] samples. By default each item is as likely, and may come again.
+/// How [`Generator::choice_with`] samples. By default all items are equally likely, and are drawn
+/// with replacement.
 ///
 /// ```
 /// # use cuda_array::{Array, random::{Choice, Generator}};
@@ -27,8 +28,8 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// Makes each item as likely as its weight, in a vector that need not sum to 1. Checking them
-    /// waits for the GPU.
+    /// Makes each item's probability proportional to its weight. `weights` is a vector, which need
+    /// not sum to 1. Checking the weights waits for the GPU.
     #[doc(alias = "p")]
     pub fn weights(self, weights: impl Operand<f64>) -> Self {
         Self { weights: Some(Expr::of(weights)), ..self }
@@ -53,13 +54,14 @@ impl Generator {
     /// Puts the slices along the first axis of `array` in a random order.
     ///
     /// # Errors
-    /// If it has no axes or is read-only, or memory runs out.
+    /// If the array has no axes or is read-only, or memory runs out.
     pub fn shuffle<T: Element>(&self, array: &Array<T>) -> Result<()> {
         ensure!(array.ndim() > 0, "shuffle: a 0-d array has no axis");
         array.assign(array.at(self.permutation(array.shape()[0])?).trusted().get())
     }
 
-    /// Slices along the first axis of `items`, which `shape` takes the place of.
+    /// Random slices along the first axis of `items`, drawn with replacement. In the result,
+    /// `shape` replaces that axis.
     ///
     /// # Errors
     /// If there are no items to choose from, or as for [`Expr::eval`].
@@ -74,8 +76,8 @@ impl Generator {
     /// [`choice`](Self::choice), with weights or without replacement.
     ///
     /// # Errors
-    /// Also if there are too few items; or if the weights are not one for each item, or are negative,
-    /// not finite or all 0.
+    /// As for `choice`. Also if there are too few items, if there is not one weight for each item,
+    /// or if the weights are negative, not finite or all 0.
     pub fn choice_with<T: Element>(
         &self,
         items: impl Operand<T>,
@@ -93,7 +95,7 @@ impl Generator {
         })
     }
 
-    /// Indices into `len` items.
+    /// The indices of the sample, among `len` items.
     fn chosen(&self, len: usize, shape: &[usize], how: Choice) -> Result<Expr<i64>> {
         let wanted = checked_len(shape)?;
         let weights = how.weights.map(|weights| {
@@ -122,7 +124,7 @@ impl Generator {
         let order = match (weights, how.is_distinct) {
             (None, false) => return Ok(self.integers(0, len as i64, shape)),
             (Some(weights), false) => {
-                // Rounding must not give a chance to an item that has none.
+                // Leave out items of weight 0, so that rounding cannot pick them.
                 let items = weights.flatnonzero()?;
                 let totals = (weights.look_up(&items) / weights.max(..)).cumsum(0).eval()?;
                 let reached = self.random::<f64>(shape) * totals.slice_axis(0, -1)?;
@@ -131,7 +133,8 @@ impl Generator {
                 );
             }
             (None, true) => self.permutation(len)?,
-            // The first of independent waiting times to end is each item's with a chance of its weight.
+            // Give each item an exponential waiting time whose rate is its weight. An item then
+            // ends first with a probability in proportion to its weight.
             (Some(weights), true) => {
                 let times = self.exponential::<f64>(1.0, [len]).log() - weights.log();
                 where_(weights.equal(0.0), f64::INFINITY, times).argsort(0)?
