@@ -9,8 +9,8 @@
 //! # Ok::<(), cuda_array::Error>(())
 //! ```
 //!
-//! Arguments broadcast, and may be scalars. As in SciPy, one outside a function's domain gives NaN
-//! or an infinity, and is no error.
+//! Arguments broadcast, and may be scalars. As in SciPy, an argument outside a function's domain
+//! gives NaN or an infinity, not an error.
 
 #![allow(unsafe_code)]
 
@@ -23,7 +23,7 @@ use crate::{Expr, Float, Function, Operand};
 
 pub(crate) static SPECIAL: Header = header!("special.cuh");
 
-/// A line for each function of `special.cuh`.
+/// Defines a public wrapper for each function of `special.cuh`.
 macro_rules! functions {
     ($($doc:literal $(#[$alias:meta])? $name:ident($($arg:ident),+);)+) => {$(
         #[doc = $doc]
@@ -31,7 +31,7 @@ macro_rules! functions {
         #[track_caller]
         pub fn $name<T: Float>($($arg: impl Operand<T>),+) -> Expr<T> {
             let name = concat!("cuda_array::special::", stringify!($name));
-            // SAFETY: each computes with its arguments alone, and returns for any.
+            // SAFETY: each of these functions uses only its arguments, and returns for any values.
             let function = unsafe { Function::from_header(&SPECIAL, name) };
             function.call(&[$(&Expr::of($arg)),+])
         }

@@ -1,11 +1,12 @@
-//! Sums of exponentials, taken relative to the largest so that they do not overflow.
+//! Softmax and log-sum-exp. The largest element is subtracted first, so that the exponentials do
+//! not overflow.
 
 use cuda_safe::Result;
 
 use crate::extend;
 use crate::{Axes, Expr, Float, Keep, Operand, where_};
 
-/// Each function is its formula, in `f32` if the type is narrower.
+/// Defines each public function by its formula, computed in `f32` if the type is narrower.
 macro_rules! widened {
     ($($(#[$doc:meta])+ $name:ident = $formula:ident;)+) => {$(
         $(#[$doc])+
@@ -21,12 +22,13 @@ macro_rules! widened {
 }
 
 widened! {
-    /// `exp(x)` over its sum along `axes`, which must have elements. Where the largest is not finite,
-    /// all are NaN.
+    /// `exp(x)` divided by its sum along `axes`, which must not be empty. Where the largest element
+    /// along them is not finite, all results are NaN.
     softmax = shares;
     /// The logarithm of [`softmax`], without underflow.
     log_softmax = log_shares;
-    /// `log(sum(exp(x)))` over `axes`, without overflow; minus infinity of no elements.
+    /// `log(sum(exp(x)))` over `axes`, without overflow. It is minus infinity if there are no
+    /// elements.
     logsumexp = log_total;
 }
 
@@ -36,8 +38,8 @@ fn largest<T: Float>(x: &Expr<T>, axes: &Axes) -> Result<Expr<T>> {
     Ok(largest)
 }
 
-/// The sum less 1, of terms that are 1 wherever `is_largest`, and so at least once. That 1 stays out of the
-/// sum, where it would swamp the rest.
+/// `sum(terms) - 1`, where the terms are 1 wherever `is_largest`, and so at least once. Those ones
+/// are counted separately, because they would swamp the small terms.
 fn sum_less_one<T: Float>(terms: Expr<T>, is_largest: Expr<bool>, axes: &Axes) -> Expr<T> {
     let rest = where_(&is_largest, T::nearest(0.0), terms).sum(axes.clone());
     rest + (is_largest.cast::<T>().sum(axes.clone()) - T::nearest(1.0))
@@ -53,7 +55,7 @@ fn log_shares<T: Float>(x: Expr<T>, axes: Axes) -> Result<Expr<T>> {
     let shift = where_(top.clone().isfinite(), &top, T::nearest(0.0));
     let shifted = &x - &shift;
     let rest = sum_less_one(shifted.clone().exp(), x.equal(&top), &Keep(axes).into());
-    // A largest element that is not finite is the logarithm of the sum.
+    // If the largest element is not finite, it is itself the logarithm of the sum.
     Ok(shifted - (rest.log1p() + (top - shift)))
 }
 

@@ -1,7 +1,7 @@
 // SciPy's special functions. Equation numbers are those of the DLMF.
 //
-// The beta and the incomplete functions are computed in `f64`, whatever the type. So are the others
-// where they oscillate, since digits cancel near each zero.
+// The beta function and the incomplete functions are computed in `f64`, whatever the element type.
+// So are the other functions where they oscillate, since digits cancel near each zero.
 #pragma once
 #include <cuda_safe/precise.cuh>
 #include "cuda_array/types.cuh"
@@ -47,7 +47,7 @@ OF_ONE(entr) { return x == 0 ? T(0) : x < 0 ? -infinity() : -x * ::log(x); }
 // clang-format on
 
 OF_ONE(gamma) {
-    // Up to here, every factorial is exact.
+    // Up to this limit, every factorial is exact in T.
     if (!(x >= 1 && x <= (sizeof(T) == 4 ? 14 : 23) && x == ::floor(x))) return ::tgamma(x);
     T factorial = 1;
 #pragma unroll 1
@@ -74,7 +74,8 @@ OF_TWO(rel_entr) {
     return x * (is_moderate(ratio) ? ::log(ratio) : ::log(x) - ::log(y));
 }
 
-// From here on, Hankel's expansions of the Bessel functions reach full precision in so many terms.
+// From these arguments on, Hankel's expansions of the Bessel functions reach full precision in
+// HANKEL_TERMS terms. The first limit is for J and Y, and the second for I.
 constexpr f32 HANKEL_WAVE = 15.5, HANKEL = 20;
 template <class T>
 constexpr int HANKEL_TERMS = sizeof(T) == 4 ? 7 : 30;
@@ -84,7 +85,8 @@ DEVICE f64 hankel_ratio(int order, int k) {
     return (4 * order * order - (2 * k - 1) * (2 * k - 1)) / (8.0 * k);
 }
 
-// J(x), or Y(x) of the SECOND kind, by 10.17.5. CUDA's own lose the phase as x grows.
+// The Bessel function J(x), or Y(x) if SECOND, by 10.17.5. CUDA's own functions lose the phase as x
+// grows.
 template <int ORDER, bool SECOND>
 DEVICE f64 hankel_wave(f64 x) {
     if (::isinf(x)) return 0;
@@ -137,8 +139,9 @@ OF_ONE(i1e) {
 // From here on, Stirling's series reaches the precision of `f64`.
 constexpr int STIRLING = 10;
 
-// For p(w) = Σ B(2k) w^k / 2k, each term divided by 2k - 1 for log Γ (5.11.1) and not for its
-// derivative (5.11.2): (p(u) - p(v)) / (u - v), without the cancellation.
+// The divided difference (p(u) - p(v)) / (u - v), without cancellation. For the DERIVATIVE of log Γ
+// (5.11.2), p(w) = Σ B(2k) w^k / 2k. For log Γ itself (5.11.1), each term is also divided by 2k -
+// 1.
 template <bool DERIVATIVE, class T>
 DEVICE T bernoulli_slope(T u, T v) {
     constexpr f64 BERNOULLI[] = {1. / 6,  -1. / 30,     1. / 42, -1. / 30,
@@ -151,7 +154,8 @@ DEVICE T bernoulli_slope(T u, T v) {
     return slope;
 }
 
-// ψ(x) - ψ(ROOT) term by term, after 5.5.2 has moved both up, keeps the precision near the root.
+// Computes ψ(x) - ψ(ROOT) term by term, which keeps the precision near the root of ψ. The
+// recurrence 5.5.2 first raises both arguments.
 OF_ONE(positive_digamma) {
     constexpr f64 ROOT = 1.4616321449683622, ROOT_REST = 9.549995429965697e-17;
     constexpr int STEPS = sizeof(T) == 4 ? 5 : STIRLING;
@@ -162,7 +166,7 @@ OF_ONE(positive_digamma) {
     return rise + ::log1p(gap * v);
 }
 
-// By 5.5.4.
+// By the reflection formula, 5.5.4.
 OUTLINED f64 negative_digamma(f64 x) {
     return x == ::floor(x) ? undefined() : positive_digamma(1 - x) - PI * ::cospi(x) / ::sinpi(x);
 }
@@ -172,7 +176,7 @@ OF_ONE(digamma) {
     return x < 0 ? T(negative_digamma(x)) : ::isinf(x) ? x : positive_digamma(x);
 }
 
-// What Stirling's formula leaves of log Γ(z).
+// The remainder of Stirling's formula for log Γ(z).
 DEVICE f64 stirling_rest(f64 z) { return bernoulli_slope<false>(1 / (z * z), 0.0) / z; }
 
 // z^z exp(-z) / Γ(z + 1), which falls slowly from 1.
@@ -187,13 +191,13 @@ OUTLINED f64 log_rise(f64 z, f64 step) {
 #pragma unroll 1
     for (int k = 0; k < STIRLING && z < STIRLING; k++, z++) sum -= ::log1p(step / z);
     f64 u = 1 / (z + step), v = 1 / z;
-    // The rest is p(u²) / u, and this its difference by the product rule.
+    // Stirling's remainder is p(u²) / u. This is its divided difference, by the product rule.
     f64 rests = bernoulli_slope<false>(v * v, 0.0) * v * v -
                 bernoulli_slope<false>(u * u, v * v) * (u + v) * v;
     return sum + ((z + step - 0.5) * ::log1p(step * v) - step) + step * (::log(z) + rests);
 }
 
-// m - a - a log(m / a), where m = scale x = a + gap.
+// m - a - a log(m / a), where m = scale * x = a + gap.
 OUTLINED f64 deviance(f64 a, f64 scale, f64 x, f64 gap) {
     f64 v = gap / a / (2 + gap / a), ratio = scale / a * x;
     if (::fabs(v) < 1. / 3) {
@@ -204,7 +208,7 @@ OUTLINED f64 deviance(f64 a, f64 scale, f64 x, f64 gap) {
     return gap - a * (is_moderate(ratio) ? ::log(ratio) : ::log(scale) - ::log(a) + ::log(x));
 }
 
-// For positive arguments.
+// log B(x, y), for positive arguments.
 OUTLINED f64 log_beta(f64 x, f64 y) {
     f64 a = ::fmin(x, y), b = ::fmax(x, y), sum = a + b;
     if (::isinf(b)) return ::isinf(a) ? undefined() : -infinity();
@@ -216,7 +220,7 @@ OUTLINED f64 log_beta(f64 x, f64 y) {
            (b - 1) * ::log1p(a / b);
 }
 
-// factor exp(exponent)
+// The number factor * exp(exponent).
 struct Scaled {
     f64 factor, exponent;
 };
@@ -228,7 +232,7 @@ OUTLINED Scaled scaled_beta(f64 x, f64 y) {
     bool is_first_pole = x <= 0 && is_whole(x);
     if (is_first_pole || (y <= 0 && is_whole(y))) {
         f64 other = is_first_pole ? y : x, rest = 1 - x - y;
-        // The pole of Γ(x + y) may cancel it.
+        // A pole of Γ(x + y) may cancel this pole.
         if (!is_whole(other) || !(rest > 0) || ::isinf(rest)) return {1, infinity()};
         return {sign(other), other > 0 ? log_beta(rest, other) : infinity()};
     }
@@ -298,9 +302,10 @@ DEVICE f64 series(Term term) {
 // Near the mean of a narrow distribution, series and fractions are slow and `near_tail` is precise.
 DEVICE bool is_near_mean(f64 size, f64 deviance) { return size >= 30 && deviance <= size / 8; }
 
-// The tail of a beta distribution beyond a point with this deviance, but for Stirling's rests. With
-// the shares p and q of a + b, `size` is (a + b) p q, and `skew` is q - p for the upper tail and
-// p - q for the lower. The gamma distribution is the limit p = 0.
+// The tail of a beta distribution beyond a point with this deviance, without the factors for
+// Stirling's remainders. With p = a / (a + b) and q = b / (a + b), `size` is (a + b) p q, and
+// `skew` is q - p for the upper tail and p - q for the lower. The gamma distribution is the limit p
+// = 0.
 //
 // This is Temme's substitution (8.12, 8.18): the tail is that of a normal density in η, times a
 // function f(η) for which f - η f' = f³ + skew η f² - p q η² f. That gives its Taylor series, which
@@ -356,7 +361,8 @@ OUTLINED f64 incomplete_gamma(f64 a, f64 x, bool upper) {
     return from(false, front * (1 + series([&](f64 n) { return term *= x / (a + n); })));
 }
 
-// For a whole b, the function is x^a times a finite sum, by 8.17.21. That is exact where it can be.
+// For an integer b, the incomplete beta function is x^a times a finite sum, by 8.17.21. This form
+// is exact where it can be.
 DEVICE f64 finite_sum(f64 a, int b, f64 x, f64 power) {
     precise::Wide<f64> term{1, 0}, sum = term, miss = precise::sum(1.0, -x);
 #pragma unroll 1
@@ -381,7 +387,8 @@ OUTLINED f64 incomplete_beta(f64 a, f64 b, f64 x) {
     // Such a distribution is far narrower than an ulp, and halving keeps its mean.
     if (::isinf(a + b)) a /= 2, b /= 2;
 
-    // How far x is below the mean, times a + b. It cancels, so the sum's rounding is put back.
+    // `gap` is how far x is below the mean, times a + b. The subtraction cancels, so it is
+    // corrected for the rounding error of a + b.
     f64 sum = a + b, y = 1 - x, lost = ::fmin(a, b) - (sum - ::fmax(a, b));
     f64 gap = ::fma(-sum, x, a) - lost * x;
     f64 fall = deviance(a, sum, x, -gap) + deviance(b, sum, y, gap), size = a / sum * b;
@@ -397,7 +404,7 @@ OUTLINED f64 incomplete_beta(f64 a, f64 b, f64 x) {
         tail = near_tail(size, fall, (a - b) / sum, size / sum) *
                ::exp(stirling_rest(sum) - stirling_rest(a) - stirling_rest(b));
     } else if (upper && a < 1 && a < b) {
-        // 8.17.7, since the tail may be all but 1.
+        // 8.17.7, since the tail may be very close to 1.
         f64 term = 1, rest = series([&](f64 n) { return (term *= (n - b) * x / n) / (a + n); });
         return complement(a * ::log(x) + log_rise(b, a) - log_rise(1, a), a * rest);
     } else {
