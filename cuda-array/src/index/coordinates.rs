@@ -10,8 +10,9 @@ use crate::layout::{Layout, checked_len};
 use crate::{Array, Expr, Operand, Side};
 
 impl Expr<i64> {
-    /// Of row-major indices into `shape`, the indices along each axis. One that is not in `0..len` is
-    /// an error when they are evaluated, and looking for it makes evaluation wait for the GPU.
+    /// Converts row-major indices into `shape` to indices along each axis. An index outside the
+    /// shape is an error when the results are evaluated. That check makes evaluation wait for the
+    /// GPU.
     pub fn unravel_index(self, shape: impl AsRef<[usize]>) -> Vec<Self> {
         let shape = shape.as_ref();
         let checked =
@@ -35,8 +36,8 @@ impl Array<i64> {
         self.expr().unravel_index(shape)
     }
 
-    /// Each point's index along each axis of `shape`, in an array with one more axis before those.
-    /// [`Expr::index`] gives them without memory.
+    /// Each element's index along each axis of `shape`, stacked along a new first axis.
+    /// [`Expr::index`] gives the same indices without using memory.
     ///
     /// # Errors
     /// If the size overflows, or memory runs out.
@@ -49,8 +50,8 @@ impl Array<i64> {
         Ok(all)
     }
 
-    /// The rows and the columns of a matrix's elements on and above the diagonal that is `k` above the
-    /// main one.
+    /// The rows and the columns of a matrix's elements on and above the diagonal that is `k` above
+    /// the main one.
     ///
     /// # Errors
     /// If memory runs out.
@@ -68,8 +69,8 @@ impl Array<i64> {
             .map_err(|error| error.during("tril_indices"))
     }
 
-    /// The rows and the columns of the elements on `diagonals`, in time and memory that grow with
-    /// their number alone.
+    /// The rows and the columns of the elements on `diagonals`. Time and memory grow only with the
+    /// number of those elements, not with the size of the matrix.
     fn band(
         stream: &Stream,
         shape: [usize; 2],
@@ -85,8 +86,8 @@ impl Array<i64> {
         if rows == 0 || columns == 0 || low > high {
             return Ok([Self::zeros(stream, [0])?, Self::zeros(stream, [0])?]);
         }
-        // The elements that a triangle has from diagonal `k` on, as a triangle of numbers less the
-        // parts of it that lie outside the matrix.
+        // `from(k)` counts the elements on and above diagonal `k`: a full triangle, minus its parts
+        // that lie outside the matrix.
         let triangle = |side: i128| (side.max(0) as u128) * (side.max(0) as u128 + 1) / 2;
         let from = |k: i128| triangle(columns - k) - triangle(-k) - triangle(columns - k - rows);
         let count = usize::try_from(from(low) - from(high + 1))

@@ -1,14 +1,17 @@
-// Sums of floats that are the same in any order, since they are added as integers.
+// Sums of floats that do not depend on the order of the terms, because they are added in fixed
+// point.
 //
-// A first pass over the terms finds their largest *rank*, which stands for an exponent. A second
-// adds their digits below that, in two or three *limbs* with room for every carry.
+// A first pass over the terms finds their largest *rank*, which encodes an exponent and sets the
+// scale. A second pass splits each term into two or three integer *limbs* at that scale, and adds
+// those. The limbs have room for every carry.
 #pragma once
 #include "cuda_array/functions.cuh"
 #include "cuda_array/scaled.cuh"
 
 namespace cuda_array {
 
-// After the zeros come the exponents, of which the last is that of NaN and the infinities.
+// The ranks of the zeros come first, and then one for each exponent. The last is the rank of NaN
+// and the infinities.
 constexpr u32 NEGATIVE_ZERO = 1, ZERO = 2, NOT_FINITE = ZERO + 0x7ff;
 
 DEVICE u32 rank_of(f64 x) {
@@ -16,13 +19,13 @@ DEVICE u32 rank_of(f64 x) {
     return x == 0 ? (high < 0 ? NEGATIVE_ZERO : ZERO) : ZERO + max(high >> 20 & 0x7ff, 1);
 }
 
-// COUNT limbs of `bits` digits each, for terms up to `rank`.
+// A fixed-point format of COUNT limbs with `bits` bits each, for terms up to `rank`.
 template <int COUNT>
 struct Limbs {
     u32 rank;
     i32 bits;
 
-    // That of a unit of the first limb.
+    // The exponent of one unit of the first limb.
     DEVICE i32 exponent() const { return i32(rank - ZERO) - 1022 - bits; }
 
     // Calls `add(limb, amount)` for each limb of a term.
@@ -32,17 +35,19 @@ struct Limbs {
         UNROLLED(int limb = 0; limb < COUNT; limb++) {
             const f64 digits = ::rint(rest);
             rest = (rest - digits) * scaled::power_of_two(bits);
-            // Beside such a value the first limb counts ∞, the second -∞, and both count NaN.
+            // If any term is not finite, the first limb counts ∞, the second -∞, and both count
+            // NaN.
             const bool counts = x != x || x == (limb == 0 ? INFINITY : -INFINITY);
             add(limb, u64(rank == NOT_FINITE ? counts : __double2ll_rn(digits)));
         }
     }
 
-    // The sum, from the totals of the limbs, which it changes.
+    // Converts the limbs' totals to a float. This modifies `limbs`.
     DEVICE f64 join(i64 (&limbs)[COUNT]) const {
         if (rank <= ZERO) return rank == ZERO ? 0.0 : -0.0;
         if (rank == NOT_FINITE) return !limbs[1] ? INFINITY : !limbs[0] ? -INFINITY : NAN;
-        // Each limb carries all but half a unit of the one above, so that the two cannot cancel.
+        // Carry upwards until each limb is at most half a unit of the one above, so that the two
+        // cannot cancel.
         const i64 unit = 1ll << bits;
         f64 fraction = 0;
         UNROLLED(int limb = COUNT - 1; limb > 0; limb--) {
@@ -54,7 +59,7 @@ struct Limbs {
     }
 };
 
-// The limbs for terms of this type, or for each part of a complex one.
+// The number of limbs for terms of this type, or for each part of a complex type.
 template <class T>
 constexpr int LIMBS = sizeof(widen(T())) / (is_complex<T> ? 8 : 4) + 1;
 

@@ -1,4 +1,4 @@
-//! Picking by masks. What has a length that depends on the data waits for the GPU.
+//! Picking by masks. A function waits for the GPU if the length of its result depends on the data.
 
 #![allow(unsafe_code)]
 
@@ -10,10 +10,10 @@ use crate::graph::{Sink, Term};
 use crate::layout::{Layout, axis_of, checked_len};
 use crate::{Array, Element, Expr, Int, Operand, eval_all, where_};
 
-/// Room for every element spares a pass that counts those which stay. It may take one part in this
-/// many of the GPU's memory.
+/// Allocating room for every element saves the pass that counts the selected ones. That is done if
+/// it takes at most `1 / UNCOUNTED_SHARE` of the GPU's memory.
 const UNCOUNTED_SHARE: usize = 4;
-/// A result that fills less than one part in this many of its room is moved out of it.
+/// A result that fills less than `1 / MAX_SLACK` of its allocation is copied to a smaller one.
 const MAX_SLACK: usize = 4;
 
 impl<T: Element> Expr<T> {
@@ -31,7 +31,7 @@ impl<T: Element> Expr<T> {
                 }),
             _ => counted(),
         }?;
-        // SAFETY: the kernel writes it.
+        // SAFETY: the kernel writes the count before it is read.
         let count = unsafe { Array::<i64>::uninit(stream, []) }?;
         self.clone().into_sink(
             Sink::Compact,
@@ -42,14 +42,15 @@ impl<T: Element> Expr<T> {
         if kept.len() * MAX_SLACK < room.len() { kept.copy() } else { Ok(kept) }
     }
 
-    /// The row-major indices of the elements that are not zero, as a type that holds them.
+    /// The row-major indices of the elements that are not zero. `I` must be able to hold them.
     fn places<I: Element>(&self) -> Result<Array<I>> {
         let shape = self.shape()?;
         let places = Term::indices(self.stream()?, shape, &Layout::contiguous(shape).strides);
         Expr::<i64>::new(places).cast::<I>().compact(self.clone().cast())
     }
 
-    /// The same for further use. In 32 bits they take half the memory, and half the time to gather.
+    /// `places` as an intermediate result, stored in 32 bits if they fit. That halves their memory,
+    /// and the time to gather them.
     fn narrow_places(&self) -> Result<Expr<i64>> {
         match u32::try_from(checked_len(self.shape()?)?) {
             Ok(_) => Ok(self.places::<u32>()?.cast()),
@@ -59,9 +60,9 @@ impl<T: Element> Expr<T> {
 }
 
 methods! {
-    /// The elements where `mask` is true, in row-major order: NumPy's `x[mask]` for a mask of the same
-    /// shape, in one pass. The result may hold on to four times its own size, which a
-    /// [`copy`](Array::copy) gives back.
+    /// The elements where `mask` is true, in row-major order: NumPy's `x[mask]` for a mask of the
+    /// same shape, in one pass. The result may keep up to four times its own size allocated. A
+    /// [`copy`](Array::copy) of it has no such excess.
     ///
     /// ```
     /// # let gpu = cuda_array::Stream::on_device(0)?;
@@ -79,10 +80,12 @@ methods! {
         self.compact(mask)
     }
 
-    /// The slices along `axis` where `mask`, a vector, is true. It may be shorter than the axis.
+    /// The slices along `axis` where `mask`, a vector, is true. The mask may be shorter than the
+    /// axis.
     ///
     /// # Errors
-    /// If it is no vector, or true beyond the axis; or as for [`eval`](Self::eval).
+    /// If the mask is not a vector, or is true beyond the end of the axis; or as for
+    /// [`eval`](Self::eval).
     pub fn compress(&self, mask: impl Operand<bool>, axis: impl Int) -> Result<Array<T>> {
         let (array, mask) = (materialize(self)?, Expr::of(mask));
         array.during("compress", || {
@@ -127,8 +130,8 @@ methods! {
 }
 
 impl<T: Element> Array<T> {
-    /// Stores `values` where `mask` is true, without waiting. Both broadcast to this shape. For values
-    /// with one element for each that is true, use [`at`](Self::at).
+    /// Stores `values` where `mask` is true, without waiting for the GPU. Both broadcast to this
+    /// shape. If there is one value for each true element of the mask, use [`at`](Self::at).
     ///
     /// # Errors
     /// As for [`assign`](Self::assign).
@@ -137,7 +140,7 @@ impl<T: Element> Array<T> {
     }
 }
 
-/// The choice beside the first condition that is true, or else `default`.
+/// For each element, the value of the first case whose condition is true, or else `default`.
 #[track_caller]
 pub fn select<T: Element>(
     cases: impl IntoIterator<Item = (impl Operand<bool>, impl Operand<T>)>,

@@ -21,7 +21,8 @@ use crate::layout::axis_of;
 use crate::{Array, Element, Expr, Int, Operand, Side};
 
 methods! {
-    /// The elements at `indices`, which count in row-major order: [`Array::flat`], read.
+    /// The elements at `indices`, which count in row-major order. This reads the selection that
+    /// [`Array::flat`] makes.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -35,18 +36,18 @@ methods! {
         Expr::attempt("take", || Ok(materialize(self)?.flat(indices).get()))
     }
 
-    /// Each element along `axis` as often in a row as its own one of `counts` says. This waits for the GPU,
-    /// to learn the length.
+    /// Repeats each slice along `axis` as many times as its entry in `counts` says. This waits for
+    /// the GPU, to learn the result's length.
     ///
     /// # Errors
-    /// If there is no such axis, if `counts` do not broadcast to its length or one is negative, or if memory
-    /// runs out.
+    /// If there is no such axis, if `counts` do not broadcast to its length or one is negative, or
+    /// if memory runs out.
     #[doc(alias = "repeat_interleave")]
     pub fn repeat_each(&self, counts: impl Operand<i64>, axis: impl Int) -> Result<Array<T>> {
         let array = materialize(self)?;
         array.during("repeat_each", || {
             let size = array.shape()[axis_of(axis, array.ndim())?];
-            // Within this, their sum cannot wrap around.
+            // With counts up to this limit, their sum cannot wrap around.
             let most = i64::MAX / size.max(1) as i64;
             let complaint = move |count: &str| format!("the count {count} is not 0 to {most}");
             let counts = self.beside(counts).within(0, most, complaint);
@@ -57,14 +58,16 @@ methods! {
         })
     }
 
-    /// For each line along `axis`, the elements at that line's `indices`: [`Array::along_axis`], read.
+    /// For each line along `axis`, the elements at that line's `indices`. This reads the selection
+    /// that [`Array::along_axis`] makes.
     pub fn take_along_axis(&self, indices: impl Operand<i64>, axis: impl Int) -> Expr<T> {
         Expr::attempt("take_along_axis", || Ok(materialize(self)?.along_axis(indices, axis).get()))
     }
 }
 
 impl<T: Element> Array<T> {
-    /// Stores `values` at `indices`, which count in row-major order: [`flat`](Self::flat), set.
+    /// Stores `values` at `indices`, which count in row-major order. This sets the selection that
+    /// [`flat`](Self::flat) makes.
     ///
     /// # Errors
     /// As for [`Selection::set`].
@@ -72,8 +75,8 @@ impl<T: Element> Array<T> {
         self.flat(indices).set(values)
     }
 
-    /// In each line along `axis`, stores `values` at that line's `indices`:
-    /// [`along_axis`](Self::along_axis), set.
+    /// In each line along `axis`, stores `values` at that line's `indices`. This sets the selection
+    /// that [`along_axis`](Self::along_axis) makes.
     ///
     /// # Errors
     /// As for [`Selection::set`].
@@ -89,12 +92,12 @@ impl<T: Element> Array<T> {
     /// Stores `values` on the main diagonal of the last two axes.
     ///
     /// # Errors
-    /// If it has fewer axes, or as for [`assign`](Self::assign).
+    /// If the array has fewer than two axes, or as for [`assign`](Self::assign).
     pub fn fill_diagonal(&self, values: impl Operand<T>) -> Result<()> {
         self.diagonal(0)?.assign(values)
     }
 
-    /// Of a vector, the elements at `indices`, and 0 for those that are not in `0..len`.
+    /// The elements of this vector at `indices`, with 0 for an index that is not in `0..len`.
     pub(crate) fn look_up(&self, indices: impl Operand<i64>) -> Expr<T> {
         Expr::new(crate::graph::Term::call(
             "op::take",

@@ -1,4 +1,4 @@
-//! Padding, and the modes that compute their values where the others look them up.
+//! Padding. The modes that compute their values are here. The other modes only look values up.
 
 use cuda_safe::Result;
 
@@ -6,20 +6,21 @@ use crate::error::{Site, ensure, invalid};
 use crate::{Array, Complex, DType, Element, Expr, Number, Pad, Real, where_};
 
 impl<T: Element> Array<T> {
-    /// A copy with `(before, after)` more elements along each axis; one pair serves for all. The
-    /// padding may be wider than the array.
+    /// A copy with `(before, after)` more elements along each axis. A single pair applies to all
+    /// axes. The padding may be wider than the array.
     ///
     /// # Errors
-    /// If there are other numbers of pairs, if an empty axis is to be extended by anything but a
-    /// constant, if a statistic is of no elements or needs an order that the type lacks, or if the size
-    /// overflows or memory runs out.
+    /// If there is neither one pair nor one for each axis, if an empty axis is to be extended by
+    /// anything but a constant, if a statistic is of no elements or needs an order that the type
+    /// lacks, or if the size overflows or memory runs out.
     pub fn pad(&self, widths: impl AsRef<[(usize, usize)]>, mode: Pad<T>) -> Result<Self> {
         self.expr().pad(widths, mode).eval()
     }
 }
 
 impl<T: Element> Expr<T> {
-    /// See [`Array::pad`](crate::Array::pad). With the first five modes, this one takes no memory.
+    /// See [`Array::pad`](crate::Array::pad). With `Constant`, `Edge`, `Reflect`, `Symmetric` or
+    /// `Wrap`, the expression takes no memory.
     ///
     /// ```
     /// # use cuda_array::{Array, Pad};
@@ -52,7 +53,7 @@ struct Line<T: Element> {
     axis: usize,
     size: usize,
     widths: (usize, usize),
-    /// Each result's index along the axis, which is 0 at the first of the values.
+    /// Each result's index along the axis, counted from the first of `values`.
     place: Expr<i64>,
 }
 
@@ -106,7 +107,8 @@ impl<T: Element> Line<T> {
         Ok(self.between(sides, self.looked_up(Pad::Edge)?))
     }
 
-    /// Stretch number `k` from the values is their reflection or copy, moved by `k` times their rise.
+    /// Odd reflection. The `k`th stretch of padding is a reflection or a copy of the values, offset
+    /// by `k` times the difference between their two ends.
     fn odd<W: Number>(&self, mode: Pad<T>) -> Result<Expr<T>> {
         let (even, stretch) = match mode {
             Pad::ReflectOdd => (Pad::Reflect, self.size - 1),
@@ -168,7 +170,7 @@ fn by_order<T: Element, W: Real>(part: Expr<T>, axis: usize, mode: Pad<T>) -> Re
     })
 }
 
-/// `values` as `T`, after `round` if that is an integer.
+/// Casts `values` to `T`. If `T` is an integer type, `round` is applied first.
 fn whole<T: Element>(values: Expr<f64>, round: fn(Expr<f64>) -> Expr<f64>) -> Expr<T> {
     if T::DTYPE.is_float() || T::DTYPE == DType::Bool {
         values.cast()

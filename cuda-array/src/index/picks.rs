@@ -4,8 +4,8 @@ use std::ops::RangeFull;
 
 use crate::{Array, Expr};
 
-/// What to pick along one axis, or with a mask along as many as that has: an `i64`, an array or
-/// expression of `i64` or of `bool`, or `..` for all.
+/// What to pick along one axis: an `i64`, an array or expression of `i64` or of `bool`, or `..` for
+/// the whole axis. A mask picks along as many axes as it has.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot pick elements",
     note = "indices are `i64`: convert others with `.cast::<i64>()`, and take ranges with `slice`"

@@ -1,6 +1,7 @@
-// Updates the elements that indices pick: at once where no element is picked twice or an integer
-// atomic will do. Else each element needs one writer and a fixed order, so a few picks are compared
-// with each other, and many are sorted. `slots.cu` has a fourth way.
+// Scatter: updates the elements that indices pick. Threads update the elements directly if no
+// element is picked twice, or if an integer atomic will do. Otherwise each element needs one writer
+// and a fixed order. To get those, a few picks are compared with each other, and many picks are
+// sorted. `slots.cu` has a fourth method.
 #include "cuda_array/functions.cuh"
 #include "cuda_array/limbs.cuh"
 
@@ -24,7 +25,7 @@ DEVICE T updated(T old, T value) {
 // index. The offsets of a pick and of a column add up to that of an element.
 struct Shape {
     i64 outer, picks, inner, strides[3], target_length;
-    // From one outer and one inner column to the next, where there is no list of their offsets.
+    // The strides of the outer and the inner columns, used if there is no list of column offsets.
     i64 column_steps[2];
 };
 
@@ -40,13 +41,14 @@ struct Share {
         stepped = outer * shape.column_steps[0] + inner * shape.column_steps[1];
     }
 
-    // Of its element for the pick at `picked`.
+    // The offset of this column's element for the pick whose offset is `picked`.
     DEVICE u64 offset(u64 picked, const i64* columns) const {
         return picked + (columns ? columns[column] : stepped);
     }
 };
 
-// Threads that store to one element in this way do not race: each word gets one of their values.
+// A store that several threads may make to one element without a race. Each word of the element
+// ends up with one thread's value.
 template <class T>
 DEVICE void store_relaxed(T* element, T value) {
     typedef typename Choose<sizeof(T) == 1, u8, u16>::Type Narrow;
@@ -77,7 +79,8 @@ __global__ void scatter_each(T* target, Shape shape, const i64* columns, const O
         target[offset] = narrow<T>(updated<UPDATE>(widen(target[offset]), widen(value)));
 }
 
-// One thread for each value, of at most 1024 picks. The last pick of an element applies them all.
+// One thread for each value, for at most 1024 picks. The thread with an element's last pick applies
+// all picks of that element.
 template <Update UPDATE, class T, class Offset>
 __global__ void scatter_few(T* target, Shape shape, const i64* columns, const Offset* offsets,
                             const T* values) {
@@ -120,9 +123,10 @@ __global__ void scatter_few(T* target, Shape shape, const i64* columns, const Of
     }
 }
 
-// A thread takes SHARE sorted picks, whose values are at `order` if that is not null. It applies
-// the runs of equal offsets that lie within its share. The first and the last may go on in others,
-// and become two picks of the next, shorter round; unless `next_offsets` is null.
+// One round of a segmented reduction. A thread takes SHARE sorted picks, whose values are at the
+// indices in `order` if that is not null. It applies the runs of equal offsets that lie within its
+// share. The first and the last run may continue in other shares, so they become two picks of the
+// next, shorter round. In the last round `next_offsets` is null, and all runs are applied.
 template <Update UPDATE, class T, class Offset, class Value, int SHARE>
 __global__ void scatter_runs(T* target, Shape shape, const i64* columns, const Offset* offsets,
                              const i64* order, const Value* values, Offset* next_offsets,
@@ -151,7 +155,8 @@ __global__ void scatter_runs(T* target, Shape shape, const i64* columns, const O
     for (i64 pick = first + 1; pick <= last; pick++) {
         const Offset offset = offsets[pick];
         const auto own = value(pick);
-        // A share that is all one run is cut in two, so that each gives the same number of picks.
+        // A share that is a single run is cut in two, so that every share gives the next round two
+        // picks.
         if (offset == run && !(is_first && pick == last && next_offsets)) {
             total = updated<UPDATE>(total, own);
         } else {

@@ -17,13 +17,14 @@ use crate::{Array, DType, Element, Expr, Integer, Operand, Ordered, where_};
 pub(crate) static LIMBS: Header = header!("limbs.cuh");
 pub(super) static SCATTER: Header = header!("scatter.cu"; LIMBS);
 
-/// How many sorted picks a thread goes through.
+/// How many sorted picks each thread handles.
 const SHARE: usize = 16;
-/// Up to this many picks, and this many comparisons of them, one launch beats several.
+/// Up to this many picks, and this many comparisons between them, a single launch of `scatter_few`
+/// is faster than several launches.
 const FEW_PICKS: usize = 256;
 const FEW_COMPARISONS: usize = 1 << 25;
 
-/// `Update` in `scatter.cu`, as which it prints.
+/// `Update` in `scatter.cu`. It displays as the C++ enumerator.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Update {
     Set,
@@ -38,9 +39,9 @@ impl fmt::Display for Update {
     }
 }
 
-/// Each of these takes `values` that broadcast to the shape of [`get`](Self::get), and gives the same
-/// bits on every run. It is an `Err`, with the array unchanged, if the picks are wrong, the values do
-/// not fit, or the array is read-only.
+/// Each of these methods takes `values` that broadcast to the shape of [`get`](Self::get), and
+/// gives the same bits on every run. It returns an `Err` and leaves the array unchanged if the
+/// picks are invalid, the values do not fit, or the array is read-only.
 impl<T: Element> Selection<T> {
     /// Stores `values`. Where an element is picked more than once, the last value wins.
     pub fn set(&self, values: impl Operand<T>) -> Result<()> {
@@ -88,7 +89,7 @@ impl<T: Element> Selection<T> {
         let sizes = |axes: &[(usize, isize)]| axes.iter().map(|axis| axis.0).collect::<Vec<_>>();
         let groups = [sizes(&plan.outer), picked.to_vec(), sizes(&plan.inner)];
 
-        // Storing one value, it does not matter which pick comes last.
+        // If all picks store the same value, their order does not matter.
         let is_one_value = update == Update::Set && is_single;
         values.term.stream.iter().try_for_each(|own| check_same_context(stream, own))?;
         let values =
@@ -119,7 +120,8 @@ impl<T: Element> Selection<T> {
         }
     }
 
-    /// `values`, or in a replay that has failed values that change nothing.
+    /// `values`, except in a graph replay that has failed: there, values that leave the array
+    /// unchanged.
     fn guarded(&self, update: Update, values: Expr<T>, offsets: &Term) -> Result<Expr<T>> {
         let (stream, target) = self.array.parts();
         let (Ok(new), Ok(offsets)) = (&values.term.node, &offsets.node) else { return Ok(values) };
@@ -136,7 +138,8 @@ impl<T: Element> Selection<T> {
         Ok(Expr::new(Term { node, stream: Some(stream.clone()) }))
     }
 
-    /// One value for all that a mask picks needs neither their places nor a wait.
+    /// Applies one value wherever a mask is true. This needs no indices, and so no wait for the
+    /// GPU.
     fn update_where(&self, mask: Expr<bool>, update: Update, value: Expr<T>) -> Result<()> {
         let function = match update {
             Update::Set => return self.array.assign(where_(mask, value, &self.array)),
@@ -154,16 +157,16 @@ pub(super) struct Scatter<T> {
     pub(super) update: Update,
     is_atomic: bool,
     needs_order: bool,
-    /// The array's extent.
+    /// The array's memory as a vector, from its lowest element to its highest.
     pub(super) target: Array<T>,
     pub(super) columns: Columns,
-    /// `[outer, picks, inner]`.
+    /// The values, with the shape `[outer, picks, inner]`.
     pub(super) values: Array<T>,
 }
 
 /// The offsets of a pick's columns.
 pub(super) enum Columns {
-    /// The steps along the outer and the inner ones.
+    /// Evenly spaced columns, with the outer and the inner stride.
     Even([isize; 2]),
     Listed(Array<i64>),
 }
@@ -182,7 +185,8 @@ impl<T: Element> Scatter<T> {
         self.values.shape()[1]
     }
 
-    /// A bad index shows when the offsets are evaluated, which is before anything is written.
+    /// An invalid index is found when the offsets are evaluated, which is before anything is
+    /// written.
     fn run<O: Integer>(&self, offsets: Expr<O>) -> Result<()> {
         if self.values.is_empty() {
             return offsets.eval().map(drop);
@@ -216,8 +220,9 @@ impl<T: Element> Scatter<T> {
             self.values.pointer(),
         );
         let _claim = self.target.announce_write()?;
-        // SAFETY: there is an offset for each pick and each column, and the kernel bounds their sums.
-        // Two threads update one element only by atomic or volatile accesses.
+        // SAFETY: there is an offset for each pick and each column, and the kernel checks their
+        // sums against the target's length. Two threads update one element only by atomic or
+        // volatile accesses.
         unsafe { stream.launch(&kernel, Launch::over(self.values.len()), arguments) }
     }
 
@@ -245,12 +250,13 @@ impl<T: Element> Scatter<T> {
         let kernels = &kernels[..1 + usize::from(self.picks() > SHARE)];
         let sort = || offsets.eval()?.ravel()?.sort_with_order(self.target.len() as u64 - 1);
         let (offsets, order) = compile_ahead(stream, kernels, sort)?;
-        // Memory for every round is found first, so that running out of it changes nothing.
+        // Allocate for every round first, so that running out of memory leaves the array unchanged.
         let mut rounds = vec![(offsets.parts().1.clone(), self.values.parts().1.clone())];
         let mut shape: Vec<_> = self.values.shape().into();
         while shape[1] > SHARE {
             shape[1] = 2 * shape[1].div_ceil(SHARE) - usize::from(shape[1] % SHARE == 1);
-            // SAFETY: the round before writes two of each for every share, or one for a single pick.
+            // SAFETY: the previous round writes every element: two offsets and values for each
+            // share, or one for a share with a single pick.
             rounds.push(unsafe {
                 (
                     View::uninit(stream, O::DTYPE, &shape[1..2])?,
@@ -274,8 +280,8 @@ impl<T: Element> Scatter<T> {
                 Pointer::or_null(next.map(|next| next.1.pointer_mut())),
                 next.map_or(0, |next| next.0.layout.len()),
             );
-            // SAFETY: the order is a permutation of the picks, the next round has room for what this
-            // one leaves, and the kernel bounds each element's offset.
+            // SAFETY: the order is a permutation of the picks, the next round's buffers have room
+            // for this round's output, and the kernel bounds-checks each element's offset.
             unsafe {
                 stream.launch(
                     &kernels[round],

@@ -1,4 +1,4 @@
-//! Some elements of an array, as offsets that an expression computes.
+//! A selection of an array's elements, held as offsets that an expression computes.
 
 use std::sync::OnceLock;
 
@@ -15,19 +15,20 @@ use crate::{Array, DType, Element, Expr, Int, Operand};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Bounds {
-    /// Negative ones count from the end, and the rest are an error that names one. Looking for them
-    /// makes evaluation wait for the GPU, which cannot be captured in a graph.
+    /// A negative index counts from the end. An index that is still out of range is an error, and
+    /// the message names one such index. The check makes evaluation wait for the GPU, so it cannot
+    /// be captured in a graph.
     #[default]
     #[doc(alias = "raise")]
     Check,
-    /// It goes to the nearer end; all negative ones to 0.
+    /// The index is clamped to the nearer end. All negative indices become 0.
     Clip,
-    /// It goes around, as often as it takes.
+    /// The index wraps around, modulo the size of the axis.
     Wrap,
 }
 
 impl Bounds {
-    /// The indices as ones in `0..size`, or an error.
+    /// Maps the indices into `0..size`, or gives an error.
     pub(crate) fn apply(self, indices: Expr<i64>, size: usize) -> Expr<i64> {
         let size = size as i64;
         match self {
@@ -68,7 +69,8 @@ struct Picked {
 #[derive(Debug)]
 enum Indices {
     Given(Expr<i64>),
-    /// The places of a mask take a wait, and so are found when they are first needed.
+    /// A mask and the indices of its true elements. Finding the indices waits for the GPU, so it is
+    /// put off until they are needed.
     Masked(Expr<bool>, OnceLock<Expr<i64>>),
 }
 
@@ -95,7 +97,8 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// If a mask is the only pick, that mask with an axis for each of the array's from its first on.
+    /// If a mask is the only pick, that mask with an axis of size 1 added for each inner axis, so
+    /// that it broadcasts to the array.
     pub(super) fn sole_mask(&self) -> Option<Expr<bool>> {
         let [Picked { indices: Indices::Masked(mask, _), axes, .. }] = &self.picks[..] else {
             return None;
@@ -106,7 +109,8 @@ impl Plan {
 }
 
 /// The elements of an array that indices or a mask pick, to read or to update. [`Array::at`],
-/// [`Array::at_axis`], [`Array::flat`] and [`Array::along_axis`] make one, and their errors show when it is used.
+/// [`Array::at_axis`], [`Array::flat`] and [`Array::along_axis`] make a selection. Their errors are
+/// reported when the selection is used.
 ///
 /// ```
 /// use cuda_array::{Array, Bounds};
@@ -138,9 +142,10 @@ impl<T: Element> Array<T> {
         self.parts().1.layout.axes()
     }
 
-    /// NumPy's `x[picks]`. Indices are broadcast together, and their shape takes the place of the axes
-    /// that they pick along; or comes first, if a `..` parts them. A mask stands for the indices of its
-    /// true elements. Finding those waits for the GPU, unless they are all updated with one value.
+    /// NumPy's `x[picks]`. Indices are broadcast together, and their shape replaces the axes that
+    /// they pick along. If a `..` separates them, their shape comes first instead. A mask stands
+    /// for the indices of its true elements. Finding those indices waits for the GPU, unless all
+    /// the elements are updated with one value.
     #[doc(alias = "__getitem__", alias = "__setitem__")]
     pub fn at(&self, picks: impl Picks) -> Selection<T> {
         self.selection(|| {
@@ -238,7 +243,8 @@ impl<T: Element> Array<T> {
         })
     }
 
-    /// The vector from its lowest element to its highest, and the first's place in that.
+    /// The array's memory as a vector, from the lowest address to the highest, and the index of the
+    /// array's first element in that vector.
     pub(super) fn extent(&self) -> (Self, usize) {
         let (layout, bounds) = (&self.parts().1.layout, self.parts().1.bounds());
         let whole =
@@ -250,13 +256,14 @@ impl<T: Element> Array<T> {
 }
 
 impl<T: Element> Selection<T> {
-    /// Sets what becomes of indices that are out of range. An empty axis has no place for any.
+    /// Sets what becomes of indices that are out of range. For an empty axis, any index is an
+    /// error.
     #[doc(alias = "mode")]
     pub fn bounds(self, bounds: Bounds) -> Self {
         Self { bounds, ..self }
     }
 
-    /// For indices that are known to be in range, and so need no wait.
+    /// Marks the indices as known to be in range, which saves the check and its wait for the GPU.
     pub(crate) fn trusted(mut self) -> Self {
         self.plan
             .iter_mut()
@@ -265,7 +272,7 @@ impl<T: Element> Selection<T> {
         self
     }
 
-    /// For indices that are known to differ, and so need no sorting.
+    /// Marks the indices as known to be distinct, so that an update needs no sorting.
     pub(crate) fn distinct(mut self) -> Self {
         self.plan.iter_mut().for_each(|plan| plan.is_distinct = true);
         self
@@ -298,7 +305,8 @@ impl<T: Element> Selection<T> {
         Ok(Expr::new(Term::indices(self.array.stream(), &shape, &strides)))
     }
 
-    /// `first` plus the offsets of the picks, followed by `gap` axes of size 1; and the picks' shape.
+    /// Returns `first` plus the offsets of the picks, with `gap` trailing axes of size 1. Also
+    /// returns the picks' shape.
     pub(super) fn offsets(
         &self,
         plan: &Plan,

@@ -1,8 +1,8 @@
 // Updates elements that may be picked many times, without sorting the picks.
 //
-// Each picked offset has a *slot*, in which the picks meet through integer atomics. Those give one
-// result in any order. A last kernel then applies each slot to the target. Floats are added as
-// integers too, in the two passes of `limbs.cuh`.
+// Each picked offset has a *slot*, in which its picks are combined by integer atomics. Integer
+// atomics give the same result in any order. A last kernel then applies each slot to the target.
+// Floats are added as integers too, in the two passes of `limbs.cuh`.
 #include "cuda_array/scatter.cu"
 #include "cuda_array/warps.cuh"
 
@@ -10,16 +10,17 @@ namespace cuda_array {
 
 // All memory starts as zeros. A slot has a *cell* for each column, or two if they are complex.
 struct Slots {
-    // [limb][copy][cell]. Warps add to different copies, so that few cells are no bottleneck.
+    // [limb][copy][cell]. Warps add to different copies, to lessen contention if cells are few.
     u64* limbs;
     // The largest `rank_of` in each cell.
     u32* ranks;
-    // A pick of each slot, counted from 1; for SET, the last.
+    // The number of one pick of each slot, counted from 1. For SET it is the last pick.
     u32* owners;
     i64 count, cells, copies, limb_bits;
-    // 0 if an offset is its own slot. Else they are a hash table of 2^(64 - shift).
+    // 0 if each offset is its own slot. Otherwise the slots are a hash table of size 2^(64 -
+    // shift).
     i64 shift;
-    // Whether most picks would find that an atomic maximum changes nothing.
+    // Whether an atomic maximum would change nothing for most picks, so that reading first pays.
     i64 is_crowded;
 
     template <class Offset>
@@ -95,8 +96,8 @@ __global__ void fill_slots(Slots slots, Shape shape, const Offset* offsets, cons
     }
 }
 
-// The lanes of a warp that have the same slot as a leader, if there are enough of them to be worth
-// adding up first. One busy slot would otherwise take its picks one at a time.
+// The lanes of a warp that have the same slot as a leader lane. If there are enough of them, their
+// amounts are added within the warp first. Otherwise a busy slot would serialise their atomics.
 struct Crowd {
     bool exists, is_member, is_leader;
 
@@ -132,8 +133,9 @@ __global__ void add_limbs(Slots slots, Shape shape, const Offset* offsets, const
     });
 }
 
-// Many picks of single real values into few slots. A block has slots of its own in shared memory,
-// which it adds to the common ones at its end. There is one copy, and an offset is its own slot.
+// The kernels below add many picks of single real values into few slots. A block has its own slots
+// in shared memory, and adds them to the global ones when it finishes. There is one copy of the
+// limbs, and each offset is its own slot.
 constexpr int ON_CHIP_THREADS = 1024;
 
 // Calls `use(exists, slot, value)` for each of the block's picks, in whole warps.
@@ -172,8 +174,8 @@ __global__ void __launch_bounds__(ON_CHIP_THREADS)
         slots.raise(slots.ranks + i, on_chip[i]);
 }
 
-// Shared memory has the limbs' low halves, their high halves and the ranks, since its atomics are
-// quick only up to 32 bits.
+// Shared memory holds the limbs' low halves, then their high halves, then the ranks. The limbs are
+// split because shared-memory atomics are fast only up to 32 bits.
 template <class T, class Offset>
 __global__ void __launch_bounds__(ON_CHIP_THREADS)
     add_on_chip(Slots slots, Shape shape, const Offset* offsets, const T* values) {
@@ -208,7 +210,8 @@ DEVICE i64 limb_total(const Slots& slots, int limb, u64 cell) {
     return total;
 }
 
-// A thread takes one column of one slot. A slot that nothing has picked may be no element's.
+// A thread takes one column of one slot. A slot that was never picked must not be written, since
+// its offset may not be an element of the array.
 template <Update UPDATE, class T, class Offset>
 __global__ void apply_slots(Slots slots, Shape shape, const Offset* offsets, const T* values,
                             T* target, const i64* columns) {

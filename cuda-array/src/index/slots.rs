@@ -14,12 +14,13 @@ static SLOTS: Header = header!("slots.cu"; SCATTER);
 const MAX_COLUMNS: usize = 4;
 /// Atomics on more memory than this miss the caches, and cost as much as a sort.
 const MAX_BYTES: usize = 256 << 20;
-/// Sums are spread over copies while all of those have no more cells than this.
+/// Sums are spread over several copies of the limbs, with at most this many cells in all.
 const MAX_COPIED_CELLS: usize = 1 << 17;
 const MAX_COPIES: usize = 64;
 /// As in `slots.cu`.
 const ON_CHIP_THREADS: usize = 1024;
-/// A block with slots of its own is worth its start and its end from this many picks, and this many for each slot.
+/// Slots in shared memory repay the cost of clearing and merging them if a block has this many
+/// picks, and this many for each slot.
 const ON_CHIP_PICKS: usize = 8192;
 const ON_CHIP_PICKS_PER_SLOT: usize = 8;
 
@@ -31,9 +32,9 @@ pub(super) struct Slots {
     cells: usize,
     copies: usize,
     picks: usize,
-    /// The 64-bit words of the limbs, the ranks and the owners.
+    /// How many 64-bit words the limbs, the ranks and the owners take.
     words: [usize; 3],
-    /// The blocks and their bytes of shared memory, if each has slots of its own.
+    /// The number of blocks and each one's bytes of shared memory, if blocks have their own slots.
     on_chip: Option<[usize; 2]>,
 }
 
@@ -51,7 +52,7 @@ impl<'a> KernelArg<'a> for InMemory<'a> {
         let Self(Slots { count, is_hashed, cells, copies, picks, words, .. }, memory) = self;
         let places =
             [0, words[0], words[0] + words[1]].map(|word| memory.as_raw() as usize + 8 * word);
-        // So many picks can be added without a carry out of 63 bits.
+        // With this many bits in a limb, the sum over all picks fits in 63 bits.
         let limb_bits = (62 - picks.next_power_of_two().ilog2()).min(52) as usize;
         let shift = if is_hashed { 64 - count.ilog2() as usize } else { 0 };
         let sizes = [count, cells, copies, limb_bits, shift, usize::from(picks / 4 >= count)];
@@ -65,14 +66,15 @@ impl<T: Element> Scatter<T> {
         self.update == Update::Add && (T::DTYPE.is_float() || T::DTYPE.is_complex())
     }
 
-    /// `None` where sorting is better. There is at least one value.
+    /// Plans the slots, or returns `None` if sorting is better. There must be at least one value.
     pub(super) fn slots(&self) -> Result<Option<Slots>> {
         let (picks, columns) = (self.picks(), self.values.len() / self.picks());
         if picks > i32::MAX as usize || (columns > MAX_COLUMNS && self.update != Update::Set) {
             return Ok(None);
         }
         let table = (2 * picks).next_power_of_two();
-        // Of rows, only every so many offsets are picked, and each slot costs a thread for each column.
+        // When whole rows are picked, most offsets are unused, and each slot costs a thread for
+        // each column. So hashing pays sooner.
         let room = if columns > MAX_COLUMNS { table } else { 2 * table };
         let is_hashed = self.target.len() > room;
         let count = if is_hashed { table } else { self.target.len() };
@@ -127,8 +129,9 @@ impl<T: Element> Scatter<T> {
         for pass in &passes {
             let arguments =
                 (InMemory(slots, &memory), shape, offsets.pointer(), self.values.pointer());
-            // SAFETY: there is an offset for each pick. A slot is below the count, and has its cells in
-            // the memory. A hash table is at most half full, so each search ends. Blocks are whole warps.
+            // SAFETY: there is an offset for each pick. Every slot index is below `count`, and
+            // `memory` has the cells of every slot. A hash table is at most half full, so each
+            // search ends. Blocks are whole warps.
             unsafe { stream.launch(&*pass.load(stream)?, launch, arguments) }?;
         }
         let (from, to) = (self.values.pointer(), target.pointer_mut());
@@ -136,7 +139,8 @@ impl<T: Element> Scatter<T> {
             (InMemory(slots, &memory), shape, offsets.pointer(), from, to, columns.pointer());
         let threads = slots.count * (self.values.len() / slots.picks);
         let _claim = self.target.announce_write()?;
-        // SAFETY: as above, and the kernel bounds each element's offset. No two slots have one offset.
+        // SAFETY: as above, and the kernel bounds-checks each element's offset. No two slots have
+        // the same offset.
         unsafe { stream.launch(&apply, Launch::over(threads), arguments) }
     }
 }
