@@ -15,7 +15,8 @@ const MAX_TERMS: usize = 1 << 25;
 
 /// What a [`Matrix`] can be multiplied by: a scalar, an array, an expression or another matrix.
 pub trait Factor<T>: sealed::Sealed<T> {
-    /// What [`Matrix::dot`] gives: an [`Array`] for an array or an expression, and else a [`Matrix`].
+    /// What [`Matrix::dot`] gives: an [`Array`] for an array or an expression, and else a
+    /// [`Matrix`].
     type Product;
 }
 
@@ -64,15 +65,16 @@ factors! {
 
 /// A sparse result has this matrix's format. For errors, see [the module](super#errors).
 impl<T: Number> Matrix<T> {
-    /// The matrix product with a dense vector or matrix, which never waits after the first time and
-    /// can be captured in a graph; or with a sparse matrix, whose result stores no zeros.
+    /// The matrix product. With a dense vector or matrix, only the first product may wait for the
+    /// GPU, and later ones can be captured in a graph. With a sparse matrix, the result stores no
+    /// zeros.
     #[doc(alias = "matmul", alias = "spmv", alias = "spmm", alias = "spgemm")]
     pub fn dot<F: Factor<T>>(&self, other: F) -> Result<F::Product> {
         named("dot", || other.after(self))
     }
 
-    /// The product element by element: with a scalar or an array that broadcasts to this shape,
-    /// which scales the entries; or with a sparse matrix of this shape, or of one row or column.
+    /// The element-wise product. A scalar, or an array that broadcasts to this shape, scales the
+    /// stored entries. A sparse matrix must have this shape, or be a single row or column.
     #[doc(alias = "scale")]
     pub fn multiply(&self, other: impl Factor<T>) -> Result<Self> {
         named("multiply", || match other.kind() {
@@ -89,12 +91,12 @@ impl<T: Number> Matrix<T> {
         })
     }
 
-    /// The sum with a matrix of this shape. It stores no zeros.
+    /// The sum with a matrix of this shape. The result stores no zeros.
     pub fn add(&self, other: &Self) -> Result<Self> {
         named("add", || self.paired(other, Pairs::Add))
     }
 
-    /// The difference from a matrix of this shape. It stores no zeros.
+    /// This matrix minus another of the same shape. The result stores no zeros.
     pub fn subtract(&self, other: &Self) -> Result<Self> {
         named("subtract", || self.paired(&other.with_data(-&other.data)?, Pairs::Add))
     }
@@ -105,7 +107,8 @@ impl<T: Number> Matrix<T> {
         Ok(())
     }
 
-    /// It goes through the places of both, since an infinity times a missing entry is NaN.
+    /// Combines two matrices element by element. Even a product visits the entries of both, since
+    /// an infinity times a missing entry is NaN.
     fn paired(&self, other: &Self, pairs: Pairs) -> Result<Self> {
         self.check_same_shape(other)?;
         check_same_context(self.stream(), other.stream())?;
@@ -139,13 +142,14 @@ impl<T: Number> Matrix<T> {
         rows.pattern.reduce(Join::Sum, &rows.data, Some(&other))
     }
 
-    /// Lists every term, and adds up those at each place.
+    /// The product of sparse matrices. In general it lists every term, and adds up those at each
+    /// position.
     fn times_sparse(&self, other: &Self) -> Result<Self> {
         let (own, theirs) = (self.shape(), other.shape());
         ensure!(own[1] == theirs[0], "shapes {own:?} and {theirs:?} do not fit");
         check_same_context(self.stream(), other.stream())?;
         if widened(T::DTYPE) != T::DTYPE {
-            // Neither a term nor a partial sum need fit 16 bits.
+            // Compute in `f32`, since a term or a partial sum may overflow 16 bits.
             let mut product = self.cast::<f32>()?.times_sparse(&other.cast()?)?.cast()?;
             return product.eliminate_zeros().map(|()| product);
         }

@@ -17,7 +17,7 @@ fn own_values<T: Number>(data: impl Operand<T>) -> Result<Array<T>> {
     data.copy()
 }
 
-/// A copy of the caller's index for each of `values`, checked as it is made.
+/// Copies the caller's indices, one for each of `values`, and checks their range.
 fn own_indices<T: Number>(
     what: &'static str,
     indices: impl Operand<i64>,
@@ -31,8 +31,8 @@ fn own_indices<T: Number>(
     check_range(indices, 0..=size as i64 - 1, complaint).eval()
 }
 
-/// A COO matrix with a copy of `data` at `rows` and `columns`. They may be in any order, and
-/// repeats are added up.
+/// A COO matrix with a copy of `data` at `rows` and `columns`. The entries may be in any order, and
+/// duplicates are added up.
 ///
 /// # Errors
 /// If the three are not vectors of one length, or an index is negative or outside the shape.
@@ -53,11 +53,12 @@ pub fn coo_matrix<T: Number>(
 }
 
 /// A CSR matrix whose row `i` has a copy of `data[indptr[i]..indptr[i + 1]]`, in the columns that
-/// `indices` gives. Those may be in any order, and repeats are added up.
+/// `indices` gives. A row's columns may be in any order, and duplicates are added up.
 ///
 /// # Errors
-/// Unless `indptr` has one more element than there are rows, and goes from 0 to the length of
-/// `data` and of `indices` without falling; or if an index is negative or outside the shape.
+/// If `indptr` does not have one more element than there are rows, or does not run from 0 to the
+/// length of `data` and of `indices` without decreasing; or if an index is negative or outside the
+/// shape.
 #[doc(alias = "csr_array")]
 pub fn csr_matrix<T: Number>(
     shape: [usize; 2],
@@ -68,7 +69,7 @@ pub fn csr_matrix<T: Number>(
     named("csr_matrix", || compressed(shape, "column", own_values(data)?, indices, indptr))
 }
 
-/// [`csr_matrix`] with columns for rows.
+/// A CSC matrix: like [`csr_matrix`], with the roles of rows and columns exchanged.
 ///
 /// # Errors
 /// As for [`csr_matrix`].
@@ -130,12 +131,12 @@ pub fn eye<T: Number>(stream: &Stream, shape: [usize; 2], k: i64) -> Result<Matr
     })
 }
 
-/// A CSR matrix with each of `diagonals` as far above the main one as its offset says. One element
-/// fills its diagonal. Zeros are not stored.
+/// A CSR matrix with each of `diagonals` as far above the main diagonal as its offset says. A
+/// single element is broadcast along its diagonal. Zeros are not stored.
 ///
 /// # Errors
-/// Unless there is at least one diagonal, each has its diagonal's length or one element, and each
-/// has an offset of its own that is inside the shape.
+/// If there are no diagonals, if one has neither its diagonal's length nor a single element, or if
+/// there is not one distinct offset inside the shape for each.
 #[doc(alias = "diags_array")]
 pub fn diags<T: Number>(
     shape: [usize; 2],
@@ -166,7 +167,7 @@ pub fn diags<T: Number>(
 /// The Kronecker product, in the format of `a`.
 ///
 /// # Errors
-/// If its size overflows, or memory runs out.
+/// If the product's size overflows, or memory runs out.
 pub fn kron<T: Number>(a: &Matrix<T>, b: &Matrix<T>) -> Result<Matrix<T>> {
     named("kron", || {
         let shape = [0, 1].map(|axis| a.shape()[axis].saturating_mul(b.shape()[axis]));

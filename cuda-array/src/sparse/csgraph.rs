@@ -25,15 +25,15 @@ static GRAPH: Header = header!("graph.cu" in "kernels"; header!("label.cu" in ".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Connection {
-    /// When a path joins them, whichever way its edges point.
+    /// A path joins the nodes, whichever way its edges point.
     #[doc(alias = "undirected")]
     Weak,
-    /// When a path leads from each to the other. This search runs on the host.
+    /// A path leads from each node to the other. This search runs on the host.
     Strong,
 }
 
-/// The number of components, and each node's. They are numbered from 0, in the order of their first
-/// nodes. Every entry is an edge, even if its value is 0.
+/// The number of connected components, and each node's component. Components are numbered from 0,
+/// in the order of their first nodes. Every stored entry is an edge, even if its value is 0.
 ///
 /// # Errors
 /// If the matrix is not square or has 2³¹ rows or more, or if memory runs out.
@@ -49,7 +49,7 @@ pub fn connected_components<T: Number>(
         }
         let firsts = match connection {
             Connection::Weak => weak(graph, nodes)?,
-            // Reversing every edge changes no component, so columns do as well as rows.
+            // Reversing every edge changes no component, so CSC works as well as CSR.
             Connection::Strong => {
                 let pointers = graph.pattern.pointers()?.all().to_vec()?;
                 let targets = graph.pattern.indices.all().cast::<u32>().to_vec()?;
@@ -69,8 +69,8 @@ fn weak<T: Number>(graph: &Matrix<T>, nodes: usize) -> Result<Array<i64>> {
         .map(|name| GRAPH.instance(name, &[&"u32"]));
     let prepare = || Ok((graph.coords()?, iota(stream, nodes).cast::<u32>().eval()?));
     let ([from, to], parents) = compile_ahead(stream, [&join, &find], prepare)?;
-    // SAFETY: both ends of an edge are nodes, and so is every parent. The second kernel writes an
-    // element for each node.
+    // SAFETY: both ends of each edge, and every parent, are below `nodes`. The second kernel writes
+    // every element of `firsts`.
     unsafe {
         let arguments = (parents.pointer_mut()?, from.pointer(), to.pointer(), edges);
         stream.launch(&*join.load(stream)?, Launch::over(edges.max(1)), arguments)?;
@@ -81,13 +81,15 @@ fn weak<T: Number>(graph: &Matrix<T>, nodes: usize) -> Result<Array<i64>> {
     }
 }
 
-/// The same by Tarjan's search, without recursion. The parallel methods take a launch for each step
-/// of the longest path, where this is linear on every graph.
+/// The first node of each node's strong component, by Tarjan's algorithm without recursion. It
+/// takes linear time on every graph, whereas the parallel methods need a launch for each step of
+/// the longest path.
 fn strong(pointers: &[i64], targets: &[u32]) -> Result<Vec<i64>> {
     const UNSEEN: u32 = 0;
     const CLOSED: u32 = u32::MAX;
     let nodes = pointers.len() - 1;
-    // Of an open node: the lowest height in `open` that it is known to reach.
+    // For a node on the stack `open`, `reach` is its low-link: the lowest height in the stack that
+    // the node is known to reach.
     let (mut reach, mut firsts) = (host::filled(UNSEEN, nodes)?, host::filled(0, nodes)?);
     let (mut open, mut path) = (host::room_for(nodes)?, host::room_for(nodes)?);
     for start in 0..nodes {

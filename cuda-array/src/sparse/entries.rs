@@ -9,7 +9,7 @@ use super::pattern::Pattern;
 use crate::extend::{argsort_up_to, ensure, look_up};
 use crate::{Array, Element, Expr, Number, Operand, Side, eval_all};
 
-/// Leaves room to add two indices.
+/// The longest side of a matrix. The limit leaves room to add two indices.
 const MAX_SIDE: usize = (1 << 62) - 1;
 
 pub(super) fn check_shape(shape: [usize; 2]) -> Result<()> {
@@ -24,9 +24,9 @@ pub(super) fn gather<T: Element>(vector: &Array<T>, places: &Array<i64>) -> Resu
     look_up(vector, places).eval()
 }
 
-/// Stretches of places, laid end to end.
+/// Ranges of positions, laid end to end and numbered `0..len`.
 pub(super) struct Stretches {
-    /// How many places there are up to the end of each.
+    /// The running totals of the ranges' lengths.
     pub(super) totals: Array<i64>,
     pub(super) ends: Array<i64>,
     pub(super) len: usize,
@@ -40,7 +40,7 @@ impl Stretches {
         Ok(Self { totals, ends, len: len as usize })
     }
 
-    /// For some of `0..len`: the stretch that each is in, and its place.
+    /// For each number in `part` of `0..len`: the range that it falls in, and its position.
     pub(super) fn list(&self, part: std::ops::Range<usize>) -> Result<[Array<i64>; 2]> {
         let own = iota(self.ends.stream(), part.len()) + part.start as i64;
         let owners = self.totals.searchsorted(&own, Side::Right).eval()?;
@@ -50,15 +50,15 @@ impl Stretches {
     }
 }
 
-/// What becomes of entries at one place.
+/// What to do with duplicate entries, which have the same row and column.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Repeats {
     Add,
     KeepLast,
 }
 
-/// Contiguous vectors of one length. No caller can write the coordinates, which are inside the
-/// shape that they are assembled to.
+/// A list of entries, as contiguous vectors of one length. The coordinates must be inside the shape
+/// that they are assembled to, and the user must not be able to write them.
 pub(super) struct Entries<T> {
     /// Rows and columns.
     pub(super) at: [Array<i64>; 2],
@@ -90,7 +90,7 @@ impl<T: Number> Entries<T> {
         self
     }
 
-    /// Whether each entry but the first comes after the one before it, row by row.
+    /// Whether each entry but the first comes strictly after the previous one in row-major order.
     fn rises(&self) -> Result<Array<bool>> {
         let [down, right] = [0, 1].map(|axis| self.at[axis].diff(0));
         (down.clone().greater(0) | (down.equal(0) & right.greater(0))).eval()
@@ -108,7 +108,7 @@ impl<T: Number> Entries<T> {
         }
     }
 
-    /// Row by row, with one entry at each place.
+    /// The entries in row-major order, without duplicates.
     pub(super) fn canonical(self, shape: [usize; 2], repeats: Repeats) -> Result<Self> {
         let (stream, len) = (self.values.stream(), self.values.len());
         if len < 2 || self.rises()?.all(..).item()? {
@@ -122,7 +122,7 @@ impl<T: Number> Entries<T> {
         }
         let mut distinct = sorted.taken(&lasts)?;
         if repeats == Repeats::Add {
-            // Each run of repeats is a line of another matrix.
+            // Add up each run of duplicates by treating it as a row of another matrix.
             let places = iota(stream, len).eval()?;
             let runs = lasts.searchsorted(&places, Side::Left).eval()?;
             let runs = Pattern::new([lasts.len(), len], [&runs, &places], true)?;
@@ -131,7 +131,7 @@ impl<T: Number> Entries<T> {
         Ok(distinct)
     }
 
-    /// The matrix may share the values.
+    /// Builds a matrix from the entries. The matrix may share the values' memory.
     pub(super) fn assemble(
         self,
         shape: [usize; 2],
@@ -146,7 +146,7 @@ impl<T: Number> Entries<T> {
         Ok(Matrix { pattern, data: values, by_columns, is_compressed: format != Format::Coo })
     }
 
-    /// The matrix of the sums at each place, without those that are 0.
+    /// Builds a matrix in which duplicates are added up, and sums of 0 are dropped.
     pub(super) fn summed(self, shape: [usize; 2], format: Format) -> Result<Matrix<T>> {
         self.canonical(shape, Repeats::Add)?.without_zeros()?.assemble(shape, format, Repeats::Add)
     }

@@ -19,7 +19,7 @@ fn checked(indices: Array<i64>, size: usize) -> Result<Array<i64>> {
     crate::where_(indices.clone().less(0), &indices + size, &indices).eval()
 }
 
-/// The values broadcast to `shape`, and as in NumPy without any leading axes of size 1 that it lacks.
+/// The values, broadcast to `shape`. As in NumPy, extra leading axes of size 1 are dropped first.
 fn stored_in<T: Number>(mut values: Array<T>, shape: &[usize]) -> Result<Array<T>> {
     while values.ndim() > shape.len() && values.shape()[0] == 1 {
         values = values.slice_axis(0, 0)?;
@@ -27,13 +27,14 @@ fn stored_in<T: Number>(mut values: Array<T>, shape: &[usize]) -> Result<Array<T
     values.broadcast_to(shape)
 }
 
-/// Lines that are known to be in range. Their positions are those that they have in the block.
+/// The rows or columns that make up a block, known to be in range. A line's *position* is its index
+/// in the block.
 enum Picked {
     Range { first: i64, step: i64, len: usize },
     List { lines: Array<i64>, size: usize },
 }
 
-/// Lines below `size` in rising order, and the position of each.
+/// Sorts `lines`, which are below `size`. Returns them with their original positions.
 fn in_order(lines: &Array<i64>, size: usize) -> Result<[Array<i64>; 2]> {
     let order = argsort_up_to(lines.expr(), size as u64)?;
     Ok([gather(lines, &order)?, order])
@@ -82,7 +83,7 @@ impl Picked {
         }
     }
 
-    /// The last position of each of `lines`, or -1.
+    /// The last position at which each of `lines` is picked, or -1 if it is not.
     fn positions_of(&self, lines: &Array<i64>) -> Result<Array<i64>> {
         let position = match self {
             Self::Range { first, step, len } => ((lines - *first) / *step).minimum(*len as i64 - 1),
@@ -97,7 +98,8 @@ impl Picked {
         crate::where_(is_picked, &position, -1).eval()
     }
 
-    /// The entries on these lines of `axis`, each as often as it is picked, at their positions.
+    /// Keeps the entries that lie on these lines of `axis`, each as often as its line is picked,
+    /// and replaces their lines by positions.
     fn keep<T: Number>(&self, mut entries: Entries<T>, axis: usize) -> Result<Entries<T>> {
         let Self::List { lines, size } = self else {
             entries.at[axis] = self.positions_of(&entries.at[axis])?;
@@ -114,23 +116,26 @@ impl Picked {
     }
 }
 
-/// An assignment makes a new structure, so it takes as long as sorting all the entries, and leaves
-/// earlier views of the [`data`](Self::data) behind. Where an element is given twice, the last value
-/// wins. After an `Err` the matrix is as it was; for errors, see [the module](super#errors).
+/// An assignment builds a new structure. So it takes as long as sorting all the entries, and
+/// earlier views of the [`data`](Self::data) no longer belong to the matrix. If an element is given
+/// twice, the last value wins. After an `Err` the matrix is unchanged. For errors, see [the
+/// module](super#errors).
 impl<T: Number> Matrix<T> {
-    /// A copy of the block where `rows` and `columns` cross. An integer keeps its axis.
+    /// A copy of the block where `rows` and `columns` cross. An integer index keeps its axis, with
+    /// size 1.
     #[doc(alias = "__getitem__", alias = "getrow", alias = "getcol", alias = "ix_")]
     #[doc(alias = "slice")]
     pub fn submatrix(&self, rows: impl Lines, columns: impl Lines) -> Result<Self> {
         named("submatrix", || self.block(self.picked(rows, columns)?))
     }
 
-    /// The element at each row and column. Those are integers or arrays that broadcast together.
+    /// The elements at `rows` and `columns`, which are integers or arrays that broadcast together.
     pub fn get(&self, rows: impl Operand<i64>, columns: impl Operand<i64>) -> Result<Array<T>> {
         named("get", || self.elements(&self.points(rows, columns)?))
     }
 
-    /// Stores `values` at what [`get`](Self::get) reads, as entries even where they are 0.
+    /// Stores `values` in the elements that [`get`](Self::get) reads. Even zeros become stored
+    /// entries.
     #[doc(alias = "setdiag")]
     pub fn set(
         &mut self,
@@ -159,7 +164,7 @@ impl<T: Number> Matrix<T> {
     ) -> Result<()> {
         named("assign", || {
             let (picked, values) = (self.picked(rows, columns)?, dense(self.stream(), values)?);
-            // Clearing a block must not cost as much as the block has elements.
+            // To clear a block, avoid building a dense block of zeros, which could be huge.
             let clears = values.ndim() == 0 && values.item()? == T::nearest(0.0);
             let shape = if clears { [0, 0] } else { picked.each_ref().map(Picked::len) };
             let is_column = shape[1] == 1 && values.shape() == [shape[0]];

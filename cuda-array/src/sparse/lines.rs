@@ -13,14 +13,14 @@ static LINES: Header = header!("lines.cu" in "kernels");
 const THREADS: usize = 256;
 /// How many entries a thread loads.
 const EACH: usize = 8;
-/// A boundary moves back over up to this many entries, to the start of a line.
+/// A tile boundary moves back over up to this many entries, to the start of a line.
 const SLACK: usize = 64;
-/// The lines and entries from one boundary to the next, before they move.
+/// How many lines and entries lie between two tile boundaries, before the boundaries move.
 const STEP: usize = THREADS * EACH - SLACK;
 /// From this many columns of a factor, threads lie along its rows.
 const WIDE: usize = 8;
 
-/// How the entries of a line are joined.
+/// How the entries of a line are reduced.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Join {
     Sum,
@@ -38,7 +38,7 @@ impl Join {
     }
 }
 
-/// A pattern's lines and entries, in a share for each block.
+/// A pattern's lines and entries, divided into a tile for each block.
 pub(super) struct Tiles {
     count: usize,
     /// A `Boundary` of `lines.cu` in each row.
@@ -67,8 +67,8 @@ impl Tiles {
 }
 
 impl Pattern {
-    /// Joins the `values` of each line. With a `factor`, a vector or a matrix with a row for each
-    /// index, each value is first multiplied by that row.
+    /// Reduces the `values` of each line. A `factor` is a vector or a matrix with a row for each
+    /// index. If there is one, each value is first multiplied by its index's row.
     pub(super) fn reduce<T: Element>(
         &self,
         join: Join,
@@ -81,7 +81,7 @@ impl Pattern {
         self.reduce_to(join, values, factor)
     }
 
-    /// `R` is `T` or what that is computed in, and the latter if a tile cuts a line.
+    /// `R` is `T` or its widened type. It must be the widened type if a tile boundary cuts a line.
     fn reduce_to<T: Element, R: Element>(
         &self,
         join: Join,
@@ -93,7 +93,7 @@ impl Pattern {
         let factor = factor.map(Array::to_contiguous).transpose()?;
         let columns = factor.as_ref().and_then(|factor| factor.shape().get(1).copied());
         let (shape, width) = ([self.size[0], columns.unwrap_or(1)], columns.unwrap_or(1));
-        // SAFETY: every line ends in one tile, whose block writes it.
+        // SAFETY: every line ends in exactly one tile, whose block writes that line's result.
         let result =
             unsafe { Array::<R>::uninit(stream, &shape[..1 + usize::from(columns.is_some())]) }?;
         if result.is_empty() {
@@ -130,8 +130,9 @@ impl Pattern {
             result.pointer_mut()?,
             Pointer::or_null(carries.as_ref().map(Array::pointer_mut).transpose()?),
         );
-        // SAFETY: by the pattern's invariants, with the lengths asserted above. A tile has no more
-        // entries than shared memory has room for, and leaves a carry only where it cuts a line.
+        // SAFETY: the pattern's invariants keep every index in range of `values` and `factor`,
+        // whose lengths are asserted above. A tile's entries fit in shared memory, and a tile
+        // writes a carry only if it cuts a line, in which case `carries` exists.
         unsafe { stream.launch(&*kernel.load(stream)?, launch, arguments) }?;
         let Some(carries) = carries else { return Ok(result) };
 
@@ -140,12 +141,13 @@ impl Pattern {
         let arguments =
             (boundaries, pointers.pointer(), tiles.count, STEP, width, target, carries.pointer());
         let launch = Launch::new((tiles.count * width * 32).div_ceil(THREADS), THREADS);
-        // SAFETY: as above, and the warps are whole.
+        // SAFETY: the pointers and boundaries are those of the launch above, which has written
+        // every carry that this kernel reads. Blocks are whole warps.
         unsafe { stream.launch(&kernel, launch, arguments) }.map(|()| result)
     }
 
-    /// The place of the entry at each line and index, or -1. Those are private contiguous arrays of
-    /// one shape, and in range.
+    /// The position of the entry at each line and index, or -1 if there is none. `lines` and
+    /// `indices` must be contiguous arrays of one shape that the user cannot write, and in range.
     pub(super) fn find(&self, [lines, indices]: [&Array<i64>; 2]) -> Result<Array<i64>> {
         let (stream, count) = (&self.stream, lines.len());
         let (begins, ends) =
@@ -153,7 +155,8 @@ impl Pattern {
         let kernel = LINES
             .instance("sparse::find_entries", &[&cpp_name(self.indices.dtype())])
             .load(stream)?;
-        // SAFETY: each stretch lies among the entries, and the kernel writes every place.
+        // SAFETY: each range `begins..ends` lies within the entries, and the kernel writes every
+        // element of `places`.
         unsafe {
             let places = Array::<i64>::uninit(stream, lines.shape())?;
             let (own, wanted) = (self.indices.pointer(), indices.pointer());

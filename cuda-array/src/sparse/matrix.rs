@@ -26,8 +26,8 @@ pub enum Format {
 
 /// A sparse matrix on the GPU. Every method works in every [`Format`].
 ///
-/// Its entries are always sorted, with one at each place. It owns its indices, and hands out only
-/// copies of them; its [`data`](Self::data) can be written.
+/// The stored entries are always sorted, without duplicates. The matrix owns its indices, and
+/// returns only copies of them. Its [`data`](Self::data) can be written.
 ///
 /// ```
 /// # use cuda_array::{Array, sparse::{Format, Matrix}};
@@ -50,7 +50,7 @@ pub struct Matrix<T> {
 
 /// For errors, see [the module](super#errors).
 impl<T: Number> Matrix<T> {
-    /// The elements of a dense matrix that are not 0.
+    /// A sparse matrix that stores the non-zero elements of a dense one.
     pub fn from_dense(matrix: impl Operand<T>, format: Format) -> Result<Self> {
         named("from_dense", || {
             let matrix = Expr::of(matrix).into_array()?;
@@ -70,12 +70,12 @@ impl<T: Number> Matrix<T> {
         self.swapped(self.pattern.size)
     }
 
-    /// The number of entries, which may include zeros.
+    /// The number of stored entries, which may include zeros.
     pub fn nnz(&self) -> usize {
         self.pattern.len
     }
 
-    /// How it is stored.
+    /// How the matrix is stored.
     pub fn format(&self) -> Format {
         match (self.is_compressed, self.by_columns) {
             (true, false) => Format::Csr,
@@ -89,8 +89,8 @@ impl<T: Number> Matrix<T> {
         self.data.stream()
     }
 
-    /// A view that shares the values, and whose products with dense operands go to `stream`. Work on
-    /// the indices stays on the stream that they were made on.
+    /// A view that shares the values, and whose products with dense operands go to `stream`. Work
+    /// on the indices stays on the stream that the indices were made on.
     pub fn on(&self, stream: &Stream) -> Result<Self> {
         Ok(self.holding(self.data.on(stream)?))
     }
@@ -106,21 +106,21 @@ impl<T: Number> Matrix<T> {
         Ok(self.swapped(self.pattern.coordinates()?))
     }
 
-    /// A copy of each entry's column in CSR, or its row in CSC. COO has none.
+    /// A copy of each entry's column in CSR, or its row in CSC. For COO this is an `Err`.
     pub fn indices(&self) -> Result<Array<i64>> {
         ensure!(self.is_compressed, "indices: a COO matrix has `coords` instead");
         self.pattern.indices.all().eval()
     }
 
-    /// A copy of where each row starts in CSR, or each column in CSC, and then of where the last
-    /// ends. COO has none.
+    /// A copy of the offsets at which each row starts in CSR, or each column in CSC, followed by
+    /// the number of entries. For COO this is an `Err`.
     pub fn indptr(&self) -> Result<Array<i64>> {
         ensure!(self.is_compressed, "indptr: a COO matrix has `coords` instead");
         self.pattern.pointers()?.all().eval()
     }
 
-    /// A matrix with entries at the same places, and a copy of `data` for their values. With an
-    /// expression of [`data`](Self::data), that is any function of the entries.
+    /// A matrix with the same structure, and a copy of `data` as its values. Pass an expression of
+    /// [`data`](Self::data) to apply any function to the stored entries.
     pub fn with_data<U: Number>(&self, data: impl Operand<U>) -> Result<Matrix<U>> {
         named("with_data", || {
             // SAFETY: the assignment writes every element.
@@ -145,7 +145,7 @@ impl<T: Number> Matrix<T> {
         self.with_data(self.data.conj())
     }
 
-    /// The transpose, which shares the values and costs nothing. That of CSR is CSC.
+    /// The transpose, which shares the values and costs nothing. The transpose of CSR is CSC.
     #[doc(alias = "transpose", alias = "T")]
     pub fn t(&self) -> Self {
         Self { by_columns: !self.by_columns, ..self.holding(self.data.view()) }
@@ -192,23 +192,24 @@ impl<T: Number> Matrix<T> {
         Ok(())
     }
 
-    /// From rows and columns to lines and indices, or back.
+    /// Converts a (row, column) pair to a (line, index) pair, or back.
     pub(super) fn swapped<V>(&self, [first, second]: [V; 2]) -> [V; 2] {
         if self.by_columns { [second, first] } else { [first, second] }
     }
 
-    /// `data` is contiguous, with a value for each entry.
+    /// A matrix with this pattern and `data`, which must be contiguous, with a value for each
+    /// entry.
     pub(super) fn holding<U>(&self, data: Array<U>) -> Matrix<U> {
         let Self { by_columns, is_compressed, .. } = *self;
         Matrix { pattern: Arc::clone(&self.pattern), data, by_columns, is_compressed }
     }
 
-    /// These share the values.
+    /// The list of entries. It shares the values with the matrix.
     pub(super) fn entries(&self) -> Result<Entries<T>> {
         Ok(Entries { at: self.coords()?, values: self.data.view() })
     }
 
-    /// A matrix of this shape and format, in which the last of the entries at a place counts.
+    /// A matrix of this shape and format from `entries`. Of duplicates, the last one wins.
     pub(super) fn like(&self, entries: Entries<T>) -> Result<Self> {
         entries.assemble(self.shape(), self.format(), Repeats::KeepLast)
     }
@@ -217,7 +218,7 @@ impl<T: Number> Matrix<T> {
         self.with_lines_as(false)
     }
 
-    /// The same matrix with columns or rows for lines, for which the order is worked out only once.
+    /// The same matrix with columns or rows as its lines. The pattern caches the permutation.
     pub(super) fn with_lines_as(&self, by_columns: bool) -> Result<Self> {
         if self.by_columns == by_columns {
             return Ok(self.holding(self.data.view()));
@@ -227,12 +228,12 @@ impl<T: Number> Matrix<T> {
         Ok(Self { pattern: Arc::clone(pattern), data, by_columns, ..*self })
     }
 
-    /// The elements at rows and columns that are as [`Pattern::find`] needs them.
+    /// The elements at these rows and columns, which must meet the conditions of [`Pattern::find`].
     pub(super) fn elements(&self, at: &[Array<i64>; 2]) -> Result<Array<T>> {
         look_up(&self.data, self.pattern.find(self.swapped(at.each_ref()))?).eval()
     }
 
-    /// The number of rows, which is that of columns.
+    /// The number of rows, or an error if the matrix is not square.
     pub(super) fn side(&self) -> Result<usize> {
         let shape @ [rows, columns] = self.shape();
         ensure!(rows == columns, "shape {shape:?} is not square");

@@ -22,14 +22,14 @@ const LONGEST_LINE: usize = THREADS * TERMS / 2;
 /// The most memory that all the terms of a product may take.
 const MAX_BYTES: usize = 3 << 30;
 
-/// What becomes of the two elements at a place.
+/// How two elements at the same position are combined.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pairs {
     Add,
     Multiply,
 }
 
-/// Entries in the order of their lines and indices. Of those at one place, all but one are 0.
+/// Entries sorted by line and index. Of entries at the same position, all but one are 0.
 struct Draft<T> {
     indices: Indices,
     values: Array<T>,
@@ -37,16 +37,17 @@ struct Draft<T> {
 
 impl<T: Number> Draft<T> {
     /// # Safety
-    /// Every element of both vectors is written before it is read, with indices below `width`.
+    /// Every element of both vectors must be written before it is read, with indices below `width`.
     unsafe fn uninit(like: &Matrix<T>, len: usize, width: usize) -> Result<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller writes every element before reading it.
         unsafe {
             let indices = Indices::uninit(like.stream(), len, width)?;
             Ok(Self { indices, values: Array::uninit(like.stream(), [len])? })
         }
     }
 
-    /// The entries that are not 0, in the format of `like`. The lines begin at `starts`.
+    /// Builds a matrix of the non-zero entries, in the format of `like`. The lines begin at
+    /// `starts`.
     fn finish(self, like: &Matrix<T>, size: [usize; 2], starts: Expr<i64>) -> Result<Matrix<T>> {
         let kept = self.values.flatnonzero()?;
         let pointers = kept.searchsorted(starts, Side::Left);
@@ -55,12 +56,14 @@ impl<T: Number> Draft<T> {
     }
 }
 
-/// This matrix is compressed, and the other one fits it and is in its context.
+/// These methods need `self` to be compressed, and `other` to have a fitting shape and the same
+/// context.
 impl<T: Number> Matrix<T> {
     pub(super) fn merged(&self, other: &Self, pairs: Pairs) -> Result<Self> {
         let (stream, other) = (self.stream(), other.with_lines_as(self.by_columns)?);
         let size @ [lines, width] = self.pattern.size;
-        // SAFETY: each entry of either matrix has a place of its own, below their number.
+        // SAFETY: the launches below write each entry of both matrices to a distinct position, and
+        // so fill the draft.
         let draft = unsafe { Draft::uninit(self, self.nnz() + other.nnz(), width) }?;
         for (is_second, [own, other]) in [(false, [self, &other]), (true, [&other, self])] {
             if own.nnz() == 0 {
@@ -87,17 +90,18 @@ impl<T: Number> Matrix<T> {
                 draft.values.pointer_mut()?,
             );
             let launch = Launch::new(own.nnz().div_ceil(THREADS * ENTRIES), THREADS);
-            // SAFETY: by the invariants of the patterns, which have the same size.
+            // SAFETY: both patterns have the same size and are sorted without duplicates, so every
+            // search stays in its line, and every position is inside the draft.
             unsafe { stream.launch(&*kernel.load(stream)?, launch, arguments) }?;
         }
         let starts = self.pattern.pointers()?.all() + other.pattern.pointers()?.all();
         draft.finish(self, size, starts)
     }
 
-    /// The matrix product, unless it has no terms, too many in all, or too many in one line.
+    /// The matrix product, or `None` if it has no terms, too many in all, or too many in one line.
     pub(super) fn product_by_lines(&self, other: &Self) -> Result<Option<Self>> {
         let (stream, other) = (self.stream(), other.with_lines_as(self.by_columns)?);
-        // By columns, it is the product of the transposes in the other order.
+        // For CSC, compute the product of the transposes in reverse order.
         let [left, right] = self.swapped([self, &other]);
         let (size, pointers) =
             ([left.pattern.size[0], right.pattern.size[1]], left.pattern.pointers()?);
@@ -115,13 +119,14 @@ impl<T: Number> Matrix<T> {
         if longest > LONGEST_LINE {
             return Ok(None);
         }
-        // A tile goes back to the start of the line that its first term is in.
+        // Each tile boundary moves back to the start of the line that it falls in.
         let step = THREADS * TERMS - longest;
         let count = len.div_ceil(step);
         let tiles =
             (starts.searchsorted(iota(stream, count + 1) * step as i64, Side::Right) - 1).eval()?;
-        // SAFETY: the tiles cover the terms, each fits its block, and the places of the terms come from the
-        // patterns, whose invariants hold.
+        // SAFETY: the tiles cover all terms, so the kernel fills the draft. Each tile fits its
+        // block's shared memory, and the terms' positions come from the patterns, whose invariants
+        // keep them in range.
         let draft = unsafe {
             let draft = Draft::uninit(self, len, size[1])?;
             let arguments = (

@@ -17,9 +17,9 @@
 //!
 //! # Errors
 //!
-//! Every function here is an `Err` if shapes do not fit, if an index is out of range, if its
-//! operands are in different contexts, or if memory runs out. Those that make a new structure wait
-//! for the GPU, and are an `Err` in a capture.
+//! Every function here returns an `Err` if shapes do not fit, if an index is out of range, if its
+//! operands are in different contexts, or if memory runs out. Functions that make a new structure
+//! wait for the GPU, and return an `Err` in a capture.
 
 mod arithmetic;
 mod construct;
@@ -50,7 +50,7 @@ fn iota(stream: &Stream, len: usize) -> Expr<i64> {
     Expr::index(stream, [len], 0)
 }
 
-/// The operand in memory, with `stream` for its work. It is not to be written.
+/// The operand as an array on `stream`. It may be the caller's own memory, so do not write it.
 fn dense<T: Element>(stream: &Stream, operand: impl Operand<T>) -> Result<Array<T>> {
     on_stream(stream, operand).into_array()
 }

@@ -41,7 +41,7 @@ impl Indices {
     /// # Safety
     /// As for [`Array::uninit`].
     pub(super) unsafe fn uninit(stream: &Stream, len: usize, highest: usize) -> Result<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller takes on the contract of `Array::uninit`.
         unsafe {
             match i32::try_from(highest) {
                 Ok(_) => Array::uninit(stream, [len]).map(Self::Narrow),
@@ -65,7 +65,7 @@ impl Indices {
         either!(self, array => look_up(array, places).cast())
     }
 
-    /// Of rising indices, for values up to their highest.
+    /// Binary search in these indices, which must be sorted. `values` must fit the indices' type.
     fn search(&self, values: Expr<i64>, side: Side) -> Expr<i64> {
         either!(self, array => array.searchsorted(values.cast(), side))
     }
@@ -84,25 +84,27 @@ impl Indices {
     }
 }
 
-/// Entries on lines, which are the rows or the columns. Kernels rely on these invariants:
+/// A sparsity pattern. Its *lines* are the rows or the columns, and an entry's *index* is its
+/// position along its line. Kernels rely on these invariants:
 ///
 /// 1. Each entry's line is below `size[0]`, and its index below `size[1]`.
 /// 2. Entries are in order of line and then of index, and no two are equal.
-/// 3. Nothing writes the arrays. So neither they nor an expression that is one of them may leave
-///    this module, and they are never made in a capture, where only a replay would fill them.
+/// 3. Nothing writes the arrays. So they must not leave this module, not even as a plain
+///    expression. And they are never made in a capture, where only a replay would fill them.
 pub(super) struct Pattern {
     pub(super) stream: Stream,
     pub(super) size: [usize; 2],
     pub(super) len: usize,
     pub(super) indices: Indices,
     lines: Option<Indices>,
-    /// Set from the start, unless `lines` is.
+    /// Either this or `lines` is set from the start.
     pointers: OnceLock<Indices>,
     tiles: OnceLock<Tiles>,
     flipped: OnceLock<(Arc<Self>, Indices)>,
 }
 
-/// What a pattern derives from itself is real even in a capture, so that it can be kept.
+/// The cached value, made on first use. It is computed outside any capture, so that it exists at
+/// once and can be kept.
 fn kept<V>(cell: &OnceLock<V>, make: impl FnOnce() -> Result<V>) -> Result<&V> {
     match cell.get() {
         Some(value) => Ok(value),
@@ -116,8 +118,8 @@ fn check_not_captured() -> Result<()> {
 }
 
 impl Pattern {
-    /// From vectors that keep invariants 1 and 2, and that no caller can write. Unless it is
-    /// `compressed`, it takes no memory for each line.
+    /// A pattern from vectors that satisfy invariants 1 and 2, and that the user cannot write.
+    /// Unless it is `compressed`, it takes no memory for each line.
     pub(super) fn new(
         size: [usize; 2],
         [lines, indices]: [&Array<i64>; 2],
@@ -141,8 +143,8 @@ impl Pattern {
         Ok(Arc::new(pattern))
     }
 
-    /// From [`pointers`](Self::pointers), and new indices of the type for this size. They keep invariants
-    /// 1 and 2.
+    /// A pattern from [`pointers`](Self::pointers) and new `indices`, which must have the index
+    /// type for this size. Both must satisfy invariants 1 and 2.
     pub(super) fn compressed(
         size: [usize; 2],
         pointers: Expr<i64>,
@@ -155,7 +157,7 @@ impl Pattern {
         Ok(Arc::new(Self { stream, size, len, indices, lines: None, pointers, tiles, flipped }))
     }
 
-    /// The entries of each of `lines`, which are in range.
+    /// The range of entries of each of `lines`, which must be in range.
     pub(super) fn stretches(&self, lines: Expr<i64>) -> Result<Stretches> {
         Stretches::new(self.start_of(lines.clone()), self.start_of(lines + 1))
     }
@@ -167,7 +169,7 @@ impl Pattern {
         })
     }
 
-    /// Where each of `lines` starts. They are in `0..=size[0]`.
+    /// The position of the first entry of each of `lines`, which must be in `0..=size[0]`.
     pub(super) fn start_of(&self, lines: Expr<i64>) -> Expr<i64> {
         match (self.pointers.get(), &self.lines) {
             (Some(pointers), _) => pointers.at(lines),
@@ -192,7 +194,7 @@ impl Pattern {
         kept(&self.tiles, || Tiles::new(self))
     }
 
-    /// The same entries with lines and indices exchanged, and where each of those is here.
+    /// The transposed pattern, and for each of its entries the position in this pattern.
     pub(super) fn flipped(&self) -> Result<(&Arc<Self>, Expr<i64>)> {
         let (pattern, order) = kept(&self.flipped, || {
             let ([lines, indices], [count, length]) = (self.coordinates()?, self.size);

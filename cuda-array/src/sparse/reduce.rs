@@ -1,4 +1,4 @@
-//! Reductions, in which a missing entry counts as the 0 that it is.
+//! Reductions, in which a missing entry counts as 0.
 
 use cuda_safe::Result;
 
@@ -10,8 +10,9 @@ use crate::extend::scaling::ldexp;
 use crate::extend::{self, ensure, look_up, named};
 use crate::{Array, Axes, Element, Expr, Inexact, Number, Real, where_};
 
-/// Each takes `..`, `0`, `1` or those in [`Keep`](crate::Keep), and gives the dense result that the
-/// dense matrix would. For errors, see [the module](super#errors).
+/// Each reduction takes `..`, `0` or `1` as its axes, or one of those in [`Keep`](crate::Keep). The
+/// result is dense, and the same as for the dense matrix. For errors, see [the
+/// module](super#errors).
 impl<T: Number> Matrix<T> {
     /// The sum.
     pub fn sum(&self, axes: impl Into<Axes>) -> Result<Array<T::Sum>> {
@@ -23,7 +24,7 @@ impl<T: Number> Matrix<T> {
         self.along("mean", axes.into(), |rows, is_all| {
             let [height, width] = rows.shape().map(|side| side as f64);
             let count = if is_all { height * width } else { width };
-            // Neither the sum nor the count need fit 16 bits.
+            // The sum or the count may overflow 16 bits.
             match size_of::<T::Mean>() {
                 2 => rows.means::<f32>(is_all, count)?.cast().eval(),
                 _ => rows.means::<T::Mean>(is_all, count)?.eval(),
@@ -36,7 +37,8 @@ impl<T: Number> Matrix<T> {
         named("diagonal", || self.elements(&diagonal(self.stream(), self.shape(), k)?))
     }
 
-    /// `work` gets a matrix to reduce each row of, or all of.
+    /// `work` gets a matrix and a flag. It reduces all elements if the flag is true, and else each
+    /// row.
     fn along<R: Element>(
         &self,
         name: &str,
@@ -52,7 +54,7 @@ impl<T: Number> Matrix<T> {
     }
 
     fn means<R: Inexact>(&self, is_all: bool, count: f64) -> Result<Expr<R>> {
-        // A sum that overflows is taken from the entries over 2 to this power.
+        // If a sum overflows, the mean comes from the entries divided by 2 to this power.
         const SHIFT: i32 = 48;
         let smaller = self.with_data(ldexp(self.data.cast::<R>(), -SHIFT))?;
         let (totals, count) = (self.totals::<R>(is_all)?, R::nearest(count));
@@ -69,8 +71,8 @@ impl<T: Number> Matrix<T> {
     }
 }
 
-/// These are also an `Err` if there are no elements along the axes. NaN wins, and of equal elements
-/// the first does.
+/// These methods also return an `Err` if there are no elements along the axes. NaN wins over any
+/// number, and of equal elements the first wins.
 impl<T: Real> Matrix<T> {
     /// The greatest element.
     pub fn max(&self, axes: impl Into<Axes>) -> Result<Array<T>> {
@@ -82,12 +84,12 @@ impl<T: Real> Matrix<T> {
         self.along("min", axes.into(), |rows, is_all| rows.extremes(Join::Min, is_all))
     }
 
-    /// Where the greatest element is; over both axes, in row-major order.
+    /// The index of the greatest element. Over both axes, it is the row-major index.
     pub fn argmax(&self, axes: impl Into<Axes>) -> Result<Array<i64>> {
         self.along("argmax", axes.into(), |rows, is_all| rows.places(Join::Max, is_all))
     }
 
-    /// Where the least element is; over both axes, in row-major order.
+    /// The index of the least element. Over both axes, it is the row-major index.
     pub fn argmin(&self, axes: impl Into<Axes>) -> Result<Array<i64>> {
         self.along("argmin", axes.into(), |rows, is_all| rows.places(Join::Min, is_all))
     }
@@ -122,7 +124,8 @@ impl<T: Real> Matrix<T> {
         };
         let stored =
             first(rows.data.equal(gather(&best, &lines)?) | rows.data.isnan(), indices.expr())?;
-        // A row's first gap is where an entry's index first runs ahead of its rank, or at its end.
+        // A row's first missing entry is where a column index first exceeds the entry's rank in the
+        // row, or else after the row's last entry.
         let ranks = iota(self.stream(), self.nnz()) - rows.pattern.start_of(lines.expr());
         let gaps = first(indices.not_equal(&ranks), ranks)?.minimum(rows.counts()?);
         let places = where_(best.equal(T::nearest(0.0)), stored.minimum(gaps), &stored).eval()?;

@@ -1,19 +1,20 @@
-// The least-squares problem of a cycle of GMRES, which plane rotations keep triangular.
+// The least-squares problem of a cycle of GMRES, which Givens rotations keep triangular.
 //
-// It is solved in Z, which is c128, whatever the type T of the vectors. The triangle is packed
-// column after column.
+// The problem is solved in Z, which is c128, whatever the type T of the vectors. The triangle is
+// packed column after column.
 #include "cuda_array/types.cuh"
 
 namespace cuda_array::sparse {
 
-// gmres.rs knows these codes.
+// gmres.rs has the same codes.
 enum End { RUNNING, CONVERGED, BROKE };
 
 struct Status {
     i64 columns, end;
 };
 
-// The rotation of a row with the next, and its right-hand side. The last of those is the residual.
+// The rotation of a row with the next, and the row's right-hand side, `target`. The last row's
+// `target` is the residual.
 template <class Z>
 struct Row {
     Z cosine, sine, target;
@@ -23,8 +24,9 @@ struct Limits {
     f64 noise, tolerance;
 };
 
-// One thread adds column `last` of the Hessenberg matrix, which is `parts` and then `below`, unless
-// it depends on the others or is not finite. Column 0 starts a cycle from the norm `residual`.
+// One thread adds column `last` of the Hessenberg matrix, which consists of `parts` and then
+// `below`. If the column depends on the others or is not finite, the cycle ends as BROKE instead.
+// Column 0 starts a cycle from the norm `residual`.
 template <class T, class Z>
 __global__ void add_column(i64* words, Z* numbers, Z* triangle, const T* parts, const f64* below,
                            const f64* residual, i64 last, Limits limits) {
@@ -58,7 +60,8 @@ __global__ void add_column(i64* words, Z* numbers, Z* triangle, const T* parts, 
     status = {last + 1, magnitude(rows[last + 1].target) <= limits.tolerance ? CONVERGED : RUNNING};
 }
 
-// One block solves for the weights of the first `count` columns, and uses up the right-hand side.
+// One block solves for the weights of the first `count` columns, by back substitution. This
+// overwrites the right-hand side.
 template <class T, class Z>
 __global__ void substitute_back(Z* numbers, const Z* triangle, i64 count, T* weights) {
     Row<Z>* rows = (Row<Z>*)numbers;

@@ -1,9 +1,10 @@
-// Reducing each line of a compressed matrix, which with a factor is a product.
+// Reduces each line (row or column) of a compressed matrix. With a dense factor, that is a product.
 //
-// Lines and entries are counted together and cut into tiles of equal size, so that neither long
-// lines nor empty ones unbalance the blocks. A boundary near the start of a line moves back to it.
-// Where one does cut a line, the tile before it leaves a carry, and a second kernel adds those up.
-// The result's type R is then wide, since it holds a part of the sum until that kernel has run.
+// Merge-path tiling: lines and entries are counted together and cut into tiles of equal size, so
+// that neither long lines nor empty ones unbalance the blocks. A tile boundary near the start of a
+// line moves back to that start. Where a boundary does cut a line, the tile before it leaves a
+// partial result, its carry, and a second kernel adds up the carries. The result's type R must then
+// be wide, since the result holds a partial sum until that kernel has run.
 #include "cuda_array/functions.cuh"
 #include "cuda_array/warps.cuh"
 
@@ -44,7 +45,7 @@ struct Extreme {
     }
 };
 
-// Over each aligned group of `lanes` threads.
+// Reduces over each aligned group of `lanes` threads.
 template <class Op, class W>
 DEVICE W join_lanes(W value, u32 lanes) {
     for (u32 mask = lanes / 2; mask > 0; mask /= 2)
@@ -52,7 +53,7 @@ DEVICE W join_lanes(W value, u32 lanes) {
     return value;
 }
 
-// Keeps what is read once from pushing the factor out of the caches.
+// A streaming load, so that data that is read once does not push the factor out of the caches.
 template <class T>
 DEVICE T read_once(const T* address) {
     if constexpr (!is_complex<T> && sizeof(T) >= 4)
@@ -79,15 +80,15 @@ __global__ void find_boundaries(const P* pointers, i64 lines, i64 step, i64 slac
     ((Boundary*)boundaries)[own] = {low, cuts ? place - low : start, cuts};
 }
 
-// A block for each tile and column of the result. It loads the terms side by side, and then gives
-// each line as many threads as there are to go round.
+// A block for each tile and column of the result. The block loads its terms with coalesced reads,
+// and then divides its threads evenly among the lines.
 template <class Op, class T, class R, class P, class I, bool HAS_FACTOR, int THREADS, int EACH>
 __global__ void __launch_bounds__(THREADS)
     reduce_lines(const i64* __restrict__ boundaries, const P* __restrict__ pointers,
                  const I* __restrict__ indices, const T* __restrict__ values,
                  const T* __restrict__ factor, i64 width, R* result, void* carries) {
     typedef Wide<T> W;
-    // A gap after each row of banks spares conflicts where line lengths are even.
+    // Padding after each row of banks avoids bank conflicts where line lengths are even.
     constexpr u32 BANKS = sizeof(W) < 4 ? 32 : 128 / sizeof(W);
     __shared__ W terms[THREADS * EACH + THREADS * EACH / BANKS];
     auto term = [&](u32 at) -> W& { return terms[at + at / BANKS]; };
@@ -108,7 +109,8 @@ __global__ void __launch_bounds__(THREADS)
     };
     find_line();
     if (count > 0) {
-        // Repeating the last entry keeps branches from between the loads.
+        // Threads past the end load the last entry again, so there are no branches between the
+        // loads.
         I index[EACH];
         W value[EACH];
         UNROLLED(u32 i = 0; i < EACH; i++) {
@@ -172,7 +174,8 @@ __global__ void multiply_wide(const i64* __restrict__ boundaries, const P* __res
     }
 }
 
-// A warp for each tile and column. That of the first tile to carry a line joins all its carries.
+// A warp for each tile and column. The warp of the first tile with a carry for a line combines all
+// of that line's carries.
 template <class Op, class R, class P>
 __global__ void join_carries(const i64* boundaries, const P* pointers, i64 tiles, i64 step,
                              i64 width, R* result, const void* carries) {
@@ -192,7 +195,7 @@ __global__ void join_carries(const i64* boundaries, const P* pointers, i64 tiles
     if (threadIdx.x % 32 == 0) own = Op::join(total, own);
 }
 
-// The place of each wanted index in its rising stretch of `indices`, or -1.
+// The position of each wanted index in its own sorted range of `indices`, or -1 if it is absent.
 template <class I>
 __global__ void find_entries(const I* indices, const i64* begins, const i64* ends,
                              const i64* wanted, i64 count, i64* places) {

@@ -1,9 +1,10 @@
-// The scalar recurrences of Fong and Saunders's LSMR, with the paper's names. One thread runs each.
+// The scalar recurrences of Fong and Saunders's LSMR, with the paper's names. Each kernel runs in a
+// single thread.
 #include "cuda_array/types.cuh"
 
 namespace cuda_array::sparse {
 
-// lsmr.rs knows these codes.
+// lsmr.rs has the same codes.
 enum Stop { RUNNING, CONVERGED, LEAST_SQUARES, ILL_CONDITIONED, BREAKDOWN };
 
 struct Lsmr {
@@ -27,7 +28,7 @@ struct Rotation {
     DEVICE Rotation(f64 a, f64 b) : r(hypot(a, b)), c(r == 0 ? 1 : a / r), s(r == 0 ? 0 : b / r) {}
 };
 
-// `state` holds zeros.
+// `state` must start as zeros.
 template <int WORDS>
 __global__ void start_lsmr(f64* state, const f64* alpha, const f64* beta) {
     static_assert(sizeof(Lsmr) == WORDS * sizeof(f64));

@@ -1,5 +1,6 @@
-// Sums and products of compressed matrices, which use the order that the lines already have. Both
-// list the result's entries line by line, with a 0 for each repeat of a place.
+// Sums and products of compressed matrices, which exploit that each line is already sorted. Both
+// kernels list the result's entries line by line. Of entries at the same position, one has the
+// value and the others are 0.
 #include "cuda_array/functions.cuh"
 
 namespace cuda_array::sparse {
@@ -19,9 +20,9 @@ DEVICE i64 first_above(const T* rising, i64 low, i64 high, i64 value) {
     return low;
 }
 
-// Puts one matrix's entries at their places among those of both: each follows its own matrix's
-// earlier entries, and those of the other that a search in the line finds before it. Where both
-// have an entry, the first matrix's gets the sum or the product.
+// Writes one matrix's entries to their positions in the merged list of both. An entry's position is
+// its own index, plus the number of the other matrix's entries before it, found by binary search in
+// the line. Where both matrices have an entry, the first one's gets the sum or the product.
 template <bool IS_PRODUCT, class T, class P, class Q, class I, int EACH>
 __global__ void __launch_bounds__(THREADS)
     interleave(const P* __restrict__ pointers, const I* __restrict__ indices,
@@ -52,9 +53,9 @@ __global__ void __launch_bounds__(THREADS)
     }
 }
 
-// A block takes the lines from `tiles[block]` to the next, which have at most THREADS * EACH terms.
-// The terms of line `l` start at `starts[l]`. Those of the left entry `e` end at `totals[e]`, and
-// come from the right entries that end at `ends[e]`.
+// A block takes the lines `tiles[block]..tiles[block + 1]`, which have at most THREADS * EACH
+// terms. The terms of line `l` start at `starts[l]`. The terms of the left entry `e` end at
+// `totals[e]`, and come from the right entries that end at `ends[e]`.
 template <class T, class P, class I, int EACH>
 __global__ void __launch_bounds__(THREADS)
     multiply_lines(const i64* __restrict__ tiles, const i64* __restrict__ starts,

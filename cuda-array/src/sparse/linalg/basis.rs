@@ -6,7 +6,8 @@ use super::iteration::{norm, normalized};
 use crate::random::Generator;
 use crate::{Array, Inexact, where_};
 
-/// What is left of a vector after a projection is rounding error, below this many epsilons of it.
+/// If a projection leaves less than this many epsilons of a vector's norm, the remainder is only
+/// rounding error.
 pub(super) const NOISE: f64 = 16.0;
 
 pub(super) struct Basis<T>(pub(super) Array<T>);
@@ -36,16 +37,17 @@ impl<T: Inexact> Basis<T> {
         vectors.iter().enumerate().try_for_each(|(index, new)| self.vector(index)?.assign(new))
     }
 
-    /// The parts of `w` along the first `count` vectors, and the rest of it.
+    /// The coefficients of `w` along the first `count` vectors, and the remainder of `w`.
     fn project(&self, count: usize, w: &Array<T>) -> Result<(Array<T>, Array<T>)> {
         let parts = (self.0.slice_axis(0, ..count)?.conj() * w).sum(1).cast::<T>().eval()?;
         let rest = (w - self.combined(&parts)?).eval()?;
         Ok((parts, rest))
     }
 
-    /// Makes vector `index` from what is new in `w`, by Gram-Schmidt done twice. It gives the parts
-    /// of `w` along the earlier vectors, and along this one. Where nothing is new, that is 0, and
-    /// with `random` the vector is drawn instead.
+    /// Makes vector `index` by orthogonalising `w` against the earlier vectors, with Gram-Schmidt
+    /// done twice. Returns the coefficients of `w` along the earlier vectors, and along the new
+    /// one. If `w` lies in their span, the latter is 0, and the new vector is drawn from `random`
+    /// if that is given.
     pub(super) fn extend(
         &self,
         index: usize,

@@ -8,8 +8,8 @@ use super::{LinearOperator, Solution, Stop};
 use crate::extend::named;
 use crate::{Array, Expr, Inexact, Operand, assign_all, where_};
 
-/// The options of [`cg`]. It has converged once the residual's norm is at most `atol`, or at most
-/// `rtol` times that of `b`. By default it makes up to ten iterations for each row.
+/// The options of [`cg`]. The solver has converged once the residual's norm is at most `atol`, or
+/// at most `rtol` times the norm of `b`. By default it makes up to ten iterations for each row.
 ///
 /// ```
 /// # use cuda_array::{Array, Tolerance, sparse::{Format, Matrix, linalg::{CgOptions, cg}}};
@@ -38,11 +38,11 @@ impl<T> Default for CgOptions<'_, T> {
 impl<'a, T: Inexact> CgOptions<'a, T> {
     common_setters!();
     setters! {
-        /// The relative tolerance, instead of 10⁻⁵.
+        /// The relative tolerance: 10⁻⁵ by default.
         rtol(tolerance: f64) => rtol = tolerance;
-        /// The absolute tolerance, instead of 0.
+        /// The absolute tolerance: 0 by default.
         atol(tolerance: f64) => atol = tolerance;
-        /// An approximate inverse of the matrix, which is Hermitian and positive definite too.
+        /// An approximate inverse of the matrix. It must be Hermitian and positive definite too.
         #[doc(alias = "M")]
         preconditioner(inverse: impl Into<LinearOperator<'a, T>>) => preconditioner = Some(inverse.into());
     }
@@ -107,12 +107,12 @@ struct Runs<'a, 'b, T> {
 }
 
 impl<T: Inexact> Runs<'_, '_, T> {
-    /// Improves `x` from its residual `r`, which it overwrites, until the recurrence's residual is
-    /// within `target`. If it ends before that, it gives why.
+    /// Improves `x` until the recurrence's residual is within `target`. `r` is the residual of `x`,
+    /// and is overwritten. If the run stops short of the target, the reason is returned.
     fn run(&mut self, x: &Array<T>, r: &Array<T>, target: f64) -> Result<Option<Stop>> {
         let Self { system, inverse, common, iterations, limit } = self;
         let stream = system.a.stream();
-        // The steps are added up apart from `x`, so that small ones are not rounded away.
+        // The steps are summed separately from `x`, so that small ones are not rounded away.
         let (correction, p) = (x.zeros_like()?, x.zeros_like()?);
         let (mut squares, mut rho) = (dot(r, r).eval()?, Array::<f64>::ones(stream, [])?);
         let goes_on = |squares: &Array<f64>| squares.sqrt().greater(target) & squares.isfinite();
@@ -124,7 +124,7 @@ impl<T: Inexact> Runs<'_, '_, T> {
             }
             let z = inverse.as_ref().map(|inverse| inverse.matvec(r)).transpose()?;
             let next_rho = z.as_ref().map_or_else(|| Ok(squares.view()), |z| dot(r, z).eval())?;
-            // Once it has finished this may be 0 / 0, which the operator must not be given.
+            // After the run has finished, `beta` may be 0 / 0. The operator must not get that NaN.
             let beta = (&next_rho / &rho).cast::<T>();
             let direction = z.as_ref().unwrap_or(r) + &beta * &p;
             p.assign(where_(&is_active & beta.isfinite(), direction, T::nearest(0.0)))?;

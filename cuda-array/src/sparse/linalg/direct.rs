@@ -24,8 +24,8 @@ fn to_vendor<T: Scalar>(matrix: &Matrix<T>) -> Result<Csr<T::Stored>> {
     }
 }
 
-/// Has `solve` fill a matrix with a row for each solution, from one with a row for each of the
-/// right-hand sides.
+/// Checks the arguments, and calls `solve(sides, solutions)`. Both matrices have a row for each
+/// right-hand side.
 fn solve_for<T: Scalar>(
     a: &Matrix<T>,
     b: impl Operand<T>,
@@ -46,11 +46,11 @@ fn solve_for<T: Scalar>(
     solutions.t().to_contiguous()?.reshape(b.shape())
 }
 
-/// Solves `a x = b` for a vector or a matrix `b`, where `a` stands for one of its triangles.
+/// Solves `a x = b` for a vector or a matrix `b`, using only the given `triangle` of `a`.
 ///
 /// # Errors
-/// If the shapes do not fit, if either holds NaN or an infinity, or if a diagonal that counts has a
-/// 0, which makes the matrix singular.
+/// If the shapes do not fit, if `a` or `b` holds NaN or an infinity, or if the diagonal is used and
+/// has a 0, which makes the matrix singular.
 pub fn spsolve_triangular<T: Scalar>(
     a: &Matrix<T>,
     b: impl Operand<T>,
@@ -93,8 +93,9 @@ pub fn spsolve_triangular<T: Scalar>(
 /// Solves `a x = b` for a vector or a matrix `b`, by a sparse QR factorisation for each column.
 ///
 /// # Errors
-/// If the shapes do not fit, if either holds NaN or an infinity, if `a` has 2³¹ rows or entries, or
-/// if it is singular to the precision of the type once its rows and columns have been scaled.
+/// If the shapes do not fit, if `a` or `b` holds NaN or an infinity, if `a` has 2³¹ rows or
+/// entries, or if `a` is singular to the precision of the type once its rows and columns have been
+/// scaled.
 pub fn spsolve<T: Scalar>(a: &Matrix<T>, b: impl Operand<T>) -> Result<Array<T>> {
     let solve = |sides: &Array<T>, solutions: &Array<T>| {
         let (scaled, rows) = equilibrated(a, 1)?;
@@ -111,7 +112,7 @@ pub fn spsolve<T: Scalar>(a: &Matrix<T>, b: impl Operand<T>) -> Result<Array<T>>
     named("spsolve", || solve_for(a, b, solve))
 }
 
-/// The matrix over its largest magnitudes along `axis`, and those.
+/// Divides the matrix by its largest magnitudes along `axis`. Returns the result and the divisors.
 fn equilibrated<T: Scalar>(a: &Matrix<T>, axis: usize) -> Result<(Matrix<T>, Array<T>)> {
     let largest = a.with_data(a.data.abs())?.max(Keep(axis))?.cast::<T>().eval()?;
     if let Some(line) = largest.logical_not().flatnonzero()?.slice_axis(0, ..1)?.to_vec()?.first() {

@@ -32,7 +32,7 @@ pub enum Which {
 }
 
 impl Which {
-    /// Lower for a value that is wanted more.
+    /// A sort key, which is lower for a value that is wanted more.
     pub(super) fn rank(self, value: f64) -> f64 {
         match self {
             Self::LargestMagnitude => -value.abs(),
@@ -53,7 +53,7 @@ pub struct EigenProgress {
     pub found: usize,
 }
 
-/// The options of [`eigsh`] and [`svds`]. An iteration is a cycle that fills the basis.
+/// The options of [`eigsh`] and [`svds`]. One iteration is a Lanczos cycle that fills the basis.
 #[must_use]
 pub struct EigenOptions<'a, T> {
     pub(super) which: Which,
@@ -80,30 +80,31 @@ impl<T> std::fmt::Debug for EigenOptions<'_, T> {
 
 impl<'a, T: Inexact> EigenOptions<'a, T> {
     setters! {
-        /// Which values to find, instead of those furthest from 0.
+        /// Which values to find: by default those furthest from 0.
         which(which: Which) => which = which;
-        /// The first vector, instead of a random one that is the same on every run. For [`svds`] it
-        /// has the length of the shorter side.
+        /// The start vector: by default a random one that is the same on every run. For [`svds`]
+        /// its length is that of the matrix's shorter side.
         v0(vector: impl Operand<T>) => v0 = Some(Expr::of(vector));
-        /// The number of vectors in the basis, instead of `2k + 1` or 20, whichever is more.
+        /// The number of vectors in the basis: by default `2k + 1` or 20, whichever is more.
         ncv(count: usize) => ncv = Some(count);
-        /// The most iterations, instead of ten for each row.
+        /// The maximum number of iterations: by default ten for each row.
         maxiter(count: usize) => maxiter = Some(count);
-        /// How large a residual may be beside its eigenvalue, instead of the precision of the type.
+        /// The tolerance for a residual, relative to its eigenvalue: by default the precision of
+        /// the type.
         tol(tolerance: f64) => tol = tolerance;
-        /// Has `callback` called after each iteration. `Break` stops the solver at those
-        /// approximations, and an `Err` becomes the solver's.
+        /// A function to call after each iteration. `Break` stops the solver with the current
+        /// approximations, and an `Err` is returned by the solver.
         callback(callback: impl FnMut(EigenProgress) -> Result<ControlFlow<()>> + Send + 'a)
             => callback = Some(Box::new(callback));
     }
 }
 
-/// What [`eigsh`] has reached.
+/// The result of [`eigsh`], whether or not it has converged.
 #[derive(Debug)]
 #[non_exhaustive]
 #[must_use = "the solver may not have converged"]
 pub struct Eigenpairs<T: Element> {
-    /// The eigenvalues, in rising order.
+    /// The eigenvalues, in ascending order.
     pub values: Array<T::Real>,
     /// Their vectors, as orthonormal columns.
     pub vectors: Array<T>,
@@ -114,29 +115,29 @@ pub struct Eigenpairs<T: Element> {
 }
 
 impl<T: Element> Eigenpairs<T> {
-    /// Whether all are within the tolerance.
+    /// Whether all the eigenpairs are within the tolerance.
     pub fn converged(&self) -> bool {
         self.stop.is_converged()
     }
 
-    /// `values` and `vectors`, for those who have no use for them unless they have converged.
+    /// Returns `values` and `vectors`, provided that the solver has converged.
     ///
     /// # Errors
-    /// If they have not.
+    /// If the solver has not converged.
     #[allow(clippy::type_complexity, reason = "it is the tuple that SciPy returns")]
     pub fn into_converged(self) -> Result<(Array<T::Real>, Array<T>)> {
         self.stop.check(self.iterations, "").map(|()| (self.values, self.vectors))
     }
 }
 
-/// What [`svds`] has reached.
+/// The result of [`svds`], whether or not it has converged.
 #[derive(Debug)]
 #[non_exhaustive]
 #[must_use = "the solver may not have converged"]
 pub struct SingularTriplets<T: Element> {
     /// The left singular vectors, as orthonormal columns.
     pub u: Array<T>,
-    /// The singular values, in rising order.
+    /// The singular values, in ascending order.
     pub s: Array<T::Real>,
     /// The conjugates of the right singular vectors, as orthonormal rows.
     pub vh: Array<T>,
@@ -147,15 +148,15 @@ pub struct SingularTriplets<T: Element> {
 }
 
 impl<T: Element> SingularTriplets<T> {
-    /// Whether all are within the tolerance.
+    /// Whether all the triplets are within the tolerance.
     pub fn converged(&self) -> bool {
         self.stop.is_converged()
     }
 
-    /// `u`, `s` and `vh`, for those who have no use for them unless they have converged.
+    /// Returns `u`, `s` and `vh`, provided that the solver has converged.
     ///
     /// # Errors
-    /// If they have not.
+    /// If the solver has not converged.
     #[allow(clippy::type_complexity, reason = "it is the tuple that SciPy returns")]
     pub fn into_converged(self) -> Result<(Array<T>, Array<T::Real>, Array<T>)> {
         self.stop.check(self.iterations, "").map(|()| (self.u, self.s, self.vh))
@@ -166,8 +167,8 @@ impl<T: Element> SingularTriplets<T> {
 /// is repeated.
 ///
 /// # Errors
-/// If the matrix is not square or gives NaN or an infinity, unless `0 < k < ncv` and `k` is less
-/// than its side, if `v0` does not fit or is 0, or if a product or the callback fails. Not
+/// If the matrix is not square or gives NaN or an infinity, if `k` is 0 or is not below both `ncv`
+/// and the number of rows, if `v0` does not fit or is 0, or if a product or the callback fails. Not
 /// converging is no error: see [`Eigenpairs`].
 pub fn eigsh<'a, T: Inexact>(
     a: impl Into<LinearOperator<'a, T>>,
@@ -187,7 +188,7 @@ pub fn eigsh<'a, T: Inexact>(
 /// `k` singular values and their vectors. A repeated value counts as often as it is repeated.
 ///
 /// # Errors
-/// As for [`eigsh`] with the shorter side, or if `a` has no `rmatvec`.
+/// As for [`eigsh`], with `k` limited by the shorter side; or if `a` has no `rmatvec`.
 pub fn svds<'a, T: Inexact>(
     a: impl Into<LinearOperator<'a, T>>,
     k: usize,
@@ -201,7 +202,8 @@ pub fn svds<'a, T: Inexact>(
             lanczos(tall, Problem::Singular, k, options)?;
         let (stream, long) = (tall.stream(), tall.shape()[0]);
 
-        // From the largest down, so that noise in a small one's image spoils no other.
+        // Orthogonalise the images from the largest singular value down, so that the noise in a
+        // small value's image spoils no other.
         let (images, random) = (Basis::new(stream, k, long)?, Generator::new(stream, 1));
         let lengths = Array::<f64>::zeros(stream, [k])?;
         for index in 0..k {

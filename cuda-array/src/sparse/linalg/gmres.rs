@@ -18,12 +18,12 @@ const RUNNING: i64 = 0;
 const CONVERGED: i64 = 1;
 const BROKE: i64 = 2;
 
-/// The host looks whether the cycle has ended after this many steps, and after the last.
+/// The host checks whether the cycle has ended each time after this many steps, and after the last.
 const STEPS_BETWEEN_LOOKS: usize = 10;
 
-/// The options of [`gmres`]. It has converged once the residual's norm is at most `atol`, or at
-/// most `rtol` times that of `b`. An iteration is a whole cycle, and by default it makes up to ten
-/// for each row.
+/// The options of [`gmres`]. The solver has converged once the residual's norm is at most `atol`,
+/// or at most `rtol` times the norm of `b`. An iteration is a whole cycle between restarts, and by
+/// default there are up to ten for each row.
 ///
 /// ```
 /// # use cuda_array::{Array, Tolerance, sparse::{Format, Matrix, linalg::{GmresOptions, gmres}}};
@@ -53,11 +53,11 @@ impl<T> Default for GmresOptions<'_, T> {
 impl<'a, T: Inexact> GmresOptions<'a, T> {
     common_setters!();
     setters! {
-        /// The relative tolerance, instead of 10⁻⁵.
+        /// The relative tolerance: 10⁻⁵ by default.
         rtol(tolerance: f64) => rtol = tolerance;
-        /// The absolute tolerance, instead of 0.
+        /// The absolute tolerance: 0 by default.
         atol(tolerance: f64) => atol = tolerance;
-        /// The steps in a cycle, instead of 20. Each takes the memory of a vector.
+        /// The number of steps in a cycle: 20 by default. Each step takes the memory of a vector.
         restart(steps: usize) => restart = steps;
         /// An approximate inverse of the matrix. It is applied on the right, so that what is
         /// minimised is the true residual.
@@ -66,7 +66,7 @@ impl<'a, T: Inexact> GmresOptions<'a, T> {
     }
 }
 
-/// A cycle's least-squares problem, which plane rotations keep triangular. See `gmres.cu`.
+/// A cycle's least-squares problem, which Givens rotations keep triangular. See `gmres.cu`.
 struct Projected {
     steps: usize,
     status: Array<i64>,
@@ -81,8 +81,8 @@ impl Projected {
         Ok(Self { steps, status, rows, triangle })
     }
 
-    /// Extends the basis from its first vector, which is the residual over `residual`. It gives the
-    /// weights of the best correction, and the code of how the cycle ended.
+    /// Runs one cycle. The basis's first vector must be the residual divided by its norm,
+    /// `residual`. Returns the weights of the best correction, and the `End` code of the cycle.
     fn cycle<T: Inexact>(
         &self,
         basis: &Basis<T>,
@@ -109,7 +109,8 @@ impl Projected {
                 step,
                 [NOISE * T::DTYPE.epsilon(), tolerance],
             );
-            // SAFETY: there is room for `steps` columns, and `parts` is a new vector of `step + 1`.
+            // SAFETY: `rows` and `triangle` have room for `steps` columns, and `parts` is a new
+            // vector of `step + 1` elements.
             unsafe { stream.launch(&add, Launch::new(1, 1), arguments) }?;
             if (step + 1).is_multiple_of(STEPS_BETWEEN_LOOKS) || step + 1 == *steps {
                 status.copy_to_slice(&mut seen)?;
@@ -163,7 +164,8 @@ pub fn gmres<'a, T: Inexact>(
             let residual = r_norm.item()?;
             let is_interrupted =
                 iterations > 0 && system.report(&mut common, &x, iterations, residual)?;
-            // Rounding can end a cycle early on a regular matrix, and then the next one gains.
+            // Rounding can break a cycle off even if the matrix is not singular. So give up only if
+            // the residual has hardly fallen.
             let is_stuck = end == BROKE && residual > 0.99 * before;
             let stops = [
                 (residual <= tolerance, Stop::Converged),

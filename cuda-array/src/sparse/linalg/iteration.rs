@@ -1,7 +1,7 @@
 //! What the iterative solvers share.
 //!
 //! A solver decides on the device when it has finished, and from then on its steps change nothing.
-//! So the host need look only now and then, and the result does not depend on when it does.
+//! So the host needs to check only now and then, and the result does not depend on when it checks.
 
 use std::fmt;
 use std::ops::ControlFlow;
@@ -29,8 +29,8 @@ pub enum Stop {
     Breakdown,
     /// The callback returned [`ControlFlow::Break`] before the solver had finished.
     Interrupted,
-    /// Rounding keeps the true residual above the tolerance, and further iterations do not lower it.
-    /// The result is about as good as its type allows.
+    /// Rounding keeps the true residual above the tolerance, and further iterations do not lower
+    /// it. The result is about as good as its type allows.
     Stalled,
 }
 
@@ -39,7 +39,7 @@ impl Stop {
         matches!(self, Self::Converged | Self::LeastSquares)
     }
 
-    /// An `Err` unless it has converged, which ends with `details`.
+    /// An `Err` unless the solver has converged. The message ends with `details`.
     pub(super) fn check(self, iterations: usize, details: &str) -> Result<()> {
         if self.is_converged() {
             return Ok(());
@@ -50,18 +50,18 @@ impl Stop {
     }
 }
 
-/// What an iterative solver has reached, whether or not it has converged.
+/// The result of an iterative solver, whether or not it has converged.
 #[derive(Debug)]
 #[non_exhaustive]
 #[must_use = "the solver may not have converged"]
 pub struct Solution<T> {
     /// The last iterate.
     pub x: Array<T>,
-    /// Why it is the last.
+    /// Why the solver stopped.
     pub stop: Stop,
-    /// How many iterations led to it.
+    /// How many iterations were made.
     pub iterations: usize,
-    /// The norm of its true residual, with the damping term of `lsmr`.
+    /// The norm of the true residual of `x`. For `lsmr` it includes the damping term.
     pub residual: f64,
 }
 
@@ -71,10 +71,10 @@ impl<T> Solution<T> {
         self.stop.is_converged()
     }
 
-    /// `x`, for those who have no use for it unless it has converged.
+    /// Returns `x`, provided that the solver has converged.
     ///
     /// # Errors
-    /// If it has not.
+    /// If the solver has not converged.
     pub fn into_converged(self) -> Result<Array<T>> {
         self.stop.check(self.iterations, &format!(", with residual {:e}", self.residual))?;
         Ok(self.x)
@@ -96,7 +96,7 @@ pub struct Progress<T> {
     pub x: Array<T>,
     /// How many iterations have been made.
     pub iterations: usize,
-    /// The norm of the residual, as the method knows it.
+    /// The norm of the residual, as the method estimates it.
     pub residual: f64,
 }
 
@@ -111,12 +111,12 @@ pub(super) struct Common<'a, T> {
 macro_rules! common_setters {
     () => {
         setters! {
-            /// The first guess, instead of zeros.
+            /// The initial guess: zeros by default.
             x0(x0: impl crate::Operand<T>) => common.x0 = Some(crate::Expr::of(x0));
-            /// The most iterations.
+            /// The maximum number of iterations.
             maxiter(count: usize) => common.maxiter = Some(count);
-            /// Has `callback` called after each iteration, which the host then waits for. `Break`
-            /// stops the solver at that iterate, and an `Err` becomes the solver's.
+            /// A function to call after each iteration. The host then waits for every iteration.
+            /// `Break` stops the solver at that iterate, and an `Err` is returned by the solver.
             callback(callback: impl FnMut(super::Progress<T>) -> Result<std::ops::ControlFlow<()>> + Send + 'a)
                 => common.callback = Some(Box::new(callback));
         }
@@ -138,7 +138,7 @@ impl<T> fmt::Debug for Common<'_, T> {
 }
 
 impl<T> Common<'_, T> {
-    /// Whether the host looks after this many iterations. It runs at most 32 too many.
+    /// Whether the host checks for the end after this many iterations. At most 32 are wasted.
     pub(super) fn looks_after(&self, iterations: usize) -> bool {
         self.callback.is_some() || iterations.is_multiple_of(32) || iterations.is_power_of_two()
     }
@@ -164,7 +164,7 @@ pub(super) fn norm<T: Inexact>(x: &Array<T>) -> Result<Array<f64>> {
     }
 }
 
-/// `x` over its `norm`, or zeros if that is 0 or not finite.
+/// `x` divided by its `norm`, or zeros if the norm is 0 or not finite.
 pub(super) fn normalized<T: Inexact>(x: &Array<T>, norm: &Array<f64>) -> Expr<T> {
     where_(norm.greater(0.0) & norm.isfinite(), x / norm.cast::<T>(), T::nearest(0.0))
 }

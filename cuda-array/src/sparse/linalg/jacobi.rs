@@ -1,9 +1,10 @@
 //! The small eigenvalue and singular value problems of Lanczos's method, on the host.
 
-/// Convergence is quadratic, and takes about ten.
+/// Convergence is quadratic, and takes about ten sweeps.
 const MAX_SWEEPS: usize = 60;
 
-/// The matrix takes `right` to `value` times `left`. Of a symmetric matrix, the two are the same.
+/// The matrix maps `right` to `value` times `left`. For a symmetric matrix, the two vectors are the
+/// same.
 pub(super) struct Triplet {
     pub(super) value: f64,
     pub(super) left: Vec<f64>,
@@ -18,8 +19,9 @@ fn rotate(rows: &mut [Vec<f64>], [p, q]: [usize; 2], [cos, sin]: [f64; 2]) {
     }
 }
 
-/// The singular values of the leading square of `matrix`, or its eigenvalues if it is symmetric, by
-/// Jacobi's rotations. They come in no set order.
+/// The singular triplets of the leading square of `matrix` if `is_singular`, and otherwise the
+/// eigenpairs of that square, which must be symmetric. It uses Jacobi rotations, and the results
+/// are in no particular order.
 pub(super) fn diagonalized(mut matrix: Vec<Vec<f64>>, is_singular: bool) -> Vec<Triplet> {
     let side = matrix.len();
     let unit = |own| (0..side).map(|index| f64::from(index == own)).collect();

@@ -1,8 +1,8 @@
 //! Lanczos's method with thick restarts, and its form for singular values (Golub and Kahan).
 //!
-//! One start vector shows only one copy of a repeated value. So once the wanted values have
-//! converged their vectors are locked, and a search from a new random vector, orthogonal to them,
-//! looks for better ones. Searches go on until one finds none.
+//! One start vector finds only one copy of a repeated value. So once the wanted values have
+//! converged, their vectors are locked. A new search then starts from a random vector orthogonal to
+//! them, and looks for better values. Searches go on until one finds none.
 
 use cuda_safe::Result;
 
@@ -29,12 +29,12 @@ pub(super) enum Problem {
     Singular,
 }
 
-/// What the method has reached.
+/// The result of the method, whether or not it has converged.
 pub(super) struct Found<'a, T> {
-    /// The matrix over 2 to the power `shift`. The values are this operator's.
+    /// The matrix divided by `2^shift`. `values` belong to this scaled operator.
     pub(super) a: LinearOperator<'a, T>,
     pub(super) shift: i32,
-    /// In rising order.
+    /// The values, in ascending order.
     pub(super) values: Vec<f64>,
     /// The eigenvectors, or the right singular vectors, as rows.
     pub(super) vectors: Array<T>,
@@ -42,7 +42,7 @@ pub(super) struct Found<'a, T> {
     pub(super) iterations: usize,
 }
 
-/// The bases, and what the matrix is in them.
+/// The Krylov bases, and the matrix's projection onto them.
 struct Krylov<'a, T> {
     a: LinearOperator<'a, T>,
     /// The locked vectors, then those of the search, and then the next one.
@@ -52,13 +52,13 @@ struct Krylov<'a, T> {
     random: Generator,
     /// The values of the locked vectors, the most wanted first.
     locked: Vec<f64>,
-    /// Of each vector that a restart has kept: its value, and its coupling to the next vector.
+    /// For each vector that a restart has kept: its value, and its coupling to the next vector.
     kept: Vec<[f64; 2]>,
 }
 
 impl<T: Inexact> Krylov<'_, T> {
-    /// Extends the search to `size` vectors. It gives the projected matrix, whose one further
-    /// column holds the couplings to the next vector.
+    /// Extends the search to `size` vectors. Returns the projected matrix, with an extra column
+    /// that holds the couplings to the next vector.
     fn fill(&self, size: usize) -> Result<Vec<Vec<f64>>> {
         let (first, random) = (self.locked.len(), Some(&self.random));
         // Each step's elements on and beside the diagonal.
@@ -92,7 +92,7 @@ impl<T: Inexact> Krylov<'_, T> {
         Ok(projected)
     }
 
-    /// Goes on with the search from the vectors of `kept` alone. `last` is the last coupling.
+    /// Restarts the search from the vectors of `kept` alone. `last` is the last coupling.
     fn restart(&mut self, kept: &[Triplet], last: f64) -> Result<()> {
         let (size, search) =
             (kept[0].right.len(), Basis(self.right.0.slice_axis(0, self.locked.len()..)?));
@@ -120,21 +120,24 @@ impl<T: Inexact> Krylov<'_, T> {
     }
 }
 
-/// An eigenvector or singular vector that may exist, with a value that just fails to be wanted.
+/// A hypothetical eigenvector or singular vector that the search has missed, whose value is on the
+/// border of being wanted.
 ///
-/// Its parts along the vectors of a search follow from the first by the search's own recurrence,
-/// and those of a more wanted value grow faster. No part can exceed 1. So once they have grown far
-/// enough, the random start would have had to be all but orthogonal to any such vector, and the
-/// search can end before a value has converged.
+/// Its components along the search's vectors follow from the first component by the search's own
+/// recurrence, and they would grow faster still for a more wanted value. No component can exceed 1.
+/// So once they have grown far enough, the random start vector would have had to be almost
+/// orthogonal to any such vector. The search can then end before a value has converged.
 struct Suspect {
     value: f64,
-    /// Along the right and the left basis, as multiples of the part along the start.
+    /// The components along the right and the left basis, relative to the one along the start
+    /// vector.
     right: Vec<f64>,
     left: Vec<f64>,
 }
 
 impl Suspect {
-    /// Follows the new steps of a cycle, and gives whether every part is still below `limit`.
+    /// Follows the new steps of a cycle, and returns whether every component is still below
+    /// `limit`.
     fn survives(&mut self, projected: &[Vec<f64>], problem: Problem, limit: f64) -> bool {
         let Self { value, right, left } = self;
         for (step, row) in projected.iter().enumerate().skip(left.len()) {
@@ -201,7 +204,8 @@ pub(super) fn lanczos<'a, T: Inexact>(
             ritz.iter().fold(noise, |noise, each| noise.max(T::DTYPE.epsilon() * each.value.abs()));
 
         let has_converged = |each: &Triplet| {
-            // The images of a basis hold no left vector for a singular value of 0.
+            // A singular value of 0 has no left vector among the images of the basis, so accept it
+            // as it is.
             let is_null = problem == Problem::Singular && each.value <= TIE * noise;
             is_null || (last * each.left[size - 1]).abs() <= noise.max(tol * each.value.abs())
         };
@@ -222,7 +226,8 @@ pub(super) fn lanczos<'a, T: Inexact>(
         let starts_anew = !better.is_empty() && open == 0;
         if starts_anew || (is_over && !better.is_empty()) {
             krylov.lock(better, k, which)?;
-            // A random start leaves out only further copies, which cannot beat an equal value.
+            // A random start misses only further copies of the values found. Those cannot displace
+            // a locked value that is equal to them.
             let is_random = is_start_random || !is_first_search;
             let are_copies_useless = is_random && !beats(better[0].value, krylov.locked[k - 1]);
             is_complete = starts_anew && (size == room || are_copies_useless);

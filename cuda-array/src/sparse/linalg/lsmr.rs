@@ -15,13 +15,13 @@ static LSMR: Header = header!("lsmr.cu" in "../kernels");
 
 /// The size of `Lsmr` in `lsmr.cu`.
 const WORDS: usize = 25;
-/// The place of `a_norm` in it.
+/// The index of `a_norm` in `Lsmr`.
 const A_NORM: usize = 21;
 
-/// The options of [`lsmr`]. It has converged once the residual's norm is at most
-/// `btol |b| + atol |a| |x|`, or the norm of its product with `aᴴ` is at most `atol |a|` times its own,
-/// to within rounding. Two tolerances of 0 stand for the precision of the type. By default it makes as
-/// many iterations as the shorter side has elements.
+/// The options of [`lsmr`]. With the residual `r`, the solver has converged once
+/// `|r| <= btol |b| + atol |a| |x|`, or `|aᴴ r| <= atol |a| |r|` to within rounding. If both
+/// tolerances are 0, the precision of the type is used. By default the number of iterations is
+/// limited to the length of the matrix's shorter side.
 ///
 /// ```
 /// # use cuda_array::{Array, Tolerance, sparse::{Format, Matrix, linalg::{LsmrOptions, lsmr}}};
@@ -53,11 +53,11 @@ impl<'a, T: Inexact> LsmrOptions<'a, T> {
     setters! {
         /// Adds `damp² |x - x0|²` to what is minimised.
         damp(damp: f64) => damp = damp;
-        /// The relative error of the matrix, instead of 10⁻⁶.
+        /// The relative error of the matrix: 10⁻⁶ by default.
         atol(tolerance: f64) => atol = tolerance;
-        /// The relative error of `b`, instead of 10⁻⁶.
+        /// The relative error of `b`: 10⁻⁶ by default.
         btol(tolerance: f64) => btol = tolerance;
-        /// The estimate of the condition number at which to stop, instead of 10⁸. 0 sets no limit.
+        /// The estimate of the condition number at which to stop: 10⁸ by default. 0 sets no limit.
         conlim(limit: f64) => conlim = limit;
     }
 }
@@ -103,7 +103,7 @@ pub fn lsmr<'a, T: Inexact>(
             r = system.residual(&x)?;
             let (moved, a_norm, x_norm) = ((&x - &x0).eval()?, runs.a_norm, norm(&x)?.item()?);
             let residual = norm(&r)?.item()?.hypot(damp * norm(&moved)?.item()?);
-            // What is still too large, or else how it has converged.
+            // `shortfall` is the norm that is still too large, if `stop` stays `None`.
             let (mut shortfall, mut stop) = (residual, None);
             if !(residual + x_norm).is_finite() {
                 stop = Some(Stop::Breakdown);
@@ -145,9 +145,9 @@ struct Runs<'a, 'b, T> {
 }
 
 impl<T: Inexact> Runs<'_, '_, T> {
-    /// Improves `x` from its residual `u`, which it overwrites, and gives why the recurrences
-    /// stopped. `settings` are the `Settings` of `lsmr.cu`. A run that `refines` adds up its steps
-    /// apart from `x`, where the small ones would be rounded away.
+    /// Improves `x`, and returns why the recurrences stopped. `u` is the residual of `x`, and is
+    /// overwritten. `settings` are the `Settings` of `lsmr.cu`. A run that `refines` sums its steps
+    /// separately from `x`, so that small ones are not rounded away.
     fn run(
         &mut self,
         x: &Array<T>,
@@ -187,7 +187,8 @@ impl<T: Inexact> Runs<'_, '_, T> {
             v.assign(a.rmatvec(u)? - beta.cast::<T>() * &v)?;
             alpha = normalize(&v)?;
             let arguments = (state.pointer_mut()?, alpha.pointer(), beta.pointer(), settings);
-            // SAFETY: as above.
+            // SAFETY: `state` has the `WORDS` that the kernel asserts, and `alpha` and `beta` have
+            // one element each.
             unsafe { stream.launch(&step, one, arguments) }?;
 
             let [hbar_weight, x_weight, h_weight] = weights.each_ref().map(Array::cast::<T>);
@@ -196,7 +197,8 @@ impl<T: Inexact> Runs<'_, '_, T> {
             assign_all(((&hbar, next), (&total, moved), (&h, &v - h_weight * &h)))?;
             first.iter().try_for_each(|first| x.assign(first + &total))?;
             let x_norm = norm(x)?;
-            // SAFETY: as above.
+            // SAFETY: `state` has the `WORDS` that the kernel asserts, and `x_norm` has one
+            // element.
             unsafe {
                 stream.launch(&test, one, (state.pointer_mut()?, x_norm.pointer(), settings))
             }?;
@@ -212,7 +214,7 @@ impl<T: Inexact> Runs<'_, '_, T> {
         let (stop, steps, _) = look()?;
         (*iterations, *a_norm) = (*iterations + steps, a_norm.max(word(A_NORM)?.item()?));
         let unfinished = if *is_interrupted { Stop::Interrupted } else { Stop::Limit };
-        // By the codes of `lsmr.cu`.
+        // Indexed by the `Stop` codes of `lsmr.cu`.
         Ok([unfinished, Stop::Converged, Stop::LeastSquares, Stop::IllConditioned, Stop::Breakdown]
             [stop])
     }

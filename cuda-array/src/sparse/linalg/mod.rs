@@ -14,8 +14,8 @@
 //! # Ok::<(), cuda_array::Error>(())
 //! ```
 //!
-//! An iterative solver that does not converge is `Ok`: its result says so, and holds the last
-//! iterate. The direct solvers need the feature `cusparse`.
+//! An iterative solver that does not converge still returns `Ok`. Its result says why it stopped,
+//! and holds the last iterate. The direct solvers need the feature `cusparse`.
 
 /// Chained setters for an options struct.
 macro_rules! setters {

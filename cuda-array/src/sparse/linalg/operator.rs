@@ -13,7 +13,7 @@ use crate::{Array, Complex, DType, Element, Inexact, Number, Operand};
 type Product<'a, T> = Arc<dyn Fn(&Array<T>) -> Result<Array<T>> + Send + Sync + 'a>;
 /// Gives `b - a x` from `x` and `b`.
 type Residual<'a, T> = Arc<dyn Fn(&Array<T>, &Array<T>) -> Result<Array<T>> + Send + Sync + 'a>;
-/// The same, from a matrix `M` too.
+/// Like `Residual`, with the matrix `M` as an argument too.
 type ResidualOf<M, T> = fn(&M, [&Array<T>; 2]) -> Result<Array<T>>;
 
 /// A linear function of vectors. A reference to a sparse or a dense matrix converts into one.
@@ -31,14 +31,16 @@ type ResidualOf<M, T> = fn(&M, [&Array<T>; 2]) -> Result<Array<T>>;
 pub struct LinearOperator<'a, T> {
     stream: Stream,
     shape: [usize; 2],
-    /// With the operator, and with its adjoint.
+    /// The products with the operator and with its adjoint.
     products: [Option<Product<'a, T>>; 2],
-    /// In double precision, where the elements are known and have less.
+    /// The residual in double precision, if the matrix's elements are known and have less
+    /// precision.
     precise_residual: Option<Residual<'a, T>>,
 }
 
 impl<'a, T: Number> LinearOperator<'a, T> {
-    /// The operator that `matvec` multiplies by. That must leave its argument as it is.
+    /// The operator whose product with a vector is `matvec`. That function must not modify its
+    /// argument.
     pub fn new(
         stream: &Stream,
         shape: [usize; 2],
@@ -101,13 +103,13 @@ impl<'a, T: Number> LinearOperator<'a, T> {
     /// The product of the conjugate transpose with a vector.
     ///
     /// # Errors
-    /// As for [`matvec`](Self::matvec), or if it has no such function.
+    /// As for [`matvec`](Self::matvec), or if the operator has no function for this product.
     pub fn rmatvec(&self, x: impl Operand<T>) -> Result<Array<T>> {
         self.adjoint().matvec(x)
     }
 
-    /// The product with a matrix: [`matvec`](Self::matvec) of each column in turn. For the conjugate
-    /// transpose, start from [`adjoint`](Self::adjoint).
+    /// The product with a matrix: [`matvec`](Self::matvec) of each column in turn. For the
+    /// conjugate transpose, start from [`adjoint`](Self::adjoint).
     ///
     /// # Errors
     /// As for `matvec`.
@@ -134,7 +136,8 @@ impl<'a, T: Number> LinearOperator<'a, T> {
     }
 
     /// Near a solution, a product in a narrow type has rounding errors as large as the residual. So
-    /// such a type takes one of these functions, which work in real and in complex double precision.
+    /// for such a type, the residual comes from `real` or `complex`, which work in double
+    /// precision.
     fn with_precise_residual<M: Sync>(
         mut self,
         matrix: &'a M,
@@ -157,8 +160,8 @@ impl<'a, T: Inexact> LinearOperator<'a, T> {
         }
     }
 
-    /// The operator times 2 to the power `exponent`. Half of that goes to the vector and half to its
-    /// image, so that both are in range.
+    /// The operator times `2^exponent`. Half of the scaling is applied to the vector and half to
+    /// the product, so that both stay in range.
     pub(super) fn shifted(self, exponent: i32) -> Self {
         if exponent == 0 {
             return self;
@@ -193,8 +196,8 @@ fn check_matrix<T: Number>(a: &Array<T>) -> Result<&Array<T>> {
     Ok(a)
 }
 
-/// The product with the matrix that `make` gives when it is first needed. In a capture its values
-/// are only recorded, so it is not kept.
+/// The product with the matrix that `make` gives, which is made on first use and then kept. A
+/// matrix made in a capture is not kept, since its values exist only after a replay.
 fn once<T: Number>(make: impl Fn() -> Result<Matrix<T>>) -> impl Fn(&Array<T>) -> Result<Array<T>> {
     let kept = OnceLock::<Matrix<T>>::new();
     move |x| match kept.get() {
@@ -204,7 +207,8 @@ fn once<T: Number>(make: impl Fn() -> Result<Matrix<T>>) -> impl Fn(&Array<T>) -
     }
 }
 
-/// The operator may keep a reordered copy of the values, so make a new one after writing them.
+/// The operator may keep a reordered copy of the matrix's values. So make a new operator after
+/// writing to them.
 impl<'a, T: Number> From<&'a Matrix<T>> for LinearOperator<'a, T> {
     fn from(matrix: &'a Matrix<T>) -> Self {
         let adjoint = || match T::DTYPE.is_complex() {
@@ -220,7 +224,7 @@ impl<'a, T: Number> From<&'a Matrix<T>> for LinearOperator<'a, T> {
     }
 }
 
-/// An array that is no matrix gives an operator whose products are an `Err`.
+/// If the array is not a matrix, the operator's products are an `Err`.
 impl<'a, T: Number> From<&'a Array<T>> for LinearOperator<'a, T> {
     fn from(matrix: &'a Array<T>) -> Self {
         let side = |axis: usize| matrix.shape().get(axis).copied().unwrap_or(1);

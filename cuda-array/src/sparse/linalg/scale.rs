@@ -27,11 +27,11 @@ pub(super) fn excess<T: Inexact>(exponent: i32) -> i32 {
     exponent - exponent.clamp(-moderate_exponent::<T>(), moderate_exponent::<T>())
 }
 
-/// A vector of moderate size, which stands for itself times 2 to the power `shift`.
+/// A vector scaled to a moderate size. The original is `vector * 2^shift`.
 pub(super) struct Moderate<T> {
     pub(super) vector: Array<T>,
     pub(super) shift: i32,
-    /// Of its largest element, unless that is 0 or not finite.
+    /// The binary exponent of the largest element of `vector`, unless that is 0 or not finite.
     exponent: Option<i32>,
 }
 
@@ -42,7 +42,8 @@ impl<T: Inexact> Moderate<T> {
         Ok(Self { vector: shifted(x, -shift)?, shift, exponent: exponent.map(|own| own - shift) })
     }
 
-    /// The exponent of the factor by which `a` enlarges this vector, if any product shows it.
+    /// The binary exponent of the factor by which `a` enlarges this vector, or `None` if no product
+    /// is finite and above 0.
     pub(super) fn gain(&self, a: &LinearOperator<'_, T>) -> Result<Option<i32>> {
         let Some(own) = self.exponent else { return Ok(None) };
         // A product that overflows or vanishes is tried again with a smaller or a larger vector.
@@ -55,7 +56,7 @@ impl<T: Inexact> Moderate<T> {
         Ok(None)
     }
 
-    /// `a` with a moderate gain, and the exponent of the power of two that it was divided by.
+    /// `a` scaled to a moderate gain, and the exponent of the power of two that it was divided by.
     pub(super) fn moderated<'a>(
         &self,
         a: LinearOperator<'a, T>,

@@ -10,8 +10,8 @@ use crate::extend::scaling::ldexp;
 use crate::sparse::dense;
 use crate::{Array, Expr, Inexact, Operand};
 
-/// The caller's matrix and right-hand side, each over a power of two. Iterates, residuals and
-/// tolerances are in this scale until they are handed back.
+/// The caller's matrix and right-hand side, each divided by a power of two. Iterates, residuals and
+/// tolerances are in this scale until they are returned.
 pub(super) struct System<'a, T> {
     pub(super) a: LinearOperator<'a, T>,
     pub(super) a_shift: i32,
@@ -60,7 +60,7 @@ impl<'a, T: Inexact> System<'a, T> {
         Ok(Some(self.b.moderated(given)?.0))
     }
 
-    /// The first iterate and its residual, which are the solver's to write.
+    /// The first iterate and its residual, as new arrays that the solver may write.
     pub(super) fn start(&self, x0: Option<Expr<T>>) -> Result<[Array<T>; 2]> {
         let (stream, columns) = (self.a.stream(), self.a.shape()[1]);
         let x0 = x0.map(|x0| dense(stream, x0)).transpose()?;
@@ -75,7 +75,7 @@ impl<'a, T: Inexact> System<'a, T> {
     }
 
     /// The true residual, as a new array. `x` is first rounded to what the caller's scale can hold,
-    /// so that a solution that is out of range there does not pass for one.
+    /// so that an `x` that overflows or underflows there is not taken for a solution.
     pub(super) fn residual(&self, x: &Array<T>) -> Result<Array<T>> {
         if self.x_shift() != 0 {
             x.assign(ldexp(ldexp(x, self.x_shift()), -self.x_shift()))?;
@@ -83,7 +83,7 @@ impl<'a, T: Inexact> System<'a, T> {
         self.a.residual(x, &self.b.vector)
     }
 
-    /// Tells the callback, if there is one, and gives whether it asks to stop.
+    /// Calls the callback, if there is one, and returns whether it asks to stop.
     pub(super) fn report(
         &self,
         common: &mut Common<'_, T>,
@@ -108,7 +108,8 @@ impl<'a, T: Inexact> System<'a, T> {
         residual: f64,
     ) -> Result<Solution<T>> {
         let (x, residual) = (shifted(x, self.x_shift())?, shifted_number(residual, self.b.shift));
-        // A residual need not show this, since a sparse product passes over empty columns.
+        // The residual may be finite although `x` is not, since a sparse product skips empty
+        // columns.
         let is_broken = stop.is_converged() && !x.isfinite().all(..).item()?;
         Ok(Solution {
             x,
