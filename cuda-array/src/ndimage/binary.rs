@@ -1,4 +1,4 @@
-//! Binary morphology. Every element of an input other than 0 is true.
+//! Binary morphology. Every non-zero element of an input counts as true.
 
 use cuda_safe::Result;
 
@@ -53,8 +53,8 @@ impl Binary {
     setters! {
         /// The neighbourhood: by default the cross of [`generate_binary_structure`].
         structure(structure: &Structure) => structure = Some(structure.clone());
-        /// How often to erode or dilate, up to 2²⁰: once by default. 0 is until nothing changes,
-        /// which waits for the GPU, and is an error if the images run in a cycle.
+        /// How often to erode or dilate, up to 2²⁰: once by default. 0 repeats until nothing
+        /// changes, which waits for the GPU, and is an error if the images repeat in a cycle.
         iterations(count: usize) => iterations = count;
         /// Where elements may change: everywhere by default. It has the image's shape.
         mask(mask: impl Operand<bool>) => mask = Some(Expr::of(mask));
@@ -95,11 +95,13 @@ impl Binary {
         let only_grows = is_centred && structure.members()[structure.members().len() / 2];
         let floods = step == Step::Dilate && only_grows && structure.is_connectivity();
         if let Some(mask) = mask.as_ref().filter(|_| floods) {
-            // After one step has let in what lies outside the mask, whole components of it fill.
+            // The first step lets in the seeds that lie outside the mask. After that, each
+            // component of the mask that has a seed fills completely.
             let seeds = once(image)?;
             return (components_with_seeds(mask, &structure, &seeds)? | seeds).eval();
         }
-        // Brent's method finds a cycle: each image is compared with one from a power of two ago.
+        // Detect a cycle by Brent's method: compare each image with a landmark, which is renewed
+        // when the number of checks is a power of two.
         let (mut last, mut landmark, mut checks) = (once(image)?, image.view(), 0usize);
         loop {
             let next = once(&last)?;
@@ -115,7 +117,7 @@ impl Binary {
         }
     }
 
-    /// For the functions that choose these two themselves.
+    /// Sets `mask` and `iterations`, for the functions that do not let the caller choose them.
     fn until_settled_within(self, mask: Expr<bool>) -> Result<Self> {
         ensure!(
             self.mask.is_none() && self.iterations == 1,
@@ -155,7 +157,7 @@ binary_filters! {
     /// Dilates within `mask` until nothing changes. It waits for the GPU.
     binary_propagation(mask: impl Operand<bool>) =
         |image, options| options.until_settled_within(Expr::of(mask))?.apply(image, Step::Dilate);
-    /// Makes true whatever false elements have no path to the outside. It waits for the GPU.
+    /// Fills holes: the false elements that have no path to the outside. It waits for the GPU.
     binary_fill_holes() = |image, options| {
         let flood = options.until_settled_within(!image)?.border_value(true);
         (!flood.apply(&image.zeros_like()?, Step::Dilate)?).eval()

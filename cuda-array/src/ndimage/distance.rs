@@ -12,9 +12,10 @@ use crate::{Array, Element, Expr, Function, Operand, eval_all, where_};
 
 static DISTANCE: Header = header!("distance.cu" in "kernels"; header!("boundary.cuh" in "kernels"));
 
-/// Each round of the search takes this many times as many elements. It is a power of two.
+/// Each round of the search handles this many times as many elements as the one before. It must be
+/// a power of two.
 const REFINEMENT: usize = 8;
-/// Within this, no squared distance overflows or underflows.
+/// With a sampling in this range, no squared distance overflows or underflows.
 const SAMPLING: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
 
 /// The exact distance from each element to the nearest one that is 0, or infinity if none is.
@@ -32,7 +33,8 @@ pub fn distance_transform_edt<T: Element>(
         let Some(longest) = longest.filter(|_| !image.is_empty()) else {
             return where_(image, f64::INFINITY, 0.0).eval();
         };
-        // Scans take the longest axis, since a search is slower the longer its line.
+        // Scan along the longest axis, since the search along the others is slower for longer
+        // lines.
         let last = image.ndim() - 1;
         sampling.swap(longest, last);
         let [before, after] = gaps_along_rows(&image.swapaxes(longest, last)?)?;
@@ -46,9 +48,9 @@ pub fn distance_transform_edt<T: Element>(
     })
 }
 
-/// [`distance_transform_edt`], and the indices of each element's nearest 0, along a further, first axis
-/// with an entry for each axis of the image. They are -1 if there is no 0. Of equally near ones, that
-/// with the least index along the last axis is taken, and then along the one before.
+/// [`distance_transform_edt`], and the indices of each element's nearest 0. The indices have an
+/// extra first axis, with an entry for each axis of the image, and are -1 if there is no 0. Ties go
+/// to the least index along the last axis, then along the axis before it, and so on.
 ///
 /// # Errors
 /// As for `distance_transform_edt`, or if an axis has 2³² elements or more.
@@ -65,7 +67,8 @@ pub fn distance_transform_edt_with_indices<T: Element>(
             return Ok((where_(image, f64::INFINITY, 0.0).eval()?, indices));
         }
         ensure!(shape.iter().all(|&size| size >> 32 == 0), "an axis has 2^32 elements or more");
-        // The order of the axes decides ties, so here the scans take the first, however short it is.
+        // The order of the axes decides ties, so here the scans take the first, however short it
+        // is.
         let (mut squares, mut sources) =
             compile_ahead(stream, &(rank > 1).then(|| search_kernel(true)), || {
                 let [before, after] =
@@ -91,10 +94,11 @@ fn spacings(sampling: PerAxis<f64>, rank: usize) -> Result<SmallVec<[f64; 4]>> {
     Ok(spacings)
 }
 
-/// How many elements before and after each, along the last axis, the nearest false one is.
+/// The distance along the last axis from each element to the nearest false one before it, and after
+/// it.
 fn gaps_along_rows(image: &Array<bool>) -> Result<[Expr<f64>; 2]> {
     const LATER: &str = "__device__ double later(double a, double b) { return a < b ? b : a; }";
-    // SAFETY: it only compares.
+    // SAFETY: the function only compares its arguments, and touches no memory.
     let later = unsafe { Function::new("later", LATER) }?;
     let since_false = |image: &Array<bool>| {
         let place = Expr::index(image.stream(), image.shape(), -1).cast::<f64>();
@@ -108,8 +112,9 @@ fn search_kernel(has_sources: bool) -> Instance {
     DISTANCE.instance("ndimage::nearest_along", &[&"u32", &has_sources])
 }
 
-/// The new squares, and the source that goes with each if `sources` are given. Both are row-major, of one
-/// shape and not empty, and `axis` has under 2³² elements.
+/// Extends the squared distances to `axis`. If `sources` are given, also returns the source of each
+/// new distance. Both inputs must be row-major, of one shape and not empty, and `axis` must have
+/// under 2³² elements.
 fn nearest_along(
     squares: &Array<f64>,
     sources: Option<&Array<i64>>,
@@ -119,8 +124,8 @@ fn nearest_along(
     let (stream, shape) = (squares.stream(), squares.shape());
     let (size, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
     let kernel = search_kernel(sources.is_some()).load(stream)?;
-    // SAFETY: the rounds together write every output. Each reads only the places that earlier ones
-    // found, which are below `size`, and so fit 32 bits.
+    // SAFETY: the rounds together write every output. Each round reads only those elements of
+    // `nearest` that earlier rounds wrote. They are indices below `size`, and so fit 32 bits.
     unsafe {
         let (output, nearest) =
             (Array::uninit(stream, shape)?, Array::<u32>::uninit(stream, shape)?);

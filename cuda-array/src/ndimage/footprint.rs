@@ -1,5 +1,5 @@
-//! The neighbourhoods of rank filters, morphology and labelling. They live on the host, since the
-//! kernel is chosen by them.
+//! The neighbourhoods of rank filters, morphology and labelling. They are kept on the host, since
+//! they decide which kernel is used.
 
 use cuda_safe::Result;
 
@@ -38,7 +38,7 @@ impl Structure {
     /// A box of `shape`, with `members` in row-major order.
     ///
     /// # Errors
-    /// If they do not fill it, or it is empty or has more than 2²² elements.
+    /// If `members` does not fill the box, or the box is empty or has more than 2²² elements.
     pub fn new(shape: impl AsRef<[usize]>, members: &[bool]) -> Result<Self> {
         let (shape, given) = (shape.as_ref(), members.len());
         ensure!(
@@ -49,10 +49,10 @@ impl Structure {
         Ok(Self { shape: shape.into(), members: members.into() })
     }
 
-    /// Waits for an array, whose elements other than 0 are the members.
+    /// A structure whose members are the non-zero elements of `array`. This waits for the GPU.
     ///
     /// # Errors
-    /// If it is empty or has more than 2²² elements, or as for [`Expr::eval`].
+    /// If the array is empty or has more than 2²² elements, or as for [`Expr::eval`].
     pub fn from_array<T: Element>(array: impl Operand<T>) -> Result<Self> {
         let members = Expr::of(array).cast::<bool>();
         check_shape(members.shape()?)?;
@@ -69,7 +69,7 @@ impl Structure {
         &self.members
     }
 
-    /// The rest of its box.
+    /// The elements of the box that are not members.
     pub(super) fn complement(&self) -> Result<Self> {
         host::check_room::<bool>(self.members.len())?;
         let members = self.members.iter().map(|is_member| !is_member).collect();
@@ -83,14 +83,14 @@ impl Structure {
     }
 }
 
-/// The steps, each -1, 0 or 1, from the centre of a box of threes to its element `place`, from the
-/// last axis to the first.
+/// The offsets, each -1, 0 or 1, of element `place` from the centre of a box with size 3 along each
+/// axis. They are listed from the last axis to the first.
 pub(super) fn steps(place: usize, rank: usize) -> impl Iterator<Item = i64> {
     (0..rank as u32).map(move |axis| (place / 3usize.pow(axis) % 3) as i64 - 1)
 }
 
-/// The box with size 3 along `rank` axes, whose members differ from its centre along at most
-/// `connectivity` of them: 1 gives a cross, and `rank` the whole box. 0 counts as 1.
+/// A structure with size 3 along `rank` axes. Its members are offset from the centre along at most
+/// `connectivity` axes: 1 gives a cross, and `rank` the whole box. 0 counts as 1.
 ///
 /// # Errors
 /// If `rank` is above 13.
@@ -144,7 +144,7 @@ impl Footprint {
     /// members, and erosion subtracts them.
     ///
     /// # Errors
-    /// If there is not one for each element of the box, or one is NaN.
+    /// If there is not one height for each element of the box, or a height is NaN.
     pub fn with_heights(structure: &Structure, heights: &[f64]) -> Result<Self> {
         let (shape, given) = (structure.shape(), heights.len());
         ensure!(
@@ -189,7 +189,7 @@ pub(super) struct Neighbourhood {
 }
 
 impl Neighbourhood {
-    /// Reflected through the output's own element.
+    /// The neighbourhood reflected through the output's own element.
     pub(super) fn flipped(&self) -> Result<Self> {
         host::check_room::<(bool, f64)>(self.heights.as_ref().map_or(0, Vec::len))?;
         Ok(Self {

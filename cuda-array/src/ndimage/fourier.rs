@@ -12,10 +12,10 @@ use crate::special::j1;
 use crate::{Complex, Element, Expr, Float, Function, Inexact, Operand, where_};
 
 static FOURIER: Header = header!("fourier.cuh" in "kernels");
-// SAFETY: it only computes with its arguments.
+// SAFETY: the function uses only its arguments, and touches no memory.
 static ATTENUATE: Function =
     unsafe { Function::from_header(&FOURIER, "cuda_array::ndimage::attenuate") };
-// SAFETY: likewise, and its loop has a fixed length.
+// SAFETY: the function uses only its arguments, and its loop has a fixed length.
 static BALL: Function =
     unsafe { Function::from_header(&FOURIER, "cuda_array::ndimage::ball_spectrum") };
 
@@ -25,18 +25,18 @@ static BALL: Function =
 pub enum Spectrum {
     /// `fftn`.
     Full,
-    /// `rfftn`, which keeps only the frequencies from 0 up along one axis.
+    /// `rfftn`, which keeps only the non-negative frequencies along one axis.
     Half {
         /// That axis.
         axis: isize,
-        /// The image's size along it: SciPy's `n`.
+        /// The image's size along that axis: SciPy's `n`.
         size: usize,
     },
 }
 
 impl Spectrum {
-    /// For each axis of `input`: how many periods each element has along the image, in a shape that
-    /// broadcasts, and the image's size.
+    /// For each axis of `input`: each element's frequency in periods per image, in a shape that
+    /// broadcasts, and the image's size along the axis.
     fn frequencies<T: Element>(self, input: &Expr<T>) -> Result<Vec<(Expr<f64>, f64)>> {
         let (stream, shape) = (input.stream()?, input.shape()?);
         let half = match self {
@@ -62,7 +62,7 @@ impl Spectrum {
     }
 }
 
-/// The spectrum of the image moved by `shift` towards higher indices, with its ends joined.
+/// The spectrum of the image shifted circularly by `shift` towards higher indices.
 ///
 /// Evaluating it is an error if `shift` or the spectrum's axis does not fit, or its size is 0.
 #[track_caller]
@@ -81,13 +81,14 @@ where
         axes.into_iter().zip(shifts).try_fold(input, |product, ((frequency, size), shift)| {
             // Whole turns change nothing, and would only cost the angle its precision.
             let angle = (frequency * (-TAU * (shift % size) / size)).cast::<Complex<f64>>();
-            // One line of factors for each axis spares a sine and a cosine for each element.
+            // Evaluating one line of factors for each axis saves a sine and a cosine for each
+            // element.
             Ok(product * (angle * Complex::I).exp().cast::<Complex<F>>().eval()?)
         })
     })
 }
 
-/// The product of `factor` along each axis, which takes a line of memory for each.
+/// The product over the axes of `factor`, which is evaluated into one line of memory for each axis.
 fn separable(periods: Vec<Expr<f64>>, factor: fn(Expr<f64>) -> Expr<f64>) -> Result<Expr<f64>> {
     periods.into_iter().try_fold(Expr::of(1.0), |product, line| Ok(product * factor(line).eval()?))
 }
@@ -108,8 +109,8 @@ fn ellipsoid(periods: Vec<Expr<f64>>) -> Result<Expr<f64>> {
     }
 }
 
-/// A line for each function: its docs, the name of its width, and its factor from the number of periods
-/// within that width along each axis.
+/// A line for each function: its docs, the name of its width, and its factor from the number of
+/// periods within that width along each axis.
 macro_rules! fourier_filters {
     ($($(#[$doc:meta])+ $name:ident($width:ident) = $factor:expr;)+) => {$(
         $(#[$doc])+
@@ -146,6 +147,7 @@ fourier_filters! {
     fourier_gaussian(sigma) = gaussian;
     /// The spectrum of the image averaged over a box with the sides `size`.
     fourier_uniform(size) = uniform;
-    /// The spectrum of the image averaged over an ellipsoid with the diameters `size`, for up to 3 axes.
+    /// The spectrum of the image averaged over an ellipsoid with the diameters `size`, for up to 3
+    /// axes.
     fourier_ellipsoid(size) = ellipsoid;
 }

@@ -50,7 +50,7 @@ impl Gaussian {
         mode(mode: impl Into<PerAxis<Mode>>) => filter.mode = mode.into();
         /// The value of [`Mode::Constant`]: 0 by default.
         cval(value: f64) => filter.cval = value;
-        /// The axes to filter along: all by default. Whatever is given for each axis is for these.
+        /// The axes to filter along: all by default. Per-axis options refer to these axes.
         axes(axes: impl Into<Axes>) => filter.axes = axes.into();
         /// Which derivative to take, up to 32: none by default.
         order(order: impl Into<PerAxis<usize>>) => order = order.into();
@@ -94,8 +94,8 @@ impl Gaussian {
         Ok(radius)
     }
 
-    /// The derivative of `order` along each filtered axis. As in SciPy, an axis's mode is that of its
-    /// whole derivative, and so holds along every axis there.
+    /// The derivative of `order` along each filtered axis. As in SciPy, the derivative along an
+    /// axis uses that axis's mode at the edges of every axis.
     fn derivatives<T: Number>(
         self,
         image: &Array<T>,
@@ -114,7 +114,8 @@ impl Gaussian {
     }
 }
 
-/// The sum in NumPy's order. An integer image is truncated, so the weights' last bits show in it.
+/// The sum in NumPy's order. The order matters because an integer image's results are truncated, so
+/// even the weights' last bits can change them.
 fn pairwise_sum(values: &[f64]) -> f64 {
     if values.len() > 128 {
         let (front, back) = values.split_at(values.len() / 16 * 8);
@@ -126,7 +127,7 @@ fn pairwise_sum(values: &[f64]) -> f64 {
     rest.iter().fold(four(0) + four(4), |sum, value| sum + value)
 }
 
-/// What to correlate with for the derivative of `order`.
+/// The correlation weights for the Gaussian's derivative of `order`.
 fn weights(sigma: f64, order: usize, radius: usize) -> Vec<f64> {
     let variance = sigma * sigma;
     let places = || (0..=2 * radius).map(|i| radius as f64 - i as f64);
@@ -204,7 +205,8 @@ pub fn gaussian_gradient_magnitude<T: Real>(
             DType::F32 => length::<T, f32>(slopes),
             DType::F64 => length::<T, f64>(slopes),
             _ => {
-                // A negative slope has wrapped in an unsigned type, where its negation is smaller.
+                // In an unsigned type a negative slope has wrapped around, and its negation is the
+                // magnitude.
                 let sizes = slopes.map(|slope| slope.clone().minimum(-slope).cast::<f64>());
                 sizes.map(Expr::square).reduce(|sum, term| sum + term).map(|sum| sum.sqrt().cast())
             }
@@ -213,7 +215,7 @@ pub fn gaussian_gradient_magnitude<T: Real>(
     })
 }
 
-/// The length of the vector of `parts`, computed in `F` without any square.
+/// The length of the vector of `parts`, computed in `F` with `hypot`, so no square overflows.
 fn length<T: Real, F: Float>(parts: impl Iterator<Item = Expr<T>>) -> Option<Expr<T>> {
     parts.map(|part| part.cast::<F>().abs()).reduce(|sum, part| sum.hypot(part)).map(Expr::cast)
 }

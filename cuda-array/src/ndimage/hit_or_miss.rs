@@ -6,7 +6,7 @@ use super::options::setters;
 use super::{Filter, Mode, PerAxis, Structure, filtered, generate_binary_structure};
 use crate::{Array, Axes, Element, Expr, Operand};
 
-/// The options of [`binary_hit_or_miss`]. A [`Structure`] converts to these, as the first.
+/// The options of [`binary_hit_or_miss`]. A [`Structure`] converts to these, as `structure1`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct HitOrMiss {
@@ -36,15 +36,15 @@ impl HitOrMiss {
         structure2(structure: &Structure) => miss = Some(structure.clone());
         /// As [`Filter::origin`], for the first structure.
         origin1(origin: impl Into<PerAxis<isize>>) => filter.origin = origin.into();
-        /// The same for the second: by default that of the first.
+        /// The origin of the second structure: by default that of the first.
         origin2(origin: impl Into<PerAxis<isize>>) => miss_origin = Some(origin.into());
         /// The axes that the structures lie along: all by default.
         axes(axes: impl Into<Axes>) => filter.axes = axes.into();
     }
 }
 
-/// Whether all the elements under the first structure are true, and all under the second false. What lies
-/// past the edges is false.
+/// Whether all the elements under the first structure are true, and all under the second false.
+/// What lies past the edges is false.
 pub fn binary_hit_or_miss<T: Element>(
     input: impl Operand<T>,
     options: impl Into<HitOrMiss>,

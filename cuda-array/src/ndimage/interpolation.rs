@@ -12,7 +12,8 @@ use crate::{Array, Axes, DType, Element, Expr, Number, Operand, Real};
 
 /// A point within this many rounding errors of an edge counts as on it.
 const ROUNDINGS: f64 = 8.0;
-/// No point that is further from an edge does, in elements, however large the map's numbers are.
+/// A point further than this many elements from an edge never counts as on it, however large the
+/// map's numbers are.
 const MAX_SLACK: f64 = 1e-5;
 
 /// The options of [`affine_transform`].
@@ -81,7 +82,7 @@ interpolation_setters!(Zoom.spline);
 
 impl Affine {
     setters! {
-        /// The point of the image that the first output takes: 0 by default.
+        /// The point of the image at which the first output is sampled: 0 by default.
         offset(offset: impl Into<PerAxis<f64>>) => offset = Some(offset.into());
         /// The shape of the result: the image's by default.
         output_shape(shape: impl AsRef<[usize]>) => output_shape = Some(shape.as_ref().into());
@@ -99,8 +100,8 @@ impl Rotation {
 
 impl Zoom {
     setters! {
-        /// Whether the outer edges of the first and last elements line up with the result's, and not
-        /// their centres: false by default.
+        /// If true, the outer edges of the first and last elements line up with the result's. If
+        /// false, the default, their centres line up.
         grid_mode(grid_mode: bool) => grid_mode = grid_mode;
     }
 }
@@ -122,7 +123,8 @@ impl Map {
         Self { before, rows: (0..scales.len()).map(row).collect() }
     }
 
-    /// A bound on how far rounding, in the map's own numbers too, moves a point of the output.
+    /// A bound on how far rounding can move an output's point, including the rounding of the map's
+    /// own numbers.
     fn slack(&self, shape: &[usize]) -> f64 {
         let reach: f64 = shape.iter().zip(&self.before).map(|(&n, by)| n as f64 + by.abs()).sum();
         let size = |row: &Vec<f64>| {
@@ -155,8 +157,9 @@ fn check_finite(name: &str, values: &[f64]) -> Result<()> {
     bad.map_or(Ok(()), |value| Err(invalid!("the {name} has {value}, which is not finite")))
 }
 
-/// The image at `coordinates`, whose first axis has an entry for each axis of the image. The result
-/// has the shape of their other axes. A point with a NaN gives the constant.
+/// Interpolates the image at `coordinates`, whose first axis has an entry for each axis of the
+/// image. The result has the shape of the coordinates' other axes. A point with a NaN gives the
+/// constant `cval`.
 pub fn map_coordinates<T: Number, C: Real>(
     input: impl Operand<T>,
     coordinates: impl Operand<C>,
@@ -189,8 +192,8 @@ pub fn map_coordinates<T: Number, C: Real>(
 
 /// The output at each `index` is the image at `matrix · index + offset`.
 ///
-/// `matrix` has a row for each axis of the image and a column for each of the output. A further
-/// column stands for the offset, and may have the further row `[0, …, 0, 1]` under it.
+/// `matrix` has a row for each axis of the image and a column for each axis of the output. It may
+/// have an extra column for the offset, and then also the extra row `[0, …, 0, 1]`.
 #[doc(alias = "warp")]
 pub fn affine_transform<T: Number>(
     input: impl Operand<T>,

@@ -17,9 +17,9 @@ fn over(count: usize) -> Launch {
     Launch::new(count.div_ceil(256), 256)
 }
 
-/// Numbers the connected parts of the elements other than 0, from 1, in the row-major order of
-/// their first elements. It gives those numbers, with 0 for the background, and waits for how many
-/// there are.
+/// Labels the connected components of the non-zero elements. They are numbered from 1, in the
+/// row-major order of their first elements, and the background is 0. Returns the labels and the
+/// number of components, for which it waits for the GPU.
 ///
 /// `structure` says which elements are neighbours: by default, those that share a face.
 ///
@@ -34,7 +34,7 @@ fn over(count: usize) -> Launch {
 ///
 /// # Errors
 /// If the structure does not have size 3 along each axis of the image, or differs from its
-/// reflection through its centre; if there are 2³¹ parts or more; or if memory runs out.
+/// reflection through its centre; if there are 2³¹ components or more; or if memory runs out.
 #[doc(alias = "connected_components")]
 pub fn label<T: Element>(
     input: impl Operand<T>,
@@ -60,7 +60,8 @@ fn components(image: &Array<bool>, structure: &Structure) -> Result<(Array<i32>,
     }
 }
 
-/// The kernel's `Neighbour` for each member that precedes the centre, but for the one just before.
+/// The kernel's `Neighbour` for each member that precedes the centre, except the one just before
+/// it.
 fn earlier_neighbours(shape: &[usize], members: &[bool]) -> Vec<[i64; 3]> {
     let neighbour = |place| {
         let ([mut distance, mut lower, mut higher], mut stride) = ([0; 3], 1);
@@ -76,7 +77,8 @@ fn earlier_neighbours(shape: &[usize], members: &[bool]) -> Vec<[i64; 3]> {
     earlier.filter(|&place| members[place]).map(neighbour).collect()
 }
 
-/// The image is row-major and not empty, and `Index` holds its length.
+/// Labels the components. The image must be row-major and not empty, and `Index` must hold its
+/// length.
 fn unite<Index: Element>(
     image: &Array<bool>,
     structure: &Structure,
@@ -93,9 +95,10 @@ fn unite<Index: Element>(
     let [start, find, number] = ["start_runs", "find_roots", "number_components"]
         .map(|name| LABEL.instance(&format!("ndimage::{name}"), &[&index]));
     let join = LABEL.instance("ndimage::join_neighbours", &[&index, &shape.len()]);
-    // SAFETY: each kernel keeps to `count` elements, or one for each 32, and writes all of the array
-    // that it makes. A neighbour is read only where it is inside the image, and a parent is always
-    // an earlier element: only the first kernel reads the image, which others may write meanwhile.
+    // SAFETY: each kernel touches only `count` elements, or one for each 32, and writes all of its
+    // output array. A neighbour is read only if it is inside the image, and a parent never comes
+    // after its element. That holds even if the image is written meanwhile, since only the first
+    // kernel reads it.
     let work = || unsafe {
         let parents = Array::<Index>::uninit(stream, [count])?;
         let width = shape[shape.len() - 1];
@@ -122,7 +125,7 @@ fn unite<Index: Element>(
     Ok((labels, found as usize))
 }
 
-/// Whether each element is in a connected part of `mask` that has one of the `seeds`.
+/// Whether each element is in a connected component of `mask` that has one of the `seeds`.
 pub(super) fn components_with_seeds(
     mask: &Array<bool>,
     structure: &Structure,
@@ -134,7 +137,8 @@ pub(super) fn components_with_seeds(
     if count > 0 {
         let kernel = LABEL.instance("ndimage::mark_seeded", &[&"i32"]).load(stream)?;
         let arguments = (labels.pointer(), seeds.pointer(), is_seeded.pointer_mut()?, count);
-        // SAFETY: both arrays have `count` elements, and no label is above `found`.
+        // SAFETY: `labels` and `seeds` have `count` elements, and `is_seeded` has one for each
+        // label up to `found`.
         unsafe { stream.launch(&kernel, over(count), arguments) }?;
     }
     Ok(is_seeded.take(labels.cast::<i64>()))

@@ -16,7 +16,7 @@ enum Direction {
     Convolve,
 }
 
-/// The weights stay on the device, and nothing waits for them.
+/// Correlates or convolves. The weights stay on the device, so this does not wait for the GPU.
 fn weighted<T: Number, W: Element>(
     image: &Array<T>,
     weights: impl Operand<W>,
@@ -48,7 +48,7 @@ fn weighted<T: Number, W: Element>(
     Pass { operation: Operation::Correlate { weights, is_complex, is_line }, window }.run(image)
 }
 
-/// The sum of each element's neighbours times `weights`, which have an axis for each filtered one.
+/// The sum of each element's neighbours times `weights`, which have an axis for each filtered axis.
 ///
 /// Complex weights are conjugated. Weights of 0 are left out, so that a NaN under them does not
 /// spread.
@@ -73,7 +73,7 @@ pub fn convolve<T: Number, W: Element>(
     })
 }
 
-/// [`correlate`] along one axis. No weight is left out.
+/// [`correlate`] along one axis. Here, weights of 0 are not left out.
 pub fn correlate1d<T: Number, W: Element>(
     input: impl Operand<T>,
     weights: impl Operand<W>,
@@ -85,7 +85,7 @@ pub fn correlate1d<T: Number, W: Element>(
     })
 }
 
-/// [`convolve`] along one axis. No weight is left out.
+/// [`convolve`] along one axis. Here, weights of 0 are not left out.
 pub fn convolve1d<T: Number, W: Element>(
     input: impl Operand<T>,
     weights: impl Operand<W>,
@@ -97,7 +97,7 @@ pub fn convolve1d<T: Number, W: Element>(
     })
 }
 
-/// The pass that correlates such an image along one axis with weights from the host.
+/// A pass that correlates an image like `image` along one axis, with weights from the host.
 pub(super) fn line_pass<T: Element>(
     image: &Array<T>,
     line: &Line,
@@ -176,7 +176,7 @@ pub fn prewitt<T: Number>(
     filtered("prewitt", input, |image| edges(image, axis, options.into(), [1.0; 3]))
 }
 
-/// The sum of the terms from the first to the last, or `None` of none.
+/// The sum of the terms from the first to the last, or `None` if there are none.
 pub(super) fn sum_of<T: Number>(
     terms: impl Iterator<Item = Result<Expr<T>>>,
 ) -> Result<Option<Expr<T>>> {

@@ -1,4 +1,4 @@
-//! Measurements of labelled parts. Sums are taken in `f64` and in a fixed order.
+//! Measurements of labelled regions. Sums are taken in `f64` and in a fixed order.
 
 use std::ops::Range;
 
@@ -11,10 +11,11 @@ use crate::{
 };
 
 const MAX_OBJECTS: usize = 1 << 26;
-/// The elements that no one asked about are spread over this many slots, and so do not queue up.
+/// Elements whose labels are not in the index are spread over this many spare slots, so that their
+/// updates do not contend for one.
 const SPARE_SLOTS: usize = 1024;
 
-/// A slot for each label of an index, to gather the image's elements in.
+/// A slot for each label of the index, in which that label's elements are accumulated.
 struct Slots {
     count: usize,
     of_elements: Array<u32>,
@@ -27,7 +28,7 @@ impl Slots {
         labels: impl Operand<L>,
         index: impl Operand<L>,
     ) -> Result<Self> {
-        // The sum gives a scalar the image's stream.
+        // Adding `zero` puts a scalar on the image's stream.
         let zero = Array::<L>::zeros(image.stream(), [])?;
         let (labels, index) = (&zero + labels, (&zero + index).eval()?);
         let shape = labels.shape()?;
@@ -47,7 +48,7 @@ impl Slots {
         })
     }
 
-    /// Slots that hold `start`, after `update` of the slot of each element.
+    /// Fills the slots with `start`, and calls `update` with the selection of each element's slot.
     fn gather<T: Element>(
         &self,
         start: f64,
@@ -71,8 +72,8 @@ impl Slots {
         slots.flat(self.of_elements.cast::<i64>()).bounds(Bounds::Clip).get()
     }
 
-    /// The elements over a power of two for each slot, so that their sums and squares are in range,
-    /// and the exponents of those powers. Only `f64` needs any.
+    /// The elements, divided by a power of two for each slot so that their sums and squares stay in
+    /// range, and the exponents of those powers. Only `f64` needs this scaling.
     fn scaled<T: Element>(&self, image: &Array<T>) -> Result<(Expr<f64>, Expr<i32>)> {
         let values = image.cast::<f64>();
         if T::DTYPE != DType::F64 {
@@ -98,7 +99,7 @@ impl Slots {
         Ok((variances.maximum(0.0), exponents))
     }
 
-    /// 0 for an empty slot, as in SciPy.
+    /// Each slot's least or greatest element. An empty slot gives 0, as in SciPy.
     fn extremes<T: Ordered>(&self, image: &Array<T>, greatest: bool) -> Result<Expr<T>> {
         let extremes = match greatest {
             true => self.gather(f64::NEG_INFINITY, |slots| slots.maximum(image)),
@@ -107,8 +108,8 @@ impl Slots {
         Ok(where_(self.gather(0.0, |slots| slots.set(true))?, extremes?, T::nearest(0.0)))
     }
 
-    /// For each label of the index, the indices of its first element that is the slot's extreme, which may
-    /// be NaN. They are zeros for an empty slot, as in SciPy.
+    /// For each label of the index, the indices of its first element that equals the slot's
+    /// extreme, which may be NaN. An empty slot gives zeros, as in SciPy.
     fn positions<T: Ordered>(&self, image: &Array<T>, extremes: &Array<T>) -> Result<Array<i64>> {
         let is_extreme = image.equal(self.spread(extremes)) | image.isnan();
         let candidates = where_(is_extreme, places(image), i64::MAX);
@@ -126,7 +127,8 @@ impl Slots {
         Ok((self.read(&extremes)?, self.positions(image, &extremes)?))
     }
 
-    /// A sort by value and then a stable one by slot leave each slot's elements together and in order.
+    /// Each slot's median. A sort by value and then a stable sort by slot leave each slot's
+    /// elements together and in order.
     fn medians<T: Ordered>(&self, image: &Array<T>) -> Result<Expr<f64>> {
         let (values, slots) = (image.ravel()?, self.of_elements.ravel()?);
         let by_value = values.argsort(0)?;
@@ -154,8 +156,8 @@ fn places<T: Element>(image: &Array<T>) -> Expr<i64> {
     Expr::index(image.stream(), [image.len()], 0).reshape(image.shape())
 }
 
-/// The indices of row-major `places` in an image of `shape`, along a new first (0) or last (-1) `axis`.
-/// A negative place gives negative indices.
+/// The indices of row-major `places` in an image of `shape`, along a new first (0) or last (-1)
+/// `axis`. A negative place gives negative indices.
 pub(super) fn unravelled(places: Expr<i64>, shape: &[usize], axis: i32) -> Result<Array<i64>> {
     let sizes = Vec::from_iter(shape.iter().map(|&size| size.max(1) as i64));
     let strides =
@@ -168,13 +170,14 @@ pub(super) fn unravelled(places: Expr<i64>, shape: &[usize], axis: i32) -> Resul
     where_(places.clone().less(0), -1, places / strides? % sizes?).eval()
 }
 
-/// A line for each function: its docs, its type of result, and that from the image and the slots.
+/// Defines a function for each line, which gives its docs, its result type, and how to compute the
+/// result from the image and the slots.
 macro_rules! measurements {
     ($($(#[$doc:meta])+ $name:ident -> $result:ty = |$image:ident, $slots:ident| $body:expr;)+) => {$(
         $(#[$doc])+
         ///
-        /// `labels` broadcast to the image. `index` has the labels to measure, in any order and shape,
-        /// and the result has its shape.
+        /// `labels` must broadcast to the image. `index` lists the labels to measure, in any order
+        /// and shape. The result has the shape of `index`.
         pub fn $name<T: Ordered, L: Integer>(
             input: impl Operand<T>,
             labels: impl Operand<L>,
@@ -192,9 +195,9 @@ measurements! {
     /// The sum of the elements with each label.
     #[doc(alias = "sum")]
     sum_labels -> f64 = |image, slots| slots.read(slots.sums(image.cast())?);
-    /// The mean of the elements with each label, or NaN of none.
+    /// The mean of the elements with each label, or NaN if there are none.
     mean -> f64 = |image, slots| slots.read(slots.means(image)?);
-    /// The variance of the elements with each label, or NaN of none.
+    /// The variance of the elements with each label, or NaN if there are none.
     variance -> f64 = |image, slots| {
         let (variances, exponents) = slots.variances(image)?;
         slots.read(variances.ldexp(exponents * 2))
@@ -204,19 +207,23 @@ measurements! {
         let (variances, exponents) = slots.variances(image)?;
         slots.read(variances.sqrt().ldexp(exponents))
     };
-    /// The least element with each label: NaN if any is, and 0 of none.
+    /// The least element with each label. It is NaN if any of them is NaN, and 0 if there are none.
     minimum -> T = |image, slots| slots.read(slots.extremes(image, false)?);
-    /// The greatest element with each label: NaN if any is, and 0 of none.
+    /// The greatest element with each label. It is NaN if any of them is NaN, and 0 if there are
+    /// none.
     maximum -> T = |image, slots| slots.read(slots.extremes(image, true)?);
-    /// The middle element with each label, or the mean of the middle two: NaN if any is, or of none.
+    /// The median of the elements with each label: the middle one, or the mean of the middle two.
+    /// It is NaN if any of them is NaN, or if there are none.
     median -> T::Mean = |image, slots| slots.read(slots.medians(image)?.cast());
-    /// The indices of the first element that is the [`minimum`] with each label, along a further, last axis
-    /// with an entry for each axis of the image; zeros of none.
+    /// The indices of the first element that equals the [`minimum`] of each label, or zeros if the
+    /// label has no elements. They lie along an extra last axis, with an entry for each axis of the
+    /// image.
     minimum_position -> i64 = |image, slots| slots.positions(image, &slots.extremes(image, false)?.eval()?);
-    /// The same of the [`maximum`].
+    /// The indices of the first element that equals the [`maximum`] of each label, in the same form
+    /// as for `minimum_position`.
     maximum_position -> i64 = |image, slots| slots.positions(image, &slots.extremes(image, true)?.eval()?);
-    /// The mean index of the elements with each label, weighted by their values, along a further,
-    /// last axis with an entry for each axis of the image.
+    /// The mean index of the elements with each label, weighted by their values. The result has an
+    /// extra last axis, with an entry for each axis of the image.
     #[doc(alias = "centroid")]
     center_of_mass -> f64 = |image, slots| {
         let (stream, values) = (image.stream(), slots.scaled(image)?.0);
@@ -238,14 +245,14 @@ pub struct Extrema<T: Element> {
     pub minimum: Array<T>,
     /// The greatest elements.
     pub maximum: Array<T>,
-    /// Where the least are.
+    /// The indices of the least elements.
     pub minimum_position: Array<i64>,
-    /// Where the greatest are.
+    /// The indices of the greatest elements.
     pub maximum_position: Array<i64>,
 }
 
-/// The least and the greatest element with each label, and where they are. The arguments are those of
-/// [`minimum`].
+/// The least and the greatest element with each label, and where they are. The arguments are those
+/// of [`minimum`].
 pub fn extrema<T: Ordered, L: Integer>(
     input: impl Operand<T>,
     labels: impl Operand<L>,
@@ -259,11 +266,12 @@ pub fn extrema<T: Ordered, L: Integer>(
     })
 }
 
-/// For each label from 1 to `max_label`, or to the greatest, the range along each axis of the
-/// smallest box that holds it; `None` if no element has it. It waits for the GPU.
+/// The bounding box of each label from 1 to `max_label`, or to the greatest label if that is
+/// `None`. A box is a range along each axis, or `None` if no element has the label. This waits for
+/// the GPU.
 ///
 /// # Errors
-/// If that would be more than 2²⁶ boxes, or memory runs out.
+/// If there would be more than 2²⁶ boxes, or memory runs out.
 #[doc(alias = "bounding_boxes")]
 pub fn find_objects<L: Integer>(
     labels: impl Operand<L>,
@@ -310,7 +318,7 @@ fn empty_boxes(last_places: &[i64], rank: usize) -> Result<Vec<Option<Vec<Range<
     let reserved =
         present.try_for_each(|(ranges, _)| ranges.insert(Vec::new()).try_reserve_exact(rank));
     if reserved.is_err() {
-        // The error's message needs memory too.
+        // Free the boxes first, since the error's message needs memory too.
         drop(boxes);
         let count = last_places.iter().filter(|&&last| last >= 0).count();
         let bytes = count * rank * size_of::<Range<usize>>();
@@ -320,8 +328,8 @@ fn empty_boxes(last_places: &[i64], rank: usize) -> Result<Vec<Option<Vec<Range<
     Ok(boxes)
 }
 
-/// The places where a run of one label from 1 to `count` starts or ends, in rows of `width`. Each
-/// side of a box touches one of them, and a large object has few.
+/// The indices at which a run of one label from 1 to `count` starts or ends, in rows of `width`.
+/// Each side of a bounding box touches one of them, and even a large object has few.
 fn run_ends<L: Integer>(flat: &Array<L>, width: usize, count: usize) -> Result<Array<i64>> {
     let (place, label) = (Expr::index(flat.stream(), flat.shape(), 0), flat.cast::<i64>());
     let differs = |step: i64| flat.flat(&place + step).bounds(Bounds::Clip).get().not_equal(flat);

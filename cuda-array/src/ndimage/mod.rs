@@ -17,13 +17,13 @@
 //! # Ok::<(), cuda_array::Error>(())
 //! ```
 //!
-//! An input is any view or expression. A result is a new row-major array, and of the input's type
-//! unless the function says otherwise: `cast` the input where integers would truncate or wrap.
+//! An input is any view or expression. A result is a new row-major array. It has the input's type
+//! unless the function says otherwise, so `cast` the input if integers would truncate or wrap.
 //!
 //! # Errors
-//! Each function gives an error that names the argument if a size, sigma, origin, axis, order or
-//! structure does not fit the image or is past a limit; and if memory runs out. A filter's window
-//! has at most 2²² elements; a separable filter's, along each axis.
+//! A function fails if a size, sigma, origin, axis, order or structure does not fit the image or is
+//! past a limit, and the error names that argument. It also fails if memory runs out. A filter's
+//! window may have at most 2²² elements. For a separable filter, that limit applies to each axis.
 
 mod binary;
 mod distance;
@@ -93,7 +93,8 @@ fn named<T: Element, R>(
     work(&image).map_err(|error| error.during(format_args!("{name} of shape {:?}", image.shape())))
 }
 
-/// As [`named`], for work that may give any view, even of the input.
+/// Like [`named`], for work that may return any view, even of the input. The result is copied if
+/// that is needed to make it new and row-major.
 fn filtered<T: Element, U: Element>(
     name: &str,
     input: impl Operand<T>,

@@ -1,10 +1,11 @@
-//! What a filter makes of each window: the Rust side of `operations.cuh`.
+//! What a filter computes from each window: the Rust side of `operations.cuh`.
 
 use super::table::{Table, sum_type, total_type, weight_type};
 use crate::DType;
 use crate::extend::cpp_name;
 
-/// The members of a footprint with up to this many taps are bits of an argument, and need no table.
+/// A footprint with up to this many taps is passed as a bit mask in an argument, and needs no
+/// table.
 pub(super) const MAX_FLAGS: usize = 64;
 
 /// A bit for each of up to 128 taps.
@@ -12,7 +13,8 @@ pub(super) fn mask_of(members: &[bool]) -> u128 {
     members.iter().rev().fold(0, |mask, &has| mask << 1 | u128::from(has))
 }
 
-/// What to make of each window. Tables and members have an entry for each tap, in row-major order.
+/// What to compute from each window. Tables and members have an entry for each tap, in row-major
+/// order.
 #[derive(Debug)]
 pub(super) enum Operation<'a> {
     /// The weights are of [`sum_type`] if complex, and else of [`weight_type`]. `is_line` is for a
@@ -54,7 +56,7 @@ impl<'a> Operation<'a> {
         }
     }
 
-    /// Its type in `operations.cuh`.
+    /// The operation's C++ type in `operations.cuh`.
     pub(super) fn cpp(&self, dtype: DType, taps: usize, is_fixed: bool) -> String {
         let [element, sum, real] = [dtype, sum_type(dtype), weight_type(dtype)].map(cpp_name);
         let total = total_type(dtype, taps);

@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use crate::extend::{ensure, invalid};
 use crate::{Axes, Int};
 
-/// What lies past the ends of `a b c`. It parses from SciPy's names.
+/// How an image is extended past its edges, shown for the line `a b c`. A mode can be parsed from
+/// SciPy's name for it.
 ///
 /// ```
 /// # use cuda_array::{Array, ndimage::{self, Mode}};
@@ -28,12 +29,13 @@ pub enum Mode {
     Mirror,
     /// `a a | a b c | c c`
     Nearest,
-    /// In a filter, [`GridWrap`](Self::GridWrap). Interpolation takes `a` and `c` to be one point.
+    /// In a filter, the same as [`GridWrap`](Self::GridWrap). Interpolation treats `a` and `c` as
+    /// the same point.
     Wrap,
     /// `b c | a b c | a b`
     GridWrap,
-    /// In a filter, [`GridConstant`](Self::GridConstant). Interpolation gives the constant at every
-    /// point past `a` or `c`.
+    /// In a filter, the same as [`GridConstant`](Self::GridConstant). Interpolation gives the
+    /// constant at every point past `a` or `c`.
     Constant,
     /// `k k | a b c | k k`, where `k` is the option `cval`.
     GridConstant,
@@ -150,12 +152,13 @@ impl Filter {
         cval(value: f64) => cval = value;
         /// Moves the window towards lower indices. A window of `n` allows `-(n / 2)..=(n - 1) / 2`.
         origin(origin: impl Into<PerAxis<isize>>) => origin = origin.into();
-        /// The axes to filter along: all by default. Whatever is given for each axis is for these, in
-        /// their order here. The axes of weights or a structure keep the order of the image's.
+        /// The axes to filter along: all by default. Per-axis options refer to these axes, in the
+        /// order given here. But the axes of weights or of a structure follow the order of the
+        /// image's axes.
         axes(axes: impl Into<Axes>) => axes = axes.into();
     }
 
-    /// For a function that takes its one axis as an argument.
+    /// Restricts the filter to `axis`, for a function that takes a single axis as an argument.
     pub(super) fn only(self, axis: impl Int) -> Result<Self> {
         ensure!(self.axes == Axes::from(..), "the option `axes` is set, beside the one axis");
         Ok(self.axes(axis))

@@ -10,11 +10,13 @@ use super::{Filter, Footprint, filtered};
 use crate::extend::{ensure, host};
 use crate::{Array, Int, Operand, Ordered, Real};
 
-/// Past this, a pass along each axis of a box is quicker than one pass over all of it.
+/// Above this many taps, a pass along each axis of a box is quicker than one pass over the whole
+/// box.
 const MAX_UNSEPARATED_TAPS: usize = 27;
 
 impl Neighbourhood {
-    /// The passes that find the greatest or the least element of such an image.
+    /// The passes that find the greatest or the least element of each window, for an image like
+    /// `image`.
     fn passes<T: Ordered>(&self, image: &Array<T>, greatest: bool) -> Result<Vec<Pass<'_>>> {
         let members = self.members.as_deref();
         if let Some(heights) = &self.heights {
@@ -53,7 +55,8 @@ impl Neighbourhood {
         self.flipped()?.extremum(image, true)
     }
 
-    /// Gives `work` the passes of the erosion and of the dilation, whose kernels compile side by side.
+    /// Gives `work` the passes of the erosion and of the dilation, whose kernels compile side by
+    /// side.
     fn both_ways<T: Ordered>(
         &self,
         image: &Array<T>,
@@ -77,7 +80,7 @@ impl Neighbourhood {
         Ok(self)
     }
 
-    /// `rank_among` gives a rank below the number of members, from that number.
+    /// A rank filter. `rank_among` gets the number of members, and must return a rank below it.
     fn select<T: Ordered>(
         &self,
         image: &Array<T>,
@@ -123,7 +126,8 @@ footprint_filters! {
     Ordered: minimum_filter() = |image, around| around.flat()?.extremum(image, false);
     /// The greatest element under the footprint.
     Ordered: maximum_filter() = |image, around| around.flat()?.extremum(image, true);
-    /// The middle element under the footprint; of an even number, the greater of the two.
+    /// The median of the elements under the footprint. For an even count, it is the greater of the
+    /// middle two.
     Ordered: median_filter() = |image, around| around.select(image, |count| Ok(count / 2));
     /// The element of `rank` under the footprint: 0 is the least, and -1 the greatest.
     Ordered: rank_filter(rank: isize) = |image, around| around.select(image, |count| {
@@ -139,23 +143,23 @@ footprint_filters! {
         Ok(((count as f64 * percentile / 100.0) as usize).min(count - 1))
     });
 
-    /// The least element under the footprint, less its heights.
+    /// The minimum over the footprint of each element minus the footprint's height there.
     Ordered: grey_erosion() = |image, around| around.erode(image);
-    /// The greatest element under the reflected footprint, plus its heights.
+    /// The maximum over the reflected footprint of each element plus the footprint's height there.
     Ordered: grey_dilation() = |image, around| around.dilate(image);
     /// The dilation of the erosion, which removes bright details.
     Ordered: grey_opening() = |image, around| around.open(image);
     /// The erosion of the dilation, which removes dark details.
     Ordered: grey_closing() = |image, around| around.close(image);
-    /// The image less its opening: the bright details.
+    /// The image minus its opening: the bright details.
     Real: white_tophat() = |image, around| (image - around.open(image)?).eval();
-    /// The closing less the image: the dark details.
+    /// The closing minus the image: the dark details.
     Real: black_tophat() = |image, around| (around.close(image)? - image).eval();
-    /// The dilation less the erosion.
+    /// The dilation minus the erosion.
     Real: morphological_gradient() = |image, around| around.both_ways(image, |erode, dilate| {
         (run_in_turn(image, dilate)? - run_in_turn(image, erode)?).eval()
     });
-    /// The dilation plus the erosion, less twice the image.
+    /// The dilation plus the erosion, minus twice the image.
     Real: morphological_laplace() = |image, around| around.both_ways(image, |erode, dilate| {
         ((run_in_turn(image, dilate)? - image) + (run_in_turn(image, erode)? - image)).eval()
     });

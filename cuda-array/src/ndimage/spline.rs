@@ -47,8 +47,8 @@ impl Default for Interpolation {
     }
 }
 
-/// Gives an options struct the setters of the [`Interpolation`] that it is or has, and has a
-/// [`Mode`] convert to it.
+/// Defines the setters of [`Interpolation`] for an options struct that is or contains one, and the
+/// conversion from a [`Mode`] to that struct.
 macro_rules! interpolation_setters {
     ($options:ident $(. $field:ident)?) => {
         impl $options {
@@ -59,7 +59,8 @@ macro_rules! interpolation_setters {
                 mode(mode: Mode) => $($field.)? mode = mode;
                 /// The value of the constant modes: 0 by default.
                 cval(value: f64) => $($field.)? cval = value;
-                /// True by default. False takes the input to be the spline's coefficients, such as
+                /// Whether to compute the spline's coefficients first: true by default. If false,
+                /// the input must already be the coefficients, such as
                 /// [`spline_filter`](super::spline_filter) gives.
                 prefilter(prefilter: bool) => $($field.)? prefilter = prefilter;
             }
@@ -81,16 +82,17 @@ pub(super) fn check_order(order: usize) -> Result<()> {
     Ok(())
 }
 
-/// A pass of the prefilter can multiply an image by 3, or at order 5 by 7.5. So each divides by this
-/// too, and cannot overflow.
+/// A pass of the prefilter can magnify an image by 3, or at order 5 by 7.5. Each pass also divides
+/// by this number, so that it cannot overflow.
 fn headroom(order: usize) -> f64 {
     if order < 4 { 4.0 } else { 8.0 }
 }
 
-/// The poles of the inverse of a spline's own filter, the largest first, each with its share of the
-/// partial fractions.
+/// The poles of the prefilter, which is the inverse of the spline's own filter. The largest is
+/// first, and each comes with its weight in the partial fraction expansion.
 fn poles(order: usize) -> Vec<(f64, f64)> {
-    // The values of `z + 1 / z` at which the filters (1, 76, 230, 76, 1) and (1, 26, 66, 26, 1) are 0.
+    // The values of `z + 1 / z` at which the filters (1, 76, 230, 76, 1) and (1, 26, 66, 26, 1) are
+    // 0.
     let (far, product) = match order {
         2 => return vec![(8f64.sqrt() - 3.0, 1.0)],
         3 => return vec![(3f64.sqrt() - 2.0, 1.0)],
@@ -103,8 +105,8 @@ fn poles(order: usize) -> Vec<(f64, f64)> {
     vec![pole(product / far, far), pole(far, product / far)]
 }
 
-/// That inverse falls off geometrically. So, cut off where it no longer shows in `dtype`, it is a
-/// correlation, which needs no recursion along a line.
+/// The prefilter as correlation weights. Its impulse response decays geometrically, so it can be
+/// cut off below the precision of `dtype`, and then needs no recursion along a line.
 fn inverse_weights(order: usize, dtype: DType) -> Vec<f64> {
     let (poles, headroom) = (poles(order), headroom(order));
     let radius = (weight_type(dtype).epsilon() / headroom).log(-poles[0].0) as i32;
@@ -116,7 +118,7 @@ fn inverse_weights(order: usize, dtype: DType) -> Vec<f64> {
         .collect()
 }
 
-/// The spline's coefficients over some power of two, and that power.
+/// The spline's coefficients divided by a power of two, and that divisor.
 fn coefficients<C: Element>(
     image: Array<C>,
     axes: Axes,
@@ -136,7 +138,7 @@ fn coefficients<C: Element>(
     Ok((run_in_turn(&image, &passes)?, headroom(order).powi(passes.len() as i32)))
 }
 
-/// The coefficients at their own scale.
+/// The spline's coefficients, without the scaling.
 fn prefiltered<T: Element>(
     image: &Array<T>,
     axes: Axes,
@@ -184,7 +186,7 @@ pub(super) struct Points {
     pub(super) slack: f64,
     /// The type of the coordinates, if the table has those and not an affine map.
     pub(super) given: Option<DType>,
-    /// Whether the map's matrix is square, and 0 off its diagonal.
+    /// Whether the map's matrix is square and diagonal.
     pub(super) is_diagonal: bool,
 }
 
@@ -243,12 +245,13 @@ impl Interpolation {
         self.evaluate(&filtered, points, pad.map_or(0, |_| PADDING), gain)
     }
 
-    /// The kernel that makes elements of `T` from such coefficients.
+    /// The kernel that makes elements of `T` from coefficients like these.
     fn kernel<T: Number, C: Number>(&self, coefficients: &Array<C>, points: &Points) -> Instance {
         let (rank, axes) =
             (coefficients.ndim(), coefficients.shape().iter().zip(coefficients.strides()));
         let reach: usize = axes.map(|(size, stride)| size * stride.unsigned_abs().max(1)).sum();
-        // A point is folded to within two lengths of an axis, and a thread may count past the last output.
+        // The limit leaves a margin: a point is folded only to within two lengths of an axis, and a
+        // thread may count past the last output.
         let index = if reach.max(points.shape.iter().product()) < 1 << 29 { "i32" } else { "i64" };
         let total = total_type(T::DTYPE, self.terms(points));
         let [element, coefficient, sum, real] =
@@ -279,15 +282,16 @@ impl Interpolation {
         }
         axes.iter_mut().zip(&points.shape).for_each(|(packed, &size)| packed[3] = size);
         let kernel = self.kernel::<T, C>(coefficients, points).load(stream)?;
-        // SAFETY: a thread writes each output. The table has what its kind of points reads, and every
-        // index into the coefficients, which are not empty, is folded into its axis.
+        // SAFETY: the threads write every output. The table has all that `Affine` or `Given` reads.
+        // The coefficients are not empty, and every index into them is folded into its axis.
         unsafe {
             let output = Array::<T>::uninit(stream, &points.shape)?;
             let (from, to, count) = (coefficients.pointer(), output.pointer_mut()?, output.len());
             let (table, mode, cval) = (points.table.pointer(), self.mode as i32, self.cval / gain);
             let line = if points.is_diagonal { count / points.shape[0] } else { 1 };
             let lines = THREADS.div_ceil(line);
-            // What does not depend on the point is worked out once for a thread's outputs.
+            // A thread makes several outputs, which share the work that does not depend on the
+            // point.
             let most = if points.is_diagonal { points.shape[0].min(8) } else { 4 };
             let (each, step) = ((count >> 19).clamp(1, most), lines * line);
             let blocks = (count.div_ceil(each * step) * step).div_ceil(THREADS);

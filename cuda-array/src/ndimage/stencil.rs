@@ -29,7 +29,7 @@ pub(super) fn run_in_turn<T: Element>(image: &Array<T>, passes: &[Pass<'_>]) -> 
     })
 }
 
-/// Runs `work`, while the kernels that `passes` need for such an image compile.
+/// Runs `work`, while the kernels that `passes` need for an image like `image` compile.
 pub(super) fn with_kernels_of<'a, T: Element, R>(
     image: &Array<T>,
     passes: impl IntoIterator<Item = &'a Pass<'a>>,
@@ -64,7 +64,7 @@ impl Pass<'_> {
         (moved, window)
     }
 
-    /// The kernel that it runs on an image as an earlier pass leaves it.
+    /// The kernel that this pass needs for an image in the layout that an earlier pass leaves.
     fn usual_kernel(&self, stream: &Stream, dtype: DType, shape: &[usize]) -> Result<Instance> {
         self.window.taps()?;
         let ((moved, window), mut shape) = (self.narrow_axes_first(shape), shape.to_vec());
@@ -110,9 +110,10 @@ impl Pass<'_> {
             _ => (listed.as_ref(), 0),
         };
         let launch = Launch::new(blocks, 32 * WARPS).shared_memory(plan.shared_bytes);
-        // SAFETY: the tiles cover the output, which has the image's shape. Every index into the image
-        // is folded into its axis, a table has an entry for each tap, and the plan's shared memory
-        // holds a tile. An operation without a table does not read the pointer that stands for it.
+        // SAFETY: the tiles cover the output, which has the image's shape. Every index into the
+        // image is folded into its axis, a table has an entry for each tap, and the plan's shared
+        // memory holds a tile. An operation without a table never reads the placeholder pointer
+        // that it gets.
         unsafe {
             let output = Array::uninit(stream, image.shape())?;
             let table = table.map_or_else(|| image.pointer(), Table::pointer);

@@ -13,7 +13,8 @@ const PIECE: usize = 16;
 /// A running sum's error grows with its terms, so more than these are added in double precision.
 const MAX_SINGLE_TERMS: usize = 200;
 
-/// Elements of any type, in whole aligned pieces unless it is [`unaligned`](Self::unaligned).
+/// Elements of any type. They are aligned and padded to whole pieces, unless the table comes from
+/// [`unaligned`](Self::unaligned).
 #[derive(Debug)]
 pub(super) struct Table(Array<u8>);
 
@@ -44,7 +45,7 @@ impl Table {
         table.view_as().map(Self)
     }
 
-    /// The array's elements, in row-major order, and without a copy if they lie so.
+    /// The array's elements in row-major order. A contiguous array is not copied.
     pub(super) fn unaligned<T: Element>(values: &Array<T>) -> Result<Self> {
         values.to_contiguous()?.ravel()?.view_as().map(Self)
     }

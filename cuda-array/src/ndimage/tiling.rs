@@ -10,19 +10,20 @@ use crate::extend::shared_memory;
 use crate::{DType, MAX_RANK};
 
 pub(super) const WARPS: usize = 8;
-/// Up to this many elements the launch takes about as long as the work. One kernel, which is quick to
-/// compile, then serves every window and every rank up to `SMALL_RANK`.
+/// Up to this many elements the launch takes about as long as the work. One kernel, which is quick
+/// to compile, then serves every window and every rank up to `SMALL_RANK`.
 const SMALL_IMAGE: usize = 1 << 18;
 const SMALL_RANK: usize = 4;
 /// From this many elements, a kernel for the window's size and members pays.
 const LARGE_IMAGE: usize = 1 << 22;
-/// For ranks it pays sooner, since a merging network does a tenth of the work of the general search.
+/// For rank filters it pays sooner, since a merging network does a tenth of the work of the general
+/// search.
 const LARGE_RANKED_IMAGE: usize = (1 << 17) + 1;
 /// No larger window gets a kernel of its own, which would take many seconds to compile.
 const MAX_FIXED_TAPS: usize = 81;
-/// What the kernel itself declares, at most.
+/// The most static shared memory that the kernel declares.
 const STATIC_SHARED_BYTES: usize = 4096;
-/// A tile of several planes is kept within this, so that several blocks fit a multiprocessor.
+/// A tile of several planes is kept within this size, so that several blocks fit a multiprocessor.
 const MODEST_SHARED_BYTES: usize = 44 << 10;
 /// Innermost axes with fewer elements than this, such as colours, would leave most lanes idle.
 const NARROW: usize = 16;
@@ -36,12 +37,12 @@ pub(super) struct Axis {
 }
 
 impl Axis {
-    /// What fills up an image that has fewer axes than its kernel.
+    /// An axis of size 1, to pad an image that has fewer axes than its kernel.
     const SINGLE: Self = Self { size: 1, stride: 0, output_stride: 0, extent: Extent::POINT };
 }
 
-/// The kernel's axes: x, y, and the outer ones from the inside out. Those that the window spans
-/// keep their order, and so its taps keep theirs.
+/// The kernel's axes: x, y, and the outer ones from the inside out. The axes that the window spans
+/// keep their relative order, so the order of the taps does not change.
 pub(super) fn kernel_axes(
     shape: &[usize],
     strides: &[isize],
@@ -99,7 +100,8 @@ impl Plan {
         if is_small {
             axes.resize(axes.len().next_multiple_of(SMALL_RANK), Axis::SINGLE);
         }
-        // A small image that is one long row leaves warps idle, which matters only under a wide window.
+        // A small image that is one long row leaves warps idle, which matters only under a wide
+        // window.
         let is_row = axes[1].size < WARPS && axes[0].size > 256 && (!is_small || width > 256);
         let across = if is_row { WARPS } else { 1 };
         let columns = if is_small { 1 } else { 16 / staged };
@@ -129,7 +131,8 @@ impl Plan {
             let (tiling, sizes) = ([across, 1, 1], "ndimage::Variable<false>".into());
             return Self { axes, tiling, resident, sizes, is_fixed: false, shared_bytes: 0 };
         }
-        // Totals take the sums of runs of taps, so there the runs' direction shows in the result.
+        // With totals, runs of taps are summed first, so the direction of the runs affects the
+        // rounding.
         let is_column = width == 1 && (!is_small || has_totals);
         let sizes = match is_fixed {
             true => format!("ndimage::Fixed<{planes}, {height}, {width}>"),
@@ -138,7 +141,7 @@ impl Plan {
         Self { axes, tiling, resident, sizes, is_fixed, shared_bytes }
     }
 
-    /// Its `Tiling` in `stencil.cu`.
+    /// The plan's `Tiling` type in `stencil.cu`.
     pub(super) fn tiling(&self) -> String {
         let [across, rows, columns] = self.tiling;
         format!("ndimage::Tiling<{across}, {rows}, {columns}, {}>", self.resident)

@@ -16,7 +16,7 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    /// Along an axis that is not filtered.
+    /// The extent along an axis that is not filtered.
     pub(super) const POINT: Self = Self { size: 1, before: 0, mode: Mode::Nearest };
 }
 
@@ -67,8 +67,9 @@ impl Filter {
         Ok((0..axes.len()).map(line).collect())
     }
 
-    /// The window of an array of `shape`, whose elements it keeps in their order. As in SciPy, its
-    /// axes lie along the image's in rising order, however those are listed.
+    /// The window for weights or a structure of `shape`, with the taps in the same order. As in
+    /// SciPy, the axes of `shape` match the filtered axes in ascending order, however those were
+    /// listed.
     pub(super) fn window_of(&self, rank: usize, shape: &[usize], name: &str) -> Result<Window> {
         let mut lines = self.lines(rank)?;
         ensure!(
@@ -111,7 +112,7 @@ impl Window {
         Ok(taps)
     }
 
-    /// Reflected through the output's own element.
+    /// The window reflected through the output's own element.
     pub(super) fn flipped(mut self) -> Self {
         for extent in &mut self.extents {
             extent.before = extent.size - 1 - extent.before;

@@ -21,7 +21,7 @@ __device__ __noinline__ i64 fold_outside(i64 index, i64 size, int mode) {
     return index < size ? index : period - index - (mode == REFLECT);
 }
 
-// The index below `size` that holds the element at any `index`, or OUTSIDE.
+// Maps any `index` into 0..size by the boundary `mode`, or gives OUTSIDE.
 DEVICE i64 fold(i64 index, i64 size, int mode) {
     return u64(index) < u64(size) ? index : fold_outside(index, size, mode);
 }

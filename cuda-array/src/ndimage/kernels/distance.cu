@@ -1,15 +1,16 @@
 // One axis of the exact Euclidean distance transform: along each line, the least
 // `squares[j] + (spacing (i - j))²` for each i.
 //
-// The best j never falls as i rises. So each round takes every `step`th i, and searches only
-// between the best j of its two neighbours from the round before, which took every `coarse`th.
+// The best j never decreases as i increases. So each round takes every `step`th i, and searches
+// only between the best j of its two neighbours from the previous round, which took every
+// `coarse`th i.
 #include "cuda_array/boundary.cuh"
 
 namespace cuda_array::ndimage {
 
-// A line has `size` elements that lie `inner` apart, of which this round takes `taken`. `coarse`
-// is a power of two, or 0 in the first round. With HAS_SOURCES, each output also gets the source of
-// its best j, and of equally good ones the least j is the best.
+// A line has `size` elements that lie `inner` apart, of which this round takes `taken`. `coarse` is
+// a power of two, or 0 in the first round. With HAS_SOURCES, each output also gets the source of
+// its best j, and ties go to the least j.
 template <class Index, bool HAS_SOURCES>
 __global__ void nearest_along(const f64* __restrict__ squares, f64* __restrict__ output,
                               Index* nearest, i64 count, i64 size, i64 inner, i64 taken, i64 step,
@@ -32,7 +33,7 @@ __global__ void nearest_along(const f64* __restrict__ squares, f64* __restrict__
 
     i64 start = min(max(i, low), high), best = start;
     f64 least = INFINITY;
-    // Whether a j that is yet further away could do better.
+    // Tries j, and returns whether a j even further away could still do better.
     auto try_place = [&](i64 j) {
         if (j < low || j > high) return false;
         f64 gap = (i - j) * spacing, square = squares[j * inner] + gap * gap;

@@ -4,7 +4,7 @@
 
 namespace cuda_array::ndimage {
 
-// The product is taken in f64, so a tiny factor does not underflow before a large element meets it.
+// The product is taken in f64, so that a tiny factor of a large element does not underflow.
 template <class T>
 DEVICE T attenuate(T x, f64 factor) {
     if constexpr (is_complex<T>)

@@ -32,7 +32,7 @@ struct Affine {
     typedef f64 Entry;
     static constexpr bool IS_LOADED = false, IS_DIAGONAL = DIAGONAL;
 
-    // Of a DIAGONAL matrix, the first coordinate, which depends on the first index alone.
+    // For a DIAGONAL matrix, the first coordinate, which depends on the first index alone.
     DEVICE static f64 first_coordinate(const f64* table, f64 index) {
         return table[2 * OUTPUT_RANK] + (index + table[0]) * table[OUTPUT_RANK];
     }
@@ -55,8 +55,9 @@ struct Affine {
     }
 };
 
-// Brings a coordinate from past the ends to within one element of them, or gives NaN for the
-// constant. Which way a coordinate was reflected decides where order 0 rounds its halves.
+// Maps a coordinate from past the ends to within one element of them, or gives NaN if the output is
+// the constant. The direction of a reflection matters, since it decides which way order 0 rounds a
+// coordinate that is halfway between two elements.
 __device__ __noinline__ f64 fold_coordinate(f64 x, f64 size, int mode, f64 slack) {
     // Rounding must not carry a point past an edge.
     f64 edge = rint(x);
@@ -133,8 +134,9 @@ struct Support {
     }
 };
 
-// Calls `visit` with each combination of the axes' taps, and the coefficient there times the
-// weights. Only the last three axes are unrolled, or above order 3 the last two.
+// Calls `visit(offset, is_outside)` for each combination of the axes' taps, with `weights` set to
+// each axis's weight for its tap. Only the last three axes are unrolled, or above order 3 the last
+// two.
 template <int AXIS, int COUNT, int ORDER, class Real, class Index, class Visit>
 DEVICE void for_each_coefficient(const Support<Real, Index, ORDER>* supports,
                                  Real (&weights)[COUNT + 1], Index offset, bool is_outside,
@@ -154,15 +156,16 @@ DEVICE void for_each_coefficient(const Support<Real, Index, ORDER>* supports,
 
 constexpr int count_bits(u32 bits) { return bits ? 1 + count_bits(bits & (bits - 1)) : 0; }
 
-// The outputs that a thread makes: `each` of them, `step` apart. Under a diagonal map that is a
-// whole number of `lines` along the first axis, so that they share their taps along all the others.
+// The outputs that a thread makes: `each` of them, `step` apart. For a diagonal map, `step` is a
+// whole number of `lines` along the first axis, so the outputs share their taps along all other
+// axes.
 struct Share {
     u64 each, step, lines;
 };
 
 // Along an axis that has no bit in MOVING, the points are valid indices. `slack` bounds the
 // rounding error of a point. The coefficients and the constant have been divided by `gain`. Index
-// holds the number of any output and the offset of any coefficient.
+// must be able to hold the index of any output and the offset of any coefficient.
 template <class T, class Coefficient, class Sum, class Real, class Index, int RANK, u32 MOVING,
           int ORDER, class Points>
 __global__ void __launch_bounds__(256, ORDER < 2 && RANK < 3 && sizeof(Sum) == 4 ? 6 : 0)
@@ -209,7 +212,7 @@ __global__ void __launch_bounds__(256, ORDER < 2 && RANK < 3 && sizeof(Sum) == 4
             line += share.lines;
         } else {
             Points::find(point, table, axes, place, count);
-            // The taps wait for the point, so the next one is on its way meanwhile.
+            // The taps cannot be loaded before their point, so prefetch the next point.
             UNROLLED(int axis = 0; Points::IS_LOADED && axis < RANK; axis++) {
                 const auto next =
                     table + axis * count + (place + step < end ? place + step : place);

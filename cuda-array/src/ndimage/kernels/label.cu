@@ -1,4 +1,4 @@
-// Connected components, by union-find over the elements' row-major places.
+// Connected components, by union-find over the elements' row-major indices.
 //
 // An element's parent never comes after it, so a component's root is its first element whatever
 // the order in which threads run, and counting the roots numbers the components as SciPy does.
@@ -13,17 +13,19 @@ struct Sizes {
     i64 at[MAX_RANK];
 };
 
-// A neighbour that comes earlier. It exists unless the element is at the start of an axis in
-// `lower`, or at the end of one in `higher`.
+// A neighbour that comes earlier in row-major order. `lower` and `higher` are masks of axes. The
+// neighbour exists unless the element is at the start of an axis in `lower`, or at the end of one
+// in `higher`.
 struct Neighbour {
     i64 distance, lower, higher;
 };
 
 DEVICE i64 own_place() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
-// A parent that other threads may be changing. Any ancestor is a valid parent, so a stale value
-// will do. The accesses have the block's scope, which lets them hit in L1: else every thread would
-// queue for the root of a large component. GPUs before compute capability 7.0 have no scopes.
+// Accesses to a parent that other threads may be changing. Any ancestor is a valid parent, so a
+// stale value will do. The accesses have the block's scope, which lets them hit in L1. Otherwise
+// every thread would queue for the root of a large component. GPUs before compute capability 7.0
+// have no scopes.
 #if __CUDA_ARCH__ >= 700
 #define RELAXED ".relaxed.cta.global"
 #else
@@ -50,7 +52,7 @@ DEVICE void set_parent(Index* parents, Index node, Index parent) {
         asm volatile("st" RELAXED ".b64 [%0], %1;" ::"l"(at), "l"(parent));
 }
 
-// Halves the path on the way.
+// Finds the root, with path halving.
 template <class Index>
 DEVICE Index find_root(Index* parents, Index node) {
     Index parent = parent_of(parents, node);
@@ -76,7 +78,8 @@ DEVICE void unite(Index* parents, Index a, Index b) {
     }
 }
 
-// With `joins_rows`, each element's parent is the first of its run, as far as its warp sees.
+// Sets the initial parents. With `joins_rows`, an element's parent is the first element of its run
+// of set elements within the warp.
 template <class Index>
 __global__ void start_runs(const u8* image, Index* parents, i64 count, i64 width, u32 joins_rows) {
     i64 place = own_place(), rest = place;
@@ -89,7 +92,8 @@ __global__ void start_runs(const u8* image, Index* parents, i64 count, i64 width
         parents[place] = is_set ? place - __clz(starts << (31 - lane)) : BACKGROUND<Index>;
 }
 
-// `neighbours` leaves out the previous element of the row.
+// Unites each element with its earlier neighbours. The `table` of `neighbours` entries leaves out
+// the previous element of the row.
 template <class Index, int RANK>
 __global__ void join_neighbours(Index* parents, i64 count, const Sizes sizes,
                                 const void* __restrict__ table, u32 neighbours, u32 joins_rows) {
@@ -112,13 +116,13 @@ __global__ void join_neighbours(Index* parents, i64 count, const Sizes sizes,
         if ((neighbour.lower & at_start) | (neighbour.higher & at_end)) continue;
         i64 other = place - neighbour.distance;
         if (!is_set(other)) continue;
-        // Where two runs lie side by side, their first pair joins them.
+        // Where two runs lie side by side, their first pair of neighbours is enough to join them.
         if (continues && column > (neighbour.lower & ROW ? 1 : 0) && is_set(other - 1)) continue;
         unite(parents, parent(place), parent(other));
     }
 }
 
-// For each 32 elements, a bit for each root and the number of them.
+// For each 32 elements, writes a mask of those that are roots, and their count.
 template <class Index>
 __global__ void find_roots(const Index* parents, u32* roots, u8* counts, i64 count) {
     i64 place = own_place();

@@ -1,4 +1,4 @@
-// What the stencil kernel can make of a window. An operation has:
+// The operations that the stencil kernel can apply to a window. An operation has:
 //
 //   Element, Staged   the type of the image, and the one that it computes with
 //   stage, constant   an element, and the value outside the image, as Staged
@@ -13,7 +13,7 @@ namespace cuda_array::ndimage {
 
 #define FOR_EACH_OUTPUT(i) UNROLLED(int i = 0; i < Window::OUTPUTS; i++)
 
-// What the operations that compare are told: a bit for each member of a small footprint, and a
+// Run-time arguments of the comparing operations: a bit for each member of a small footprint, and a
 // rank.
 struct Choice {
     u64 flags, rank;
@@ -34,7 +34,7 @@ DEVICE void repeat(int count, Body body) {
     }
 }
 
-// Counts to `count` as `first + i`, where `i` is known at compile time.
+// Calls `body(first, i)` for each `first + i` below `count`, where `i` is known at compile time.
 template <class Body, class EndRun>
 DEVICE void in_runs(int count, EndRun end_run, Body body) {
     constexpr int RUN = 8, RUNS_TO_AN_END = 2;
@@ -87,8 +87,8 @@ DEVICE void for_each_tap(const Window& window, Visit visit) {
     for_each_tap(window, visit, [] {});
 }
 
-// Each output's total, of what `add(sums, tap, values)` adds. A Total with more precision than a
-// Sum is slow to convert to, so it takes the sums of short runs of taps.
+// Each output's total of what `add(sums, tap, values)` adds. Converting a Sum to a more precise
+// Total is slow, so short runs of taps are first added up as Sums.
 template <class Sum, class Total, class Window, class Add>
 DEVICE Values<Total, Window::OUTPUTS> add_up(const Window& window, Add add) {
     Values<Sum, Window::OUTPUTS> sums = {};
@@ -106,8 +106,8 @@ DEVICE Values<Total, Window::OUTPUTS> add_up(const Window& window, Add add) {
     }
 }
 
-// Where a total is not finite, takes the weighted sum over `divisor` again, from values that are
-// scaled down so far that no partial sum overflows. The window is a line.
+// Recomputes each total that is not finite: the weighted sum divided by `divisor`, from values that
+// are scaled down so far that no partial sum overflows. The window must be a line.
 template <class Real, class Window, class Total, int N, class WeightOf>
 DEVICE void mend_overflows(const Window& window, Values<Total, N>& totals, WeightOf weight_of,
                            Real divisor) {
@@ -125,7 +125,7 @@ DEVICE void mend_overflows(const Window& window, Values<Total, N>& totals, Weigh
     FOR_EACH_OUTPUT(i) totals[i] = is_finite(totals[i]) ? totals[i] : scaled[i] / divisor * SCALE;
 }
 
-// Whether `test` holds below `count`. The warp shares the work.
+// Whether `test(i)` holds for every i below `count`. The warp shares the work.
 template <class Test>
 DEVICE bool holds_for_all(int count, Test test) {
     bool holds = true;
@@ -143,7 +143,8 @@ struct Arithmetic {
     DEVICE static Sum stage(T x) { return Sum(widen(x)); }
     DEVICE static Sum constant(f64 x) { return Sum(x); }
 
-    // Integers truncate, saturate to 32 bits if they are narrower and else to 64, and then wrap.
+    // Converts the sums to outputs. For integers, a sum is truncated, saturated to 32 bits (to 64
+    // if T has 32 or more), and then wrapped to T.
     template <int N>
     DEVICE static Values<T, N> finish(const Values<Sum, N>& sums) {
         Values<T, N> outputs;
@@ -167,7 +168,8 @@ struct Arithmetic {
         return finish(sums);
     }
 
-    // Only f32 fuses: in f64 each step rounds as SciPy's does, so that integers truncate alike.
+    // Only f32 uses a fused multiply-add. In f64 each step rounds as SciPy's does, so that integer
+    // results truncate to the same values.
     template <class Weight>
     DEVICE static Sum add_product(Sum sum, Sum x, Weight weight) {
         if constexpr (is_same<Sum, f32>)
@@ -240,7 +242,7 @@ struct CorrelateLine : Arithmetic<T, f64> {
     }
 };
 
-// It divides last, so that the mean of equal integers is exact.
+// The mean. It divides last, so that the mean of equal integers is exact.
 template <class T, class Sum, class Total, class Real>
 struct Mean : Arithmetic<T, Sum> {
     template <class Window>
@@ -295,7 +297,7 @@ struct Listed {
     DEVICE static bool has(const void* table, u64, int tap) { return ((const u8*)table)[tap]; }
 };
 
-// The operations that compare. They stage unsigned keys in the elements' order, with NaN last.
+// The operations that compare. They stage unsigned keys that sort like the elements, with NaN last.
 template <class T>
 struct Ordering {
     typedef T Element;
@@ -328,7 +330,8 @@ struct Extremum : Ordering<T> {
     }
 };
 
-// The key of a given rank, a bit at a time: the largest that has at most `rank` keys below it.
+// Finds the key of a given rank, a bit at a time: the largest value with at most `rank` keys below
+// it.
 template <class T, class Members>
 struct RankByBits : Ordering<T> {
     template <class Window>
@@ -349,11 +352,11 @@ struct RankByBits : Ordering<T> {
 };
 
 // The key of rank RANK in a fixed window, by a merging network. The window is sorted column by
-// column, so that neighbouring outputs have most of their work in common. The compiler does that
-// once, and drops each comparison that the one rank does not depend on.
+// column, so that neighbouring outputs have most of their work in common. The compiler computes the
+// common work once, and drops each comparison that this rank does not depend on.
 template <class T, class Members, int RANK>
 struct RankByNetwork : Ordering<T> {
-    // The members among taps FROM up to TO of one column, counted through all planes, in order.
+    // The sorted keys of the members among taps FROM..TO of one column, counted through all planes.
     template <int COLUMN, int FROM, int TO, class Window>
     DEVICE static auto sort_column(const Window& window, int row, int shift) {
         if constexpr (TO - FROM > 1) {

@@ -12,8 +12,8 @@ struct Values {
     DEVICE const T& operator[](int i) const { return at[i]; }
 };
 
-// The numbers below N, to expand a pack over. That compiles several times faster than a loop that
-// is unrolled, which matters where merges nest.
+// An integer sequence of the numbers below N, for pack expansion. That compiles several times
+// faster than an unrolled loop, which matters where merges nest.
 template <int... I>
 struct Numbers {};
 template <int N, int... I>
@@ -64,8 +64,8 @@ DEVICE Values<T, M + N> merge(const Values<T, M>& a, const Values<T, N>& b) {
     }
 }
 
-// What would stand at RANK if two sorted lists were merged: of all ways to take RANK + 1 elements
-// from their starts, the least last element.
+// The element that merging two sorted lists would put at RANK. Over all ways to take RANK + 1
+// elements from the lists' starts, it is the least of the largest elements taken.
 template <int RANK, class T, int M, int N>
 DEVICE T select(const Values<T, M>& a, const Values<T, N>& b) {
     T least = ~T(0);

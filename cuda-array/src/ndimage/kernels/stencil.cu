@@ -4,9 +4,9 @@
 // tile's windows in shared memory, with the boundary resolved, as one plane for each position of
 // the window along the outer axes. Each thread then makes a patch of outputs in registers.
 //
-// An operation sees its taps through `window.at(plane, row, column)`, which gives that tap for
-// every output of the patch. Loops over taps are unrolled, wholly where the window's size is known
-// at compile time, and the compiler loads each staged element once for the taps that share it.
+// An operation reads its taps through `window.at(plane, row, column)`, which gives that tap for
+// every output of the patch. Loops over taps are unrolled, completely if the window's size is known
+// at compile time. The compiler then loads each staged element once for all taps that share it.
 #include "cuda_array/boundary.cuh"
 #include "cuda_array/operations.cuh"
 
@@ -42,8 +42,9 @@ struct Variable {
         : planes(planes), height(height), width(width) {}
 };
 
-// A block's warps lie ACROSS to a row, and each thread makes ROWS x COLUMNS outputs. Registers are
-// rationed so that a multiprocessor holds RESIDENT blocks, of which some load while others compute.
+// A block has ACROSS warps side by side, and each thread makes ROWS x COLUMNS outputs. Registers
+// are limited so that a multiprocessor holds RESIDENT blocks, and some can load while others
+// compute.
 template <int ACROSS, int PATCH_ROWS, int PATCH_COLUMNS, int BLOCKS>
 struct Tiling {
     static constexpr int RESIDENT = BLOCKS;
@@ -55,7 +56,7 @@ struct Tiling {
     DEVICE static int down() { return threadIdx.x / LANES % DOWN; }
 };
 
-// What one instruction moves.
+// A vector that one instruction loads or stores.
 template <class T, int N>
 struct alignas(N * sizeof(T)) Pack {
     T at[N];
@@ -73,7 +74,8 @@ struct Source {
     // The indices of the tile's first output.
     i64 corner[RANK];
 
-    // An element's address so far. It stays a valid one even when it is outside.
+    // An element's offset, summed over some of the axes. The offset stays valid to load even if the
+    // element is outside the image.
     struct Place {
         i64 offset;
         bool is_outside;
@@ -83,7 +85,7 @@ struct Source {
         }
     };
 
-    // `step` elements from the start of the first output's window.
+    // The place `step` elements along `axis` from the start of the first output's window.
     DEVICE Place along(int axis, int step) const {
         const StencilAxis& a = axes.at[axis];
         i64 index = fold(corner[axis] - a.before + step, a.size, a.mode);
@@ -194,7 +196,7 @@ struct StagedWindow : Sizes {
         return own + (plane * rows() + row) * pitch();
     }
 
-    // The column is known at compile time, here and in `at`.
+    // The column must be known at compile time, here and in `at`.
     DEVICE Staged element(int plane, int row, int column) const {
         auto pack = ((const Pack<Staged, COLUMNS>*)start(plane, row))[column / COLUMNS];
         return pack.at[column % COLUMNS];
@@ -214,7 +216,8 @@ struct StagedWindow : Sizes {
         return values;
     }
 
-    // Any tap of a window that lies along x or y. IS_KNOWN tells that it is a constant.
+    // Any tap of a window that lies along x or y. IS_KNOWN says that `tap` is a compile-time
+    // constant.
     template <bool IS_KNOWN = Sizes::IS_FIXED>
     DEVICE Values<Staged, OUTPUTS> along(int tap) const {
         if (this->width == 1) return at(0, tap, 0);
@@ -302,8 +305,8 @@ __global__ void __launch_bounds__(32 * WARPS, Tile::RESIDENT)
     if constexpr (Sizes::IS_STAGED) {
         extern __shared__ uint4 shared[];
         StagedWindow<Staged, Tile, Sizes> window = {sizes, (Staged*)shared};
-        // Small images have one output for each thread, and gain too little from a second way to
-        // stage to pay for compiling it.
+        // Small images have one output for each thread. For them, the INTERIOR path gains too
+        // little to be worth its compile time.
         if (Tile::ROWS * Tile::COLUMNS > 1 && x.stride == 1 && source.holds(0, window.columns()) &&
             source.holds(1, window.rows()))
             window.template stage<true>(source);
