@@ -1,8 +1,8 @@
 // The distance from each row of one matrix to each row of another.
 //
-// A block makes one tile of the result at a time. It takes both matrices through shared memory,
-// DEPTH columns at once, and each thread keeps ROWS by ACROSS sums in registers. A warp's lanes lie
-// along a row of the result, so that its writes are consecutive wherever that row starts.
+// A block makes one tile of the result at a time. It stages both matrices in shared memory, DEPTH
+// columns at once, and each thread keeps ROWS by ACROSS sums in registers. A warp's lanes lie along
+// a row of the result, so that its writes are consecutive wherever that row starts.
 #include "cuda_array/metrics.cuh"
 
 namespace cuda_array::spatial {
@@ -12,8 +12,8 @@ constexpr int LANES = 32, WARPS = 8, THREADS = LANES * WARPS;
 // `LONG_POINT` in `kernel.rs`.
 constexpr int STRETCH = 1024;
 
-// DEPTH columns of LINES rows. With a SPREAD, a thread's rows lie that far apart in the matrix and
-// side by side here.
+// Stages DEPTH columns of LINES rows. If SPREAD is not 0, a thread's rows lie that far apart in the
+// matrix, and side by side in shared memory.
 template <class Value, int LINES, int DEPTH, int SPREAD>
 struct Stage {
     static constexpr int STEP = THREADS / DEPTH, SHARE = (LINES + STEP - 1) / STEP;
@@ -23,7 +23,7 @@ struct Stage {
     };
     Value held[SHARE];
 
-    // Past the last row or column, it takes that again.
+    // An index past the last row or column is clamped to the last.
     template <class Stored>
     DEVICE void fetch(const Stored* first, int lines, i64 columns, i64 column) {
         first += min(column + threadIdx.x % DEPTH, columns - 1);
@@ -47,17 +47,19 @@ struct alignas(N * sizeof(Value) < 16 ? N * sizeof(Value) : 16) Several {
     Value at[N];
 };
 
-// The bits of a float that give its sign and size.
+// The high 32 bits of a float, which hold its sign and exponent.
 DEVICE u32 high_bits(f32 x) { return __float_as_uint(x); }
 DEVICE u32 high_bits(f64 x) { return __double2hiint(x); }
 
-// Where the distances from row `row` of `a` would start, if none were left out.
+// The offset in the output of column 0 of row `row`. In the condensed form that column is not
+// stored, but the stored ones are indexed from it.
 DEVICE i64 row_start(i64 row, i64 b_rows, u32 condensed) {
     return row * b_rows - (condensed ? (row + 1) * (row + 2) / 2 : 0);
 }
 
-// Makes again those of a warp's distances that a guarded metric may have got wrong. Equal points
-// fail its check too, and are common, so first it looks whether any coordinate gives cause.
+// Recomputes those of a warp's distances that a guarded metric may have got wrong. Equal points
+// also fail the metric's check, and are common. So this first looks for an extreme coordinate, and
+// skips the rows if there is none.
 template <class Metric, int ROWS, int WIDTH, class Stored, class Out>
 __device__ __noinline__ void redo_suspects(const Stored* a, const Stored* b, Out* out, i64 a_rows,
                                            i64 b_rows, i64 columns, const f64* matrix,
@@ -99,7 +101,8 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
               i64 a_rows, i64 b_rows, i64 columns, f64 p, const f64* matrix, u32 condensed) {
     typedef typename Metric<T>::Value Value;
     constexpr int HEIGHT = WARPS * ROWS, WIDTH = LANES * ACROSS;
-    // This depth is only for points that fit in it, and knowing that saves registers.
+    // A DEPTH of 4 is used only for points with at most 4 columns, and knowing that saves
+    // registers.
     constexpr bool IS_SHORT = DEPTH == 4;
     typedef Stage<Value, HEIGHT, DEPTH, 0> Left;
     typedef Stage<Value, WIDTH, DEPTH, LANES> Right;
@@ -157,7 +160,8 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
         }
 
         if constexpr (Metric<T>::IS_GUARDED) {
-            // How far above LEAST the checked numbers get. One that is below wraps around.
+            // The largest offset of a checked number above LEAST. An offset below LEAST wraps
+            // around.
             u32 highest = 0;
             UNROLLED(int i = 0; i < ROWS * ACROSS; i++) {
                 const T checked = sums[i / ACROSS][i % ACROSS].checked(T(p));

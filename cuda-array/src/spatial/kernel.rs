@@ -13,7 +13,7 @@ static METRICS: Header = header!("metrics.cuh");
 const WARPS: usize = 8;
 const LANES: usize = 32;
 const MAX_GRID: [usize; 2] = [i32::MAX as usize, u16::MAX as usize];
-/// With more columns than this, sums in `f32` are gathered in `f64`.
+/// With more columns than this, partial sums in `f32` are accumulated in `f64`.
 const LONG_POINT: usize = 1024;
 
 /// A metric of `metrics.cuh`.
@@ -36,8 +36,8 @@ pub(super) enum Formula<'a> {
 }
 
 impl Formula<'_> {
-    /// Its name in the kernel, how many numbers a point has in each column, and whether it is so
-    /// short that a thread is best given many sums.
+    /// The formula's name in the kernel, how many numbers a point has in each column, and whether
+    /// the formula is so cheap that each thread should compute many distances.
     fn facts(self) -> (&'static str, usize, bool) {
         match self {
             Self::Euclidean => ("spatial::Euclidean", 1, true),
@@ -57,8 +57,9 @@ impl Formula<'_> {
     }
 }
 
-/// The distances between the rows of `a` and those of `b`, or without `b` the condensed ones among
-/// those of `a`. `T` is `f32` or `f64`, and for `Cosine` the latter. A formula of pairs finds them along a third axis.
+/// The distances between the rows of `a` and those of `b`, or without `b` the condensed distances
+/// among the rows of `a`. `T` is `f32` or `f64`, and must be `f64` for `Cosine`. If the formula
+/// needs two numbers for each column, they lie along a third axis.
 pub(super) fn distances<T: Float, R: Element>(
     formula: Formula<'_>,
     a: &Array<T>,
@@ -94,7 +95,7 @@ pub(super) fn distances<T: Float, R: Element>(
     let fills_gpu = across * (a_rows / (WARPS * many)) >= 2 * multiprocessors(stream)?;
     let rows = if is_short && fills_gpu { many } else { 4 };
     let depth = if columns <= 4 { 4 } else { 16 / numbers };
-    // With few columns the time goes on writing, which more blocks at once keep busy.
+    // With few columns the kernel is bound by its writes, so more resident blocks help.
     let is_light = own == 1 || (columns <= 4 && rows == many);
     let blocks = if is_light && sums == DType::F32 { 4 } else { 2 };
     let (wide, out) = (cpp_name(sums), cpp_name(R::DTYPE));
@@ -110,7 +111,7 @@ pub(super) fn distances<T: Float, R: Element>(
         Formula::Minkowski(p) => (p, None),
         Formula::Mahalanobis(inverse) => {
             assert!(inverse.shape() == [columns; 2] && inverse.is_contiguous());
-            // How much cancellation the result's type hides.
+            // How much cancellation is allowed before it would show in the result's type.
             (2f64.powi(if is_narrow { 28 } else { 10 }), Some(inverse.pointer()))
         }
         _ => (0.0, None),
@@ -118,8 +119,8 @@ pub(super) fn distances<T: Float, R: Element>(
     let matrix = Pointer::or_null(matrix);
     let (from, to, into) = (a.pointer(), b.pointer(), result.pointer_mut()?);
     let arguments = (from, to, into, a_rows, b_rows, columns, p, matrix, u32::from(is_condensed));
-    // SAFETY: the inputs and the matrix are row-major with the sizes given, and the result has a place for
-    // each pair.
+    // SAFETY: the inputs and the matrix are row-major with the sizes given, and the result has an
+    // element for each pair.
     unsafe { stream.launch(&kernel, launch, arguments) }?;
     Ok(result)
 }

@@ -29,27 +29,29 @@ pub enum Metric<'a> {
     /// `Σ |u - v|`
     #[doc(alias = "manhattan")]
     Cityblock,
-    /// `max |u - v|`, passing over NaN.
+    /// `max |u - v|`, ignoring NaN.
     Chebyshev,
     /// `(Σ |u - v|^p)^(1/p)`, for a `p` above 0, which may be infinite.
     Minkowski(f64),
-    /// 1 less the cosine of their angle; NaN if either is all zeros.
+    /// 1 minus the cosine of the angle between the points. NaN if either is all zeros.
     Cosine,
-    /// 1 less their correlation; NaN if either is constant.
+    /// 1 minus the correlation of the points. NaN if either is constant.
     Correlation,
-    /// The share of the columns in which they differ.
+    /// The fraction of the columns in which the points differ.
     Hamming,
-    /// Of the columns where either is not 0, the share where the other is; 0 if there are none.
+    /// Among the columns where either point is non-zero, the fraction where only one is. 0 if there
+    /// are no such columns.
     Jaccard,
     /// `Σ |u - v| / (|u| + |v|)`, without the columns where both are 0.
     Canberra,
     /// `Σ |u - v| / Σ |u + v|`
     Braycurtis,
-    /// `sqrt(Σ (u - v)² / V)`, with each column's variance `V`. `None` takes the sample variances of
-    /// all the points.
+    /// `sqrt(Σ (u - v)² / V)`, with each column's variance `V`. `None` takes the sample variances
+    /// of all the points.
     Seuclidean(Option<&'a Array<f64>>),
-    /// `sqrt((u - v) VI (u - v)ᵀ)`, with the inverse covariance matrix `VI`. `None` inverts the sample
-    /// covariance of all the points, which needs the feature `cusolver` and waits for the GPU.
+    /// `sqrt((u - v) VI (u - v)ᵀ)`, with the inverse covariance matrix `VI`. `None` inverts the
+    /// sample covariance of all the points, which needs the feature `cusolver` and waits for the
+    /// GPU.
     Mahalanobis(Option<&'a Array<f64>>),
 }
 
@@ -57,7 +59,7 @@ pub enum Metric<'a> {
 pub(super) struct Points<T>(pub(super) Expr<T>, pub(super) Option<Expr<T>>);
 
 impl<T: Ordered> Points<T> {
-    /// The distances of the points, as `prepare` leaves them.
+    /// The distances between the points, after `prepare` has been applied to them.
     fn compare<W: Float, R: Element>(
         &self,
         formula: Formula<'_>,
@@ -73,8 +75,9 @@ impl<T: Ordered> Points<T> {
         Array::concatenate((first, second.cast::<f64>()), 0)
     }
 
-    /// The same points, with each column divided by a power of two near its deviation. That changes
-    /// no distance whose variances are estimated from the points, and keeps those in range.
+    /// The same points, with each column divided by a power of two near its standard deviation.
+    /// That keeps the variances in range, and changes no distance whose variances are estimated
+    /// from the points.
     fn in_own_units(&self) -> Result<Points<f64>> {
         let exponents = (-self.all()?.std(0).frexp().1).eval()?;
         let convert = |x: Expr<T>| x.cast::<f64>().ldexp(&exponents);
@@ -88,7 +91,8 @@ impl<T: Ordered> Points<T> {
 
     fn mahalanobis<R: Element>(&self, inverse: &Array<f64>) -> Result<Array<R>> {
         let inverse = inverse.to_contiguous()?;
-        // Far from the origin, the differences of the products would all need the slow way.
+        // Centre the points. Far from the origin, the differences of their products with `VI` would
+        // cancel, and every distance would need the slow path.
         let first = self.0.clone().cast::<f64>();
         let centre = where_(first.clone().isfinite(), first, f64::NAN).nanmean(0).eval()?;
         self.compare(Formula::Mahalanobis(&inverse), |x| {
@@ -104,7 +108,7 @@ impl<T: Ordered> Points<T> {
         Ok(given.view())
     }
 
-    /// Computed in `W`. `largest` is the formula for the largest difference.
+    /// The distances, computed in `W`. `largest` is the formula to use for the maximum norm.
     pub(super) fn distances<W: Float, R: Element>(
         &self,
         metric: Metric<'_>,
@@ -159,7 +163,7 @@ pub(super) fn check_power(p: f64) -> Result<()> {
     Ok(())
 }
 
-/// The two, broadcast, along a new last axis.
+/// The two arrays, broadcast and stacked along a new last axis.
 fn paired<T: Element>(first: &Array<T>, second: &Array<T>) -> Result<Array<T>> {
     let is_first = Expr::index(first.stream(), [2], 0).equal(0);
     where_(is_first, first.expand_dims(-1)?, second.expand_dims(-1)?).eval()

@@ -1,9 +1,9 @@
 // The formulas of the distances.
 //
-// A metric adds up the `Value`s of a column at a time in `sum` and `other`, and then finishes. That
-// is quick, but some can overflow, underflow or cancel. Those are *guarded*: they name a number,
-// `checked`, which is from LEAST to the largest float if all went well. Otherwise a distance may be
-// made again by `redo`, which is slow, and right for any points.
+// A metric accumulates one column's `Value`s at a time in `sum` and `other`, and `finish` gives the
+// distance. That is quick, but some metrics can overflow, underflow or cancel. Those are *guarded*:
+// their `checked` number lies between LEAST and the largest float if all went well. Otherwise a
+// distance may be recomputed by `redo`, which is slow, but right for any points.
 #pragma once
 #include "cuda_array/root.cuh"
 #include "cuda_array/scaled.cuh"
@@ -18,7 +18,7 @@ struct Pair {
 template <class T>
 constexpr T LEAST = is_same<T, f32> ? 0x1p-100 : 0x1p-900;
 
-// The two points of a distance that is made again, and the metric's matrix if it has one.
+// The two points of a distance that is recomputed, and the metric's matrix if it has one.
 template <class Stored>
 struct Points {
     const Stored *u, *v;
@@ -28,7 +28,7 @@ struct Points {
 
 typedef scaled::Number<f64> Scaled;
 
-// a - b, which may be beyond f64.
+// a - b, as a scaled number, since it may overflow f64.
 DEVICE Scaled gap(f64 a, f64 b) { return scaled::of(a) + scaled::of(-b); }
 DEVICE Scaled gap(Pair<f64> a, Pair<f64> b) { return gap(a.first, b.first) * scaled::of(a.second); }
 DEVICE Scaled size_of(Scaled x) { return {fabs(x.value), x.exponent}; }
@@ -57,11 +57,11 @@ struct Guarded : Plain<T, V> {
     static constexpr bool IS_GUARDED = true;
 
     DEVICE T checked(T p) const { return this->sum; }
-    // True of every result whose check failed.
+    // True for every result whose check failed.
     DEVICE static bool is_suspect(T distance) {
         return !(distance > T(is_same<T, f32> ? 0x1p-49 : 0x1p-449) && distance < T(INFINITY));
     }
-    // Without such a coordinate, a check only fails for points that are equal or have a NaN.
+    // If no coordinate is extreme, a check fails only for points that are equal or have a NaN.
     DEVICE static bool is_extreme(T x) {
         constexpr T LOW = is_same<T, f32> ? 0x1p-26 : 0x1p-150,
                     HIGH = is_same<T, f32> ? 0x1p40 : 0x1p150;
@@ -81,7 +81,7 @@ struct Guarded : Plain<T, V> {
 // clang-format off
 METRIC(Cityblock, sum += fabs(a - b), sum);
 METRIC(Chebyshev, sum = fmax(sum, fabs(a - b)), sum);
-// The same, but NaN wins.
+// Like Chebyshev, but NaN propagates.
 METRIC(MaxNorm, T gap = fabs(a - b); sum = gap > sum || gap != gap ? gap : sum, sum);
 METRIC(Hamming, sum += a != b, sum / columns);
 METRIC(Jaccard, (sum += (a != 0) != (b != 0), other += a != 0 || b != 0), sum / fmax(other, T(1)));
@@ -116,7 +116,7 @@ struct Euclidean : Sqeuclidean<T> {
     DEVICE static f64 redo(Points<T> points) { return scaled::root(squared_gaps(points)).plain(); }
 };
 
-// Of each element with 1 over its column's deviation.
+// Each Value pairs a coordinate with the reciprocal of its column's standard deviation.
 template <class T>
 struct Seuclidean : Guarded<T, Pair<T>> {
     DEVICE void add(Pair<T> a, Pair<T> b, T) {
@@ -144,8 +144,8 @@ struct Braycurtis : Guarded<T> {
     }
 };
 
-// Of unit vectors, for which 1 - u·v is |u - v|² / 2. They are stored in f64, since rounding them
-// to f32 spoils a small angle.
+// The points are unit vectors, for which 1 - u·v is |u - v|² / 2. They are stored in f64, since
+// rounding them to f32 spoils a small angle.
 template <class T>
 struct Cosine : Sqeuclidean<T> {
     typedef f64 Stored;
@@ -166,8 +166,8 @@ struct Cosine : Sqeuclidean<T> {
     }
 };
 
-// Of the elements of u and of VI u. The differences of the latter cancel for near points, which is
-// let pass up to a factor of p.
+// Each Value pairs an element of u with that of VI u. The differences of the latter cancel for near
+// points. The check accepts cancellation up to a factor of p.
 template <class T>
 struct Mahalanobis : Guarded<T, Pair<T>> {
     DEVICE void add(Pair<T> a, Pair<T> b, T) {

@@ -1,4 +1,5 @@
-//! Distances between points and their neighbours, with the names of `scipy.spatial` and `scipy.spatial.distance`.
+//! Distances between points and their neighbours, with the names of `scipy.spatial` and
+//! `scipy.spatial.distance`.
 //!
 //! ```
 //! use cuda_array::Array;
@@ -52,8 +53,8 @@ fn measure<T: Ordered>(
 /// The matrix of the distances from each row of `a` to each row of `b`.
 ///
 /// # Errors
-/// If they are not matrices with as many columns, if the metric's parameter does not fit them, or if
-/// memory runs out.
+/// If `a` and `b` are not matrices with the same number of columns, if the metric's parameter does
+/// not fit them, or if memory runs out.
 pub fn cdist<T: Ordered>(
     a: impl Operand<T>,
     b: impl Operand<T>,
@@ -63,7 +64,8 @@ pub fn cdist<T: Ordered>(
         .map_err(|error| error.during("cdist"))
 }
 
-/// The distances between the rows `i < j`, in the condensed order: `(0, 1)`, `(0, 2)`, … `(1, 2)`, ….
+/// The distances between the rows `i < j`, in the condensed order: `(0, 1)`, `(0, 2)`, … `(1, 2)`,
+/// ….
 ///
 /// # Errors
 /// As for [`cdist`].
@@ -72,7 +74,7 @@ pub fn pdist<T: Ordered>(points: impl Operand<T>, metric: Metric<'_>) -> Result<
         .map_err(|error| error.during("pdist"))
 }
 
-/// [`cdist`] with [`Metric::Minkowski`], except that an infinite `p` does not pass over NaN.
+/// [`cdist`] with [`Metric::Minkowski`], except that an infinite `p` does not ignore NaN.
 ///
 /// # Errors
 /// As for [`cdist`].
@@ -85,7 +87,8 @@ pub fn distance_matrix<T: Ordered>(
         .map_err(|error| error.during("distance_matrix"))
 }
 
-/// The `p`-norm of `a - b` along the last axis; the two broadcast. `p` is above 0, and may be infinite.
+/// The `p`-norm of `a - b` along the last axis; the two broadcast. `p` is above 0, and may be
+/// infinite.
 #[track_caller]
 pub fn minkowski_distance<T: Ordered>(
     a: impl Operand<T>,
@@ -102,12 +105,12 @@ pub fn minkowski_distance<T: Ordered>(
     })
 }
 
-/// The square matrix of condensed distances, or the condensed distances of a square matrix. Checking
-/// a matrix waits for the GPU.
+/// Converts a vector of condensed distances to a square matrix, or the reverse. Checking a matrix
+/// waits for the GPU.
 ///
 /// # Errors
 /// If a vector's length is not `n (n - 1) / 2`, if a matrix is not symmetric with zeros on its
-/// diagonal, or if it is neither.
+/// diagonal, or if the input is neither a vector nor a square matrix.
 pub fn squareform<T: Element>(distances: impl Operand<T>) -> Result<Array<T>> {
     let converted =
         Expr::of(distances).into_array().and_then(|distances| match *distances.shape() {

@@ -1,8 +1,9 @@
 // Building a balanced k-d tree, a level at a time.
 //
-// The nodes of a level are equal runs of one list of row numbers, which is padded at its end. Each
-// node chooses an axis, and a sort of each run along its axis then splits it at the median. The
-// boxes are measured afterwards, so a poor choice or a rounded key costs time but never a result.
+// The nodes of a level are runs of equal length in one list of row numbers, which is padded at its
+// end. Each node chooses an axis, and sorting its run along that axis splits it at the median. The
+// bounding boxes are measured afterwards, so a poor choice or a rounded key can slow a search, but
+// cannot change its result.
 #include "cuda_array/warps.cuh"
 
 namespace cuda_array::tree {
@@ -59,8 +60,8 @@ __global__ void reorder(const Row* rows, const i64* order, i64 count, u32 run, R
     if (place < count) new_rows[place] = row_at(rows, u32(place) / run * run + order[place]);
 }
 
-// Copies the points into the tree's order, and notes the first row that is not finite or lies
-// outside a finite one of the `periods`, which may be null.
+// Copies the points into the tree's order. `flaw` records the first row that is not finite or lies
+// outside a finite period. `periods` may be null.
 template <class T>
 __global__ void gather_points(const T* data, i64 count, i64 axes, const u32* rows,
                               const f64* periods, T* points, u64* flaw) {
@@ -73,8 +74,9 @@ __global__ void gather_points(const T* data, i64 count, i64 axes, const u32* row
     if (!isfinite(x) || is_outside) atomicMax(flaw, u64(count - row));
 }
 
-// The boxes of the `nodes` of one level, a thread for each axis of each. They come from the level
-// below, or from the points if `leaf_size` is not 0. A box with no points is infinitely far away.
+// The bounding boxes of the `nodes` of one level, with a thread for each axis of each node. They
+// come from the level below, or from the points if `leaf_size` is not 0. A box with no points is
+// infinitely far away.
 template <class T>
 __global__ void measure_boxes(const T* points, i64 count, i64 axes, i64 nodes, i64 leaf_size,
                               T* boxes) {

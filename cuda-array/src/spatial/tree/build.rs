@@ -11,10 +11,10 @@ use crate::{Array, Precision};
 static BUILD: Header = header!("build.cu");
 
 const MAX_LEAF_SIZE: usize = 16;
-/// A longer run is cut in four after its sort, and not in two. That halves the dearest sorts, and only
-/// the shapes of small nodes matter to a search.
+/// A longer run is cut in four after its sort, instead of two. That halves the number of the most
+/// expensive sorts, and only the shapes of small nodes matter to a search.
 const LONG_RUN: usize = 2048;
-/// The size of `Split` in `build.cu`.
+/// The size of `Split` in `build.cu`, in 64-bit words.
 const SPLIT_WORDS: usize = 3;
 
 /// The rows of `data` in the order of the leaves. `kernels` choose splits, make keys and reorder.
@@ -29,8 +29,9 @@ fn arrange<T: Precision>(
     while level < depth {
         let (nodes, run) = (1usize << level, len >> level);
         let current = || Pointer::or_null(rows.as_ref().map(Array::pointer));
-        // SAFETY: each node with points gets a split whose axis exists, and only those are read. Every key
-        // is written. The padding stays last in a sort, so the first `count` rows are always rows of `data`.
+        // SAFETY: each node with points gets a split with a valid axis, and only those splits are
+        // read. Every key is written. The padding stays last in a sort, so the first `count`
+        // entries are always rows of `data`.
         let reordered = unsafe {
             let splits = Array::<u64>::uninit(stream, [nodes, SPLIT_WORDS])?;
             let arguments =
@@ -62,7 +63,8 @@ fn arrange<T: Precision>(
 }
 
 impl<T: Precision> KDTree<T> {
-    /// Of a contiguous matrix with columns, and with at most 2³¹ rows. There is a period for each column, if any.
+    /// Builds the tree of a contiguous matrix with at least one column and at most 2³¹ rows.
+    /// `periods`, if given, has an element for each column.
     pub(super) fn build(data: &Array<T>, periods: Option<Array<f64>>) -> Result<Self> {
         let (stream, &[count, axes]) = (data.stream(), data.shape()) else { unreachable!() };
         let depth = count.div_ceil(MAX_LEAF_SIZE).next_power_of_two().ilog2();
@@ -79,8 +81,9 @@ impl<T: Precision> KDTree<T> {
         let rows = compile_ahead(stream, &kernels, || arrange(data, depth, leaf_size, &kernels))?;
 
         let flaw = Array::<u64>::zeros(stream, [1])?;
-        // SAFETY: the rows are those of `data`, and each point is written. Each level writes its boxes from
-        // those below it. Nothing reads node 0.
+        // SAFETY: `rows` holds valid rows of `data`, and every point is written. Each level's boxes
+        // are written before the level above reads them. Node 0 stays unwritten, and nothing reads
+        // it.
         let (points, boxes) = unsafe {
             let points = Array::uninit(stream, [count, axes])?;
             if count > 0 {

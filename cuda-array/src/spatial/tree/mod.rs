@@ -9,7 +9,8 @@ use self::search::Queries;
 use crate::extend::{Pointer, ensure, host, named, on_stream};
 use crate::{Array, Expr, Operand, Precision};
 
-/// Points arranged for finding those near a given one. They are copied, and searches are exact.
+/// A k-d tree, for finding the points near a given one. It holds a copy of the points, and its
+/// searches are exact.
 ///
 /// ```
 /// use cuda_array::Array;
@@ -27,23 +28,24 @@ use crate::{Array, Expr, Operand, Precision};
 /// # Ok::<(), cuda_array::Error>(())
 /// ```
 ///
-/// Each method takes points `x` whose last axis holds the coordinates, and waits for the GPU to check that
-/// they are finite. `p` chooses the Minkowski distance: it is at least 1, and may be infinite.
+/// Each method takes points `x` whose last axis holds the coordinates, and waits for the GPU to
+/// check that they are finite. `p` chooses the Minkowski distance: it is at least 1, and may be
+/// infinite.
 #[derive(Debug)]
 #[doc(alias = "cKDTree")]
 pub struct KDTree<T: Precision> {
     /// The matrix of the points, leaf after leaf.
     points: Array<T>,
-    /// The row that each had in the caller's matrix.
+    /// The row that each point had in the caller's matrix.
     rows: Array<u32>,
-    /// For each node the lowest and then the highest coordinates of its points. The root is node 1, and
-    /// the children of node `i` are `2i` and `2i + 1`.
+    /// For each node the lowest and then the highest coordinates of its points. The root is node 1,
+    /// and the children of node `i` are `2i` and `2i + 1`.
     boxes: Array<T>,
-    /// For each axis, where space wraps around, or infinity.
+    /// For each axis, the length at which space wraps around, or infinity.
     periods: Option<Array<f64>>,
     /// All leaves are this many levels below the root.
     depth: u32,
-    /// How many points each leaf has, until they run out.
+    /// How many points each leaf has. The last leaves may have fewer, or none.
     leaf_size: usize,
 }
 
@@ -74,13 +76,14 @@ impl Query {
     }
 }
 
-/// A list of the tree's points for each query, as the rows of a CSR matrix are stored.
+/// A list of the tree's points for each query, stored like the rows of a CSR matrix.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Neighbours {
-    /// Query `i`, counted in row-major order, has the indices from `indptr[i]` up to `indptr[i + 1]`.
+    /// Query `i`, counted in row-major order, has the indices from `indptr[i]` up to
+    /// `indptr[i + 1]`.
     pub indptr: Array<i64>,
-    /// The lists in turn, each rising.
+    /// The lists one after another, each in ascending order.
     pub indices: Array<i64>,
 }
 
@@ -88,16 +91,18 @@ impl<T: Precision> KDTree<T> {
     /// The tree of the rows of `data`. This waits for the GPU, to check them.
     ///
     /// # Errors
-    /// Unless `data` is a finite matrix with at least one column and at most 2³¹ rows; or if memory runs out.
+    /// If `data` is not a finite matrix with at least one column and at most 2³¹ rows, or if memory
+    /// runs out.
     pub fn new(data: impl Operand<T>) -> Result<Self> {
         Self::checked(Expr::of(data), None)
     }
 
-    /// [`new`](Self::new) in a box whose opposite sides are joined. `boxsize` has its side along each axis, or
-    /// one for all; 0 leaves an axis open. Queries may lie outside the box.
+    /// [`new`](Self::new) with periodic boundaries. `boxsize` has the period along each axis, or
+    /// one for all axes. A period of 0 makes an axis not periodic. Queries may lie outside the box.
     ///
     /// # Errors
-    /// As for `new`; or if `boxsize` does not fit or is negative, or a point is not from 0 up to it.
+    /// As for `new`; or if `boxsize` does not fit or is negative, or a point is outside
+    /// `0..boxsize`.
     #[doc(alias = "boxsize")]
     pub fn periodic(data: impl Operand<T>, boxsize: impl AsRef<[f64]>) -> Result<Self> {
         Self::checked(Expr::of(data), Some(boxsize.as_ref()))
@@ -140,17 +145,19 @@ impl<T: Precision> KDTree<T> {
         self.points.shape()[0]
     }
 
-    /// The number of coordinates of each.
+    /// The number of coordinates of each point.
     pub fn m(&self) -> usize {
         self.points.shape()[1]
     }
 
-    /// The Euclidean distances and the indices of the `k` points nearest to each of `x`, the nearest first,
-    /// along a last axis that replaces the coordinates. A missing neighbour has the distance infinity and
-    /// the index [`n`](Self::n). Points at equal distances come in any order, but the same on every run.
+    /// The Euclidean distances and the indices of the `k` points nearest to each of `x`, nearest
+    /// first. They lie along a last axis that replaces the coordinates. A missing neighbour has the
+    /// distance infinity and the index [`n`](Self::n). The order of points at equal distances is
+    /// unspecified, but the same on every run.
     ///
     /// # Errors
-    /// If `k` is 0, if `x` is not finite or has another number of coordinates, or if memory runs out.
+    /// If `k` is 0, if `x` is not finite or has another number of coordinates, or if memory runs
+    /// out.
     pub fn query(&self, x: impl Operand<T>, k: usize) -> Result<(Array<T>, Array<i64>)> {
         self.query_with(x, k, Query::default())
     }
@@ -173,12 +180,12 @@ impl<T: Precision> KDTree<T> {
         })
     }
 
-    /// The points within the distance `r` of each of `x`, that distance included. `r` broadcasts to the
-    /// shape of `x` without its last axis.
+    /// The points within the distance `r` of each of `x`, that distance included. `r` broadcasts to
+    /// the shape of `x` without its last axis.
     ///
     /// # Errors
-    /// If `x` is not finite or has another number of coordinates, if `r` is negative or NaN or does not
-    /// broadcast, if `p` is below 1, or if memory runs out.
+    /// If `x` is not finite or has another number of coordinates, if `r` is negative or NaN or does
+    /// not broadcast, if `p` is below 1, or if memory runs out.
     pub fn query_ball_point(
         &self,
         x: impl Operand<T>,
@@ -209,8 +216,8 @@ impl<T: Precision> KDTree<T> {
         })
     }
 
-    /// The pairs `i < j` of the tree's points that are within the distance `r`, as the sorted rows of a
-    /// matrix with two columns.
+    /// The pairs `i < j` of the tree's points that are within the distance `r`, as the sorted rows
+    /// of a matrix with two columns.
     ///
     /// # Errors
     /// If `r` is negative or NaN, if `p` is below 1, or if memory runs out.

@@ -1,8 +1,9 @@
 // Searching a k-d tree, a thread for each query.
 //
-// A thread goes down to the nearer child first, and skips a box that is too far away. It needs no
+// A thread descends to the nearer child first, and skips a box that is too far away. It needs no
 // stack: a node's number gives its ancestors, and a bit for each level says whether the other child
-// is still to come. Distances are compared in f64, as a *measure* that rises with the distance.
+// is still to be visited. Distances are compared in f64, as a *measure* that increases with the
+// distance.
 #include "cuda_array/scaled.cuh"
 
 namespace cuda_array::tree {
@@ -35,7 +36,8 @@ struct Search {
         return rest < 0 ? rest + periods[axis] : rest;
     }
 
-    // The shorter way to something whose near and far sides are so far away along the axis.
+    // The distance along the axis to an interval whose sides are `near` and `far` away. In periodic
+    // space, the way round past the far side may be shorter.
     DEVICE f64 either_way(i64 axis, f64 near, f64 far) const {
         return IS_PERIODIC ? fmin(near, periods[axis] - far) : near;
     }
@@ -57,13 +59,15 @@ struct Search {
             is_finite &= isfinite(x);
             farthest = fmax(farthest, fmax(x - root[0], root[axes()] - x));
         });
-        // With this power of two, no square overflows and few underflow. Those of f32 never do.
+        // Scaled by this power of two, no square overflows and few underflow. Squares of f32 never
+        // do.
         const i32 exponent = sizeof(T) == 8 ? min(480 - scaled::exponent_of(farthest), 1022) : 0;
         scale = exponent >= 0 ? scaled::power_of_two(exponent) : 0x1p-16;
     }
 
-    // Beside the square of a very far point, those of the near ones would underflow. The measure is
-    // then the distance itself, times a `scale` that leaves it room for any number of axes.
+    // Whether the measure is a squared distance. If a point is very far, scaling its square into
+    // range would make the near points' squares underflow. The measure is then the distance itself,
+    // times a `scale` that leaves room for any number of axes.
     DEVICE bool has_squares() const { return sizeof(T) < 8 || scale >= 1; }
 
     DEVICE f64 scaled_square(f64 x) const {
@@ -77,7 +81,7 @@ struct Search {
         return IS_EUCLIDEAN ? (has_squares() ? sqrt(measure) : measure) / scale : measure;
     }
 
-    // The Euclidean measure without `has_squares`. Each distance is summed in a unit of its own.
+    // The Euclidean measure if not `has_squares`. Each distance is scaled by its own largest gap.
     template <class Gap>
     DEVICE f64 scaled_length(Gap gap) const {
         f64 sum = 0, largest = 0;
@@ -118,7 +122,8 @@ struct Search {
             const f64 x = coordinate(axis), below = box[axis] - x, above = x - box[axes() + axis];
             return either_way(axis, below > 0 ? below : above > 0 ? above : 0, -fmin(below, above));
         });
-        // Rounded powers need not keep their order, so such a box is taken to be a little nearer.
+        // Rounded powers need not keep their order, so for a general p the box counts as a little
+        // nearer.
         return IS_EUCLIDEAN || p == 1 || isinf(p) ? least : least * (1 - 0x1p-40);
     }
 
@@ -128,8 +133,8 @@ struct Search {
         const u32 leaves = sizes.leaves;
         u32 node = 1, pending = 0;
         while (true) {
-            // The threads of a warp each go on until they have a leaf, and then read those
-            // together.
+            // Each thread descends until it has a leaf, and then the warp's threads read their
+            // leaves together.
             bool is_near = is_wanted(to_box(node));
             while (is_near && node < leaves) {
                 const f64 left = to_box(2 * node), right = to_box(2 * node + 1);
@@ -155,7 +160,8 @@ struct Search {
 
 DEVICE i64 query_thread() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
 
-// The leaf that each query comes to first. In that order, a warp's queries read the same nodes.
+// The leaf that each query reaches first. With the queries sorted by it, a warp's threads read the
+// same nodes.
 template <class T, int AXES, bool IS_PERIODIC>
 __global__ void __launch_bounds__(THREADS)
     first_leaves(const T* boxes, const f64* periods, Sizes sizes, const T* queries, f32* leaves) {
@@ -174,7 +180,7 @@ struct Heap {
     u32* places;
     i64 stride;
 
-    // Takes the top off a heap of `len`, and puts this point in.
+    // Replaces the top of a heap of `len` entries by this point, and sifts it down.
     DEVICE void replace_top(u32 len, f64 measure, u32 place) const {
         u32 hole = 0;
         for (u32 child = 1; child < len; hole = child, child = 2 * child + 1) {
@@ -188,8 +194,9 @@ struct Heap {
     }
 };
 
-// Each heap has `kept` entries, from 1 to k. They lie in `spill`, or in shared memory if that is
-// null. `order` may be null too. `flaw` notes the first query that is not finite.
+// Finds each query's k nearest points. Each heap has `kept` entries, from 1 to k. The heaps lie in
+// `spill`, or in shared memory if that is null. `order` may be null too. `flaw` records the first
+// query that is not finite.
 template <class T, int AXES, bool IS_EUCLIDEAN, bool IS_PERIODIC>
 __global__ void __launch_bounds__(THREADS)
     nearest(const T* points, const u32* rows, const T* boxes, const f64* periods, Sizes sizes,
@@ -226,9 +233,10 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 // Counts the points within each query's radius if `pairs` is null. Otherwise `counts` holds where
-// each query's pairs start and end, and they are written as query << 32 | row. With `is_own`, the
-// queries are the tree's points, which go by their rows and pair only with later rows. `flaw` notes
-// the first query that is not finite, and in its second word the first with a bad radius.
+// each query's pairs start and end, and the pairs are written as query << 32 | row. With `is_own`,
+// the queries are the tree's own points. They are then numbered by their original rows, and pair
+// only with later rows. `flaw[0]` records the first query that is not finite, and `flaw[1]` the
+// first with a bad radius.
 template <class T, int AXES, bool IS_EUCLIDEAN, bool IS_PERIODIC>
 __global__ void __launch_bounds__(THREADS)
     within(const T* points, const u32* rows, const T* boxes, const f64* periods, Sizes sizes,

@@ -26,10 +26,10 @@ pub(super) struct Queries<'a, T: Precision> {
     tree: &'a KDTree<T>,
     /// Contiguous, with the coordinates along the last axis.
     points: Array<T>,
-    /// The order in which threads take them, unless it is their own.
+    /// The order in which threads take the queries, or `None` for their own order.
     order: Option<Array<i64>>,
     p: f64,
-    /// Whether they are the tree's own points, each of which pairs only with later ones.
+    /// Whether the queries are the tree's own points, each of which pairs only with later ones.
     is_own: bool,
 }
 
@@ -56,7 +56,8 @@ impl<'a, T: Precision> Queries<'a, T> {
                 "tree::first_leaves",
                 &[&cpp_name(T::DTYPE), &queries.fixed_axes(), &tree.periods.is_some()],
             );
-            // SAFETY: a thread goes down through nodes that exist, and writes its query's leaf.
+            // SAFETY: each thread descends only through nodes that exist, and writes its query's
+            // element of `leaves`.
             let leaves = unsafe {
                 let leaves = Array::<f32>::uninit(stream, [queries.len()])?;
                 let (from, to) = (queries.points.pointer(), leaves.pointer_mut()?);
@@ -104,7 +105,7 @@ impl<'a, T: Precision> Queries<'a, T> {
         Launch::new(self.len().div_ceil(THREADS), THREADS)
     }
 
-    /// Waits for a search, and refuses what it has noted.
+    /// Waits for a search, and returns an error for any invalid query that it recorded.
     fn check(&self, flaws: &Array<u64>) -> Result<()> {
         let query = |noted: u64| self.len() - noted as usize;
         match flaws.to_vec()?[..] {
@@ -116,7 +117,8 @@ impl<'a, T: Precision> Queries<'a, T> {
 
     pub(super) fn nearest(&self, k: usize, bound: f64) -> Result<(Array<T>, Array<i64>)> {
         let (stream, tree, shape) = (self.stream(), self.tree, [self.shape(), &[k]].concat());
-        // SAFETY: the kernel writes every element of both, unless it notes a flaw, and then they are dropped.
+        // SAFETY: the kernel writes every element of both arrays, unless it records a flaw. In that
+        // case they are dropped unread.
         let (distances, indices) =
             unsafe { (Array::uninit(stream, &shape)?, Array::uninit(stream, &shape)?) };
         if distances.is_empty() {
@@ -150,8 +152,8 @@ impl<'a, T: Precision> Queries<'a, T> {
             indices.pointer_mut()?,
             flaws.pointer_mut()?,
         );
-        // SAFETY: the sizes are the arrays', the order is a permutation, a search visits each node at most
-        // once, and each thread has room for its heap.
+        // SAFETY: the sizes passed are those of the arrays, the order is a permutation of the
+        // queries, a search visits each node at most once, and each thread has room for its heap.
         unsafe { stream.launch(&kernel, self.launch().shared_memory(shared_bytes), arguments) }?;
         self.check(&flaws).map(|()| (distances, indices))
     }
@@ -163,7 +165,8 @@ impl<'a, T: Precision> Queries<'a, T> {
         if r.len() == 1 { r.ravel()?.broadcast_to([self.len()]) } else { all.ravel() }
     }
 
-    /// Without `pairs`, fills `counts`. With them, it takes `counts` as their `indptr`.
+    /// Without `pairs`, fills `counts`. With `pairs`, fills those, and reads `counts` as their
+    /// `indptr`.
     fn within(
         &self,
         radii: &Array<f64>,
@@ -194,8 +197,9 @@ impl<'a, T: Precision> Queries<'a, T> {
             Pointer::or_null(pairs.map(Array::pointer_mut).transpose()?),
             flaws.pointer_mut()?,
         );
-        // SAFETY: the sizes are the arrays', the order is a permutation, and a query writes pairs only
-        // between its two offsets, the last of which is the number of pairs.
+        // SAFETY: the sizes passed are those of the arrays, and the order is a permutation of the
+        // queries. A query writes pairs only between its two offsets, and the last offset is the
+        // length of `pairs`.
         unsafe { stream.launch(&kernel, self.launch(), arguments) }?;
         self.check(&flaws)
     }
@@ -205,7 +209,7 @@ impl<'a, T: Precision> Queries<'a, T> {
         self.within(radii, &counts, None).map(|()| counts)
     }
 
-    /// Where each query's pairs start, and all pairs in rising order, as `query << 32 | row`.
+    /// Where each query's pairs start, and all pairs in ascending order, as `query << 32 | row`.
     pub(super) fn pairs_within(&self, radii: &Array<f64>) -> Result<(Array<i64>, Array<i64>)> {
         ensure!(self.len() <= 1 << 31, "{} points are more than 2^31", self.len());
         let counts = Array::zeros(self.stream(), [self.len() + 1])?;
