@@ -1,4 +1,5 @@
-//! Values as columns of real numbers. Interpolation is linear, so a complex column is two real ones.
+//! Values as columns of real numbers. Interpolation is linear, so a complex column is two real
+//! ones.
 
 use cuda_safe::Result;
 

@@ -10,7 +10,8 @@ use super::{Extrapolate, PPoly};
 use crate::extend::{self, ensure, named, on_stream};
 use crate::{Array, Expr, Float, Inexact, Int, Operand, Real};
 
-/// The condition at an end of a [`CubicSpline`]. One serves for both ends, or give an array of two.
+/// The boundary condition at an end of a [`CubicSpline`]. Pass one for both ends, or an array of
+/// two.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 #[doc(alias = "bc_type")]
@@ -26,7 +27,7 @@ pub enum End<T: Inexact> {
     Periodic,
     /// The first derivative, which broadcasts to the shape of `y` without its axis.
     FirstDerivative(Expr<T>),
-    /// The second derivative, likewise.
+    /// The second derivative, which broadcasts to the shape of `y` without its axis.
     SecondDerivative(Expr<T>),
 }
 
@@ -98,8 +99,8 @@ impl Data {
     }
 }
 
-/// The piecewise cubic through some points whose second derivative is continuous. It has the methods of
-/// [`PPoly`].
+/// A piecewise cubic through given points, with a continuous second derivative. It has the methods
+/// of [`PPoly`].
 ///
 /// ```
 /// use cuda_array::Array;
@@ -114,12 +115,12 @@ impl Data {
 pub struct CubicSpline<T: Inexact>(PPoly<T>);
 
 impl<T: Inexact> CubicSpline<T> {
-    /// The spline that has the values `y`, along `axis`, at the knots `x`. This waits for the GPU, to
-    /// check them.
+    /// The spline that has the values `y`, along `axis`, at the knots `x`. This waits for the GPU,
+    /// to check them.
     ///
     /// # Errors
-    /// Unless `x` is a strictly rising vector of at least 2 points, as many as `y` has along `axis`, and
-    /// both are finite, as are the slopes; or if `ends` do not fit `y`.
+    /// If `x` is not a strictly increasing vector of at least 2 points, as many as `y` has along
+    /// `axis`; if `x`, `y` or the slopes are not finite; or if `ends` do not fit `y`.
     pub fn new<X: Real>(
         x: impl Operand<X>,
         y: impl Operand<T>,
@@ -145,8 +146,8 @@ impl<T: Inexact> CubicSpline<T> {
     }
 }
 
-/// The piecewise cubic through some points that rises and falls where they do, and so never overshoots.
-/// Its first derivative is continuous. It has the methods of [`PPoly`].
+/// A piecewise cubic through given points that is monotonic wherever the points are, and so never
+/// overshoots. Its first derivative is continuous. It has the methods of [`PPoly`].
 ///
 /// ```
 /// use cuda_array::Array;
@@ -162,8 +163,8 @@ impl<T: Inexact> CubicSpline<T> {
 pub struct PchipInterpolator<T: Inexact>(PPoly<T>);
 
 impl<T: Float> PchipInterpolator<T> {
-    /// The curve that has the values `y`, along `axis`, at the knots `x`. This waits for the GPU, to check
-    /// them.
+    /// The curve that has the values `y`, along `axis`, at the knots `x`. This waits for the GPU,
+    /// to check them.
     ///
     /// # Errors
     /// As for [`CubicSpline::new`].

@@ -13,7 +13,7 @@ use crate::{Array, DType, Element, Expr, Inexact, Operand, Real};
 static GRID: Header = header!("grid.cu" in "kernels"; INTERVALS);
 
 const MAX_AXES: usize = 16;
-/// A cubic reads 4 numbers along each axis, and keeps 2 for each value.
+/// A cubic reads 4 numbers along each axis, and each axis doubles the size of its table.
 const MAX_CUBIC_AXES: usize = 8;
 const COLUMNS_PER_THREAD: usize = 4;
 
@@ -23,11 +23,11 @@ const COLUMNS_PER_THREAD: usize = 4;
 pub enum Method {
     /// The value at the nearest knot; halfway between two, at the lower coordinate.
     Nearest,
-    /// A line along each axis.
+    /// Linear interpolation along each axis.
     #[doc(alias = "slinear")]
     Linear,
-    /// A not-a-knot [cubic spline](super::CubicSpline) along each axis, which needs 4 knots. For `n` axes
-    /// it keeps 2ⁿ numbers of `f64` for each value.
+    /// A not-a-knot [cubic spline](super::CubicSpline) along each axis, which needs 4 knots. For
+    /// `n` axes it keeps 2ⁿ numbers of `f64` for each value.
     Cubic,
 }
 
@@ -36,16 +36,17 @@ pub enum Method {
 #[non_exhaustive]
 #[doc(alias = "bounds_error", alias = "fill_value")]
 pub enum Outside<T> {
-    /// It is an error, as is NaN. So evaluation waits for the GPU. This is the default.
+    /// Such a point is an error, as is NaN. The check makes evaluation wait for the GPU. This is
+    /// the default.
     Refuse,
-    /// It gets this value.
+    /// The point gets this value.
     Fill(T),
-    /// The outermost cells go on.
+    /// The outermost cells are extended to the point.
     Extrapolate,
 }
 
-/// What the kernel reads. An expression keeps the values that the caller's array had, with no copy unless
-/// that array is written.
+/// The values that the kernel reads. `Values` is an expression so that it keeps the values that the
+/// caller's array had, and copies them only if that array is written.
 #[derive(Debug)]
 enum Table<T: Inexact> {
     Values(Expr<T>),
@@ -70,19 +71,19 @@ enum Table<T: Inexact> {
 #[derive(Debug)]
 #[doc(alias = "interpn")]
 pub struct RegularGridInterpolator<T: Inexact> {
-    /// Those of all axes in turn, each rising.
+    /// The knots of all axes, one axis after another, each in ascending order.
     knots: Array<f64>,
     /// The first and last knot of each axis.
     ranges: Vec<[f64; 2]>,
     /// The shape of the values: the grid's axes, then those of one value.
     shape: Vec<usize>,
-    /// Contiguous, in the order of the rising knots.
+    /// The values, contiguous and in the order of the ascending knots.
     table: Table<T>,
     method: Method,
     outside: Outside<T>,
 }
 
-/// The knots of an axis in rising order, and whether they were falling.
+/// The knots of an axis in ascending order, and whether they were given in descending order.
 fn rising_knots<X: Real>(given: Expr<X>, len: usize) -> Result<(Vec<f64>, bool)> {
     let shape = given.shape()?;
     ensure!(shape == [len], "its points have shape {shape:?}, but it has {len} values");
@@ -120,18 +121,19 @@ fn with_slopes<T: Inexact>(values: Expr<T>, knots: &Array<f64>, rank: usize) -> 
         let slopes = Curves::new(&x, &table, [outer << axis, len, inner]).spline_slopes(&ends)?;
         (table, first) = (Array::concatenate([&table, &slopes], 0)?, first + len);
     }
-    // One such value would spoil the slopes of the whole grid.
+    // One value that is not finite would spoil the slopes of the whole grid.
     ensure!(table.isfinite().all(..).item()?, "a cubic needs finite values and slopes");
     Ok(table)
 }
 
 impl<T: Inexact> RegularGridInterpolator<T> {
-    /// The first axes of `values` are the grid's, and `points` has the coordinates along each. Any further
-    /// axes are those of one value. This waits for the GPU, to check the coordinates.
+    /// The first axes of `values` are the grid's, and `points` has the coordinates along each. Any
+    /// further axes are those of one value. This waits for the GPU, to check the coordinates.
     ///
     /// # Errors
-    /// Unless there are 1 to 16 axes, each a finite vector that rises or falls strictly and is as long as
-    /// that axis of `values`. A cubic also needs finite values, 4 points along each axis, and at most 8 axes.
+    /// Unless there are 1 to 16 axes, whose points are finite, strictly increasing or decreasing,
+    /// and as many as `values` has along that axis. A cubic also needs finite values, 4 points
+    /// along each axis, and at most 8 axes.
     pub fn new<X: Real>(
         points: impl IntoIterator<Item = impl Operand<X>>,
         values: impl Operand<T>,
@@ -168,15 +170,16 @@ impl<T: Inexact> RegularGridInterpolator<T> {
         })
     }
 
-    /// The same, with another rule for points outside the grid.
+    /// The same interpolator, with another rule for points outside the grid.
     #[must_use]
     pub fn outside(self, outside: Outside<T>) -> Self {
         Self { outside, ..self }
     }
 
-    /// The values at `points`, whose last axis holds the coordinates, and is replaced by the axes of one
-    /// value. A vector is a list of points, each with as many coordinates as the grid has axes. A NaN
-    /// coordinate that is not refused gives NaN.
+    /// The values at `points`. The last axis of `points` holds the coordinates, and in the result
+    /// it is replaced by the axes of one value. A vector is read as a flat list of points, each
+    /// with as many coordinates as the grid has axes. A NaN coordinate that is not refused gives
+    /// NaN.
     ///
     /// # Errors
     /// If the points have another number of coordinates, or one is [refused](Outside::Refuse).
@@ -269,8 +272,8 @@ impl<T: Inexact> RegularGridInterpolator<T> {
             results.pointer_mut()?,
             Pointer::or_null(flaw.as_ref().map(Array::pointer_mut).transpose()?),
         );
-        // SAFETY: all arrays are contiguous with the sizes given, a search always ends on an interval of its
-        // axis, and the flaw is written only where there is one.
+        // SAFETY: all arrays are contiguous with the sizes given, and a search always ends on an
+        // interval of its axis. `flaw` is written only for `Refuse`, in which case it is not null.
         unsafe {
             stream.launch(&*kernel.load(stream)?, Launch::over(count << sharing), arguments)
         }?;

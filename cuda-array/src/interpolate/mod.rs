@@ -11,8 +11,9 @@
 //! # Ok::<(), cuda_array::Error>(())
 //! ```
 //!
-//! Values are real or complex floats, and results have their type. Coordinates may have any real type.
-//! The arithmetic is in `f64`. An interpolator keeps the values that its inputs had when it was made.
+//! Values are real or complex floats, and results have their type. Coordinates may have any real
+//! type. The arithmetic is in `f64`. An interpolator keeps the values that its inputs had when it
+//! was made.
 
 mod columns;
 mod cubic;

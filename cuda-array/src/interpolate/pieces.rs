@@ -15,17 +15,18 @@ static PIECES: Header = header!("pieces.cu" in "kernels"; INTERVALS);
 
 /// How many points a block has.
 const TILE: usize = 256;
-/// How many results a thread computes after one search, unless the grid of blocks would be too tall.
+/// How many results a thread computes after one search, unless the grid of blocks would be too
+/// tall.
 const RESULTS_PER_THREAD: usize = 32;
 const MAX_GRID_HEIGHT: usize = u16::MAX as usize;
 /// Beyond this, the factorials in a polynomial's coefficients leave the range of `f64`.
 const MAX_TERMS: usize = 170;
 
-/// What a curve is outside its knots.
+/// How a curve is extended outside its knots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Extrapolate {
-    /// The first and the last piece go on: SciPy's `True`.
+    /// The first and the last piece are continued: SciPy's `True`.
     Ends,
     /// NaN: SciPy's `False`.
     Never,
@@ -33,13 +34,14 @@ pub enum Extrapolate {
     Periodically,
 }
 
-/// A polynomial between each two knots, as [`CubicSpline`](super::CubicSpline) and
-/// [`PchipInterpolator`](super::PchipInterpolator) make.
+/// A piecewise polynomial, with a piece between each two neighbouring knots, as
+/// [`CubicSpline`](super::CubicSpline) and [`PchipInterpolator`](super::PchipInterpolator) make.
 #[derive(Debug)]
 pub struct PPoly<T: Inexact> {
     knots: Array<f64>,
-    /// Contiguous, with the shape `[outer, pieces, terms, inner]`. They belong to rising powers of the
-    /// fraction of the piece, so they have the size of the values however wide the piece is.
+    /// Contiguous, with the shape `[outer, pieces, terms, inner]`. They multiply ascending powers
+    /// of the position within the piece, from 0 to 1. So they have the magnitude of the values,
+    /// however wide the piece is.
     coefficients: Array<f64>,
     /// The shape of the value at one point. The points' axes go in at `axis`.
     others: Vec<usize>,
@@ -76,8 +78,8 @@ impl<T: Inexact> PPoly<T> {
         &self.knots
     }
 
-    /// The coefficients as SciPy has them: `c[m, i]` belongs to `(x - x[i])` to the power `k - m`, where
-    /// `k` is the degree. The other axes of the values follow.
+    /// The coefficients as SciPy has them: `c[m, i]` belongs to `(x - x[i])` to the power `k - m`,
+    /// where `k` is the degree. The other axes of the values follow.
     ///
     /// # Errors
     /// If memory runs out.
@@ -144,13 +146,15 @@ impl<T: Inexact> PPoly<T> {
                 share,
                 results.pointer_mut()?,
             );
-            // SAFETY: all arrays are contiguous with the sizes given, and a search always ends on a piece.
+            // SAFETY: all arrays are contiguous with the sizes given, and a search always ends on a
+            // piece that exists.
             unsafe { stream.launch(&*kernel.load(stream)?, launch, arguments) }?;
             Ok(results)
         })
     }
 
-    /// The derivative of that `order`. At a knot it is that of the piece which starts there.
+    /// The derivative of the given `order`. At a knot, it is taken from the piece that starts
+    /// there.
     ///
     /// # Errors
     /// If memory runs out.
@@ -169,11 +173,12 @@ impl<T: Inexact> PPoly<T> {
         })
     }
 
-    /// The curve whose derivative of that `order` this is, and which starts at 0 with all its lower
-    /// derivatives. That of a periodic curve does not repeat, and is NaN outside the knots.
+    /// The antiderivative of the given `order`. At the first knot it is 0, as are its derivatives
+    /// below `order`. The antiderivative of a periodic curve does not repeat, and is NaN outside
+    /// the knots.
     ///
     /// # Errors
-    /// If its degree would be 170 or more, or memory runs out.
+    /// If the result's degree would be 170 or more, or memory runs out.
     pub fn antiderivative(&self, order: usize) -> Result<Self> {
         named("antiderivative", || {
             let mut coefficients = self.coefficients.view();
@@ -193,8 +198,8 @@ impl<T: Inexact> PPoly<T> {
         })
     }
 
-    /// The integral from `a` to `b`, with the shape of the value at one point. For a periodic curve this
-    /// waits for the GPU.
+    /// The integral from `a` to `b`, with the shape of the value at one point. For a periodic curve
+    /// this waits for the GPU.
     ///
     /// # Errors
     /// If a limit is not finite, or memory runs out.
@@ -220,8 +225,9 @@ impl<T: Inexact> PPoly<T> {
         })
     }
 
-    /// Each piece adds only its part between the limits, so a short integral on a long curve keeps its
-    /// digits. The outermost pieces go on past the knots.
+    /// The integral from `a` to `b`. Each piece adds only its part between the limits, so a short
+    /// integral on a long curve keeps its precision. The outermost pieces are continued past the
+    /// knots.
     fn area(&self, a: f64, b: f64) -> Result<Expr<f64>> {
         let &[_, pieces, terms, _] = self.coefficients.shape() else { unreachable!() };
         let ([starts, _], widths) = (self.bounds()?, self.widths()?);

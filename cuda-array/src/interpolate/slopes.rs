@@ -10,10 +10,10 @@ use crate::extend::{Header, Instance, Pointer, compile_ahead, ensure, header};
 
 static SLOPES: Header = header!("slopes.cu" in "kernels"; INTERVALS);
 
-/// After so many rounds, the neighbours that are left weigh less than 2⁻¹²⁸.
+/// After this many rounds of cyclic reduction, the remaining neighbours weigh less than 2⁻¹²⁸.
 const ROUNDS: u32 = 7;
 
-/// What decides a spline at one end.
+/// A spline's boundary condition at one end.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Condition {
     NotAKnot,
@@ -109,8 +109,8 @@ impl Curves {
         }
     }
 
-    /// The coefficients of the cubics that have the `slopes`. This waits for the GPU, to refuse bad data,
-    /// and curves whose two ends differ by more than `tolerance`.
+    /// The coefficients of the cubics that have the `slopes`. This waits for the GPU, to refuse bad
+    /// data and curves whose two ends differ by more than `tolerance`.
     pub(super) fn pieces(
         &self,
         slopes: impl FnOnce(&Self) -> Result<Array<f64>>,

@@ -12,7 +12,8 @@ constexpr int MAX_AXES = 16;
 
 struct Axes {
     struct {
-        // Its place among all knots, and in the values the step to the next knot and to the slope.
+        // The axis's first index in `all_knots`, its number of knots, and the offsets in `values`
+        // to the next knot and to the slope.
         i64 first_knot, knots, stride, to_slope;
     } of[MAX_AXES];
 };
@@ -48,7 +49,7 @@ __global__ void evaluate_grid(const f64* __restrict__ all_knots, Axes axes,
     constexpr u32 CORNERS = 1u << BITS * RANK;
     const i64 step = 1ll << sharing;
     for (i64 column = thread_number() & (step - 1); column < columns; column += step) {
-        // -0 leaves the sign of a zero that is added to it.
+        // Starting from -0 keeps the sign of a result that is zero.
         f64 sum = -0.0;
         if (is_nan) {
             sum = not_a_number();

@@ -1,4 +1,4 @@
-// Finding where a coordinate lies among rising knots.
+// Finding where a coordinate lies among ascending knots.
 #pragma once
 #include "cuda_array/types.cuh"
 
@@ -26,7 +26,8 @@ DEVICE f64 per_span(const f64* knots, i64 last) {
     return __hiloint2double(max(2046 - exponent, 1) << 20, 0);
 }
 
-// Notes a bad one among `count` places in a word that starts as 0. The first place wins.
+// Records a bad index below `count` in a word that starts as 0, as count - place. The lowest index
+// wins.
 DEVICE void note_flaw(u64* flaw, i64 place, i64 count) { atomicMax(flaw, u64(count - place)); }
 
 }  // namespace cuda_array::interpolate

@@ -1,9 +1,9 @@
 // A piecewise polynomial at any points.
 //
-// Coefficients have the shape [outer, pieces, terms, inner], and belong to rising powers of the
-// fraction of the piece. Results have the shape [outer, points, inner]. A block first finds the
-// pieces of a tile of points, and then its threads go through that tile's results in their order
-// in memory, so a search serves all columns and stores coalesce for any shape.
+// Coefficients have the shape [outer, pieces, terms, inner]. They multiply ascending powers of the
+// position within the piece, from 0 to 1. Results have the shape [outer, points, inner]. A block
+// first finds the pieces of a tile of points. Its threads then go through that tile's results in
+// memory order, so one search serves all columns, and stores coalesce for any shape.
 #include "cuda_array/intervals.cuh"
 
 namespace cuda_array::interpolate {

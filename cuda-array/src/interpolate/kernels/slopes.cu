@@ -46,15 +46,15 @@ struct Pair {
         first_chord = place.rise(first) / a, second_chord = place.rise(second) / b;
     }
 
-    // At the knot between them, of the parabola through all three.
+    // The slope at the middle knot of the parabola through all three knots.
     DEVICE F middle_slope() const {
         return second_share * first_chord + first_share * second_chord;
     }
 };
 
-// The equation of knot i is  weights[2i] s[i-1] + s[i] + weights[2i+1] s[i+1] = sides[i].
-// Inside, its two weights add up to 1/2. `starts` and `ends` hold a derivative for each column, or
-// are null for zeros.
+// The equation of knot i is  weights[2i] s[i-1] + s[i] + weights[2i+1] s[i+1] = sides[i]. At an
+// interior knot, the two weights add up to 1/2. `starts` and `ends` hold a derivative for each
+// column, or are null for zeros.
 template <class F>
 __global__ void spline_equations(const F* x, const F* y, Shape shape, Condition at_start,
                                  Condition at_end, const F* starts, const F* ends, F* weights,
@@ -158,10 +158,10 @@ __global__ void monotone_slopes(const F* x, const F* y, Shape shape, F* slopes) 
     slopes[place.element] = slope;
 }
 
-// Writes the cubics with those values and slopes, in the layout of pieces.cu. It also checks the
-// data. `flaws` notes a knot that is not finite or does not rise, a value that is not finite, a
-// column whose ends differ by more than `tolerance`, and a piece that overflows. With no columns,
-// it checks just the knots.
+// Writes the cubics with these values and slopes, in the layout of pieces.cu, and checks the data.
+// The four words of `flaws` record a knot that is not finite or does not increase, a value that is
+// not finite, a column whose ends differ by more than `tolerance`, and a piece that overflows. With
+// no columns, only the knots are checked.
 template <class F>
 __global__ void hermite_pieces(const F* x, const F* y, const F* slopes, Shape shape, F tolerance,
                                F* coefficients, u64* flaws) {
