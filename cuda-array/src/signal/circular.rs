@@ -14,16 +14,18 @@ static CIRCULAR: Header = header!("circular.cu" in "kernels"; *BlockFft::<f32>::
 /// How rows are cut into segments.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cuts {
-    /// Where the first starts. Past its ends a row is 0.
+    /// Where the first segment starts. A row is taken to be 0 past its ends.
     pub(super) start: isize,
-    /// How many of each segment's first outputs are dropped, which is also how far neighbours overlap.
+    /// How many of each segment's first outputs are dropped, which is also how far neighbours
+    /// overlap.
     pub(super) dropped: usize,
     /// The length of a row of the result.
     pub(super) outputs: usize,
 }
 
-/// Multiplies the spectrum of each segment by `gains`, which have one row or one for each of `rows`. Both come
-/// from [`to_rows`]. The result is complex, or else the rows are real and so is the filter.
+/// Multiplies the spectrum of each segment by `gains`, which have one row, or one for each of
+/// `rows`. Both must come from [`to_rows`]. The result type `U` may be real only if the rows and
+/// the filter are real.
 pub(super) fn filter_segments<T: Signal, U: Element<Real = T::Real>>(
     fft: BlockFft<T::Real>,
     rows: &Array<T>,
@@ -60,7 +62,8 @@ pub(super) fn filter_segments<T: Signal, U: Element<Real = T::Real>>(
     ];
     let arguments =
         (rows.pointer(), segments, gains.pointer(), roots.pointer(), result.pointer_mut()?);
-    // SAFETY: the kernel checks each index against the ends of its row, and the gains have the transform's length.
+    // SAFETY: the kernel checks each index against the ends of its row, and the gains have the
+    // transform's length.
     unsafe { stream.launch(&kernel, fft.launch(count * transforms)?, arguments) }?;
     Ok(result)
 }
@@ -85,7 +88,8 @@ fn with_gains<T: Signal>(
 
 /// `ifft(fft(x) * gains)` along `axis`, for a vector of gains in the order of [`fft::fftfreq`].
 ///
-/// Where the length is one of [`BlockFft`]'s, this is one pass over memory, and the three steps apart are three.
+/// If [`BlockFft`] supports the length, this makes one pass over memory. The three steps would
+/// otherwise take one pass each.
 ///
 /// ```
 /// # use cuda_array::{Array, Complex, Expr, signal};
@@ -106,14 +110,15 @@ pub fn fft_filter<T: Signal>(
     })
 }
 
-/// The analytic signal along `axis`: `x` plus `i` times its Hilbert transform. Its `abs` is the envelope, and its
-/// `angle` the phase.
+/// The analytic signal along `axis`: `x` plus `i` times its Hilbert transform. Its `abs` is the
+/// envelope, and its `angle` the phase.
 pub fn hilbert<P: Precision>(x: impl Operand<P>, axis: impl Int) -> Result<Array<Complex<P>>> {
     named("hilbert", || {
         let (x, axis) = with_axis(x, axis)?;
         let len = x.shape()[axis];
         let bin = Expr::index(x.stream(), [len], 0);
-        // Positive frequencies count twice, negative ones not at all, and those that are both once.
+        // Positive frequencies count twice, and negative ones not at all. The bins at 0 and at the
+        // Nyquist frequency count once.
         let gains = where_(bin.clone().equal(0), 1, (len as i64 - bin * 2).sign() + 1);
         with_gains(&x, gains.cast(), axis)
     })

@@ -9,7 +9,8 @@ use crate::fft::{self, Over, Signal};
 use crate::ndimage::{self, Filter, Mode};
 use crate::{Array, Axes, Element, Expr, Index, Operand, Overlap, Pad};
 
-/// [`Method::Auto`] is direct if the smaller array has at most this many elements, or all the products are this few.
+/// [`Method::Auto`] is direct if the smaller array has at most `FEW_TAPS` elements, or there are at
+/// most `FEW_PRODUCTS` products.
 const FEW_TAPS: usize = 64;
 const FEW_PRODUCTS: usize = 1 << 24;
 /// Lines shorter than this would leave most of a segment empty.
@@ -19,7 +20,8 @@ const SHORT_LINE: usize = 64;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Method {
-    /// Directly if either array has at most 64 elements or there are at most 2²⁴ products, and else by transforms.
+    /// Directly if either array has at most 64 elements or there are at most 2²⁴ products, and else
+    /// by transforms.
     #[default]
     Auto,
     /// As sums of products. A NaN spoils only the outputs that depend on it.
@@ -36,7 +38,7 @@ struct Part {
     len: usize,
 }
 
-/// Two arrays on one stream, with as many axes and with elements.
+/// Two non-empty arrays on one stream, with the same number of axes.
 struct Pair<T: Element> {
     a: Array<T>,
     b: Array<T>,
@@ -82,7 +84,8 @@ impl<T: Signal> Pair<T> {
         Ok(Self { parts: axes.iter().map(part).collect(), a, b })
     }
 
-    /// Along all axes. Here an axis of one element does not broadcast, and so must lie within the other too.
+    /// A pair to convolve along all axes. Here an axis of size 1 does not broadcast, so for `Valid`
+    /// it too must lie within the other array.
     fn whole(a: impl Operand<T>, b: impl Operand<T>, overlap: Overlap) -> Result<Self> {
         let pair = Self::new(a, b, overlap, (..).into())?;
         let (own, other) = (pair.a.shape(), pair.b.shape());
@@ -118,7 +121,8 @@ impl<T: Signal> Pair<T> {
             [_] => return cropped(&image.convolve(weights, Overlap::Full)?, &parts),
             _ => {}
         }
-        // The filter's origin moves its outputs towards the part, and padding makes room for the rest.
+        // Use the filter's origin to shift its outputs towards the wanted part, and pad the image
+        // to make room for the rest of that part.
         let (mut origins, mut widths) = (Vec::new(), Vec::new());
         for Part { axis, start, len } in &mut parts {
             let taps = weights.shape()[*axis];
@@ -162,7 +166,8 @@ fn cropped<T: Element>(full: &Array<T>, parts: &[Part]) -> Result<Array<T>> {
     full.slice(slices)?.to_contiguous()
 }
 
-/// The transform for segments of the longer line: of three lengths, the least that wastes little on their overlap.
+/// The transform for segments of the longer line. It is the shortest of three lengths that wastes
+/// little on the segments' overlap.
 fn segment_transform<T: Signal>(
     [own, other]: [usize; 2],
     outputs: usize,
@@ -203,14 +208,15 @@ fn overlap_save<T: Signal>(
 }
 
 fn whole_spectra<T: Signal>(a: Array<T>, b: Array<T>, parts: &[Part]) -> Result<Array<T>> {
-    // What wraps round may land anywhere outside the part.
+    // The transform need only be so long that the outputs that wrap round land outside the wanted
+    // part.
     let circular_len = |part: &Part| {
         let full = a.shape()[part.axis] + b.shape()[part.axis] - 1;
         let least = (part.start + part.len).max(full - part.start);
         let power = least
             .checked_next_power_of_two()
             .ok_or_else(|| invalid!("{least} samples are too many"))?;
-        // A power of two makes up for being a little longer.
+        // A power of two is fast enough to make up for being a little longer.
         if power - least <= least / 8 { Ok(power) } else { fft::next_fast_len(least) }
     };
     let lens = parts.iter().map(circular_len).collect::<Result<Vec<_>>>()?;
@@ -230,7 +236,8 @@ fn whole_spectra<T: Signal>(a: Array<T>, b: Array<T>, parts: &[Part]) -> Result<
     cropped(&circular, parts)
 }
 
-/// The convolution of two arrays with as many axes. [`Overlap::Same`] gives the shape of `a`.
+/// The convolution of two arrays with the same number of axes. [`Overlap::Same`] gives the shape of
+/// `a`.
 ///
 /// ```
 /// use cuda_array::signal::{Method, convolve};
@@ -262,8 +269,8 @@ pub fn correlate<T: Signal>(
     })
 }
 
-/// The direct convolution of two matrices, with `boundary` past the edges of `a`. SciPy's `"fill"`, `"wrap"` and
-/// `"symm"` are [`Pad::Constant`], [`Pad::Wrap`] and [`Pad::Symmetric`].
+/// The direct convolution of two matrices, with `boundary` past the edges of `a`. SciPy's `"fill"`,
+/// `"wrap"` and `"symm"` are [`Pad::Constant`], [`Pad::Wrap`] and [`Pad::Symmetric`].
 pub fn convolve2d<T: Signal>(
     a: impl Operand<T>,
     b: impl Operand<T>,
@@ -284,8 +291,9 @@ pub fn convolve2d<T: Signal>(
 
 /// The convolution along `axes`, through transforms. The other axes broadcast.
 ///
-/// Along one axis, an array of up to half of [`BlockFft::LONGEST`] filters the other in segments, in one pass over
-/// memory. Errors are relative to the largest outputs nearby, and a NaN spoils outputs that do not depend on it.
+/// Along a single axis, if one array has up to half of [`BlockFft::LONGEST`] elements, it filters
+/// the other in segments (overlap-save), in one pass over memory. Rounding errors are relative to
+/// the largest outputs nearby, and a NaN also spoils outputs that do not depend on it.
 pub fn fftconvolve<T: Signal>(
     a: impl Operand<T>,
     b: impl Operand<T>,
@@ -295,7 +303,7 @@ pub fn fftconvolve<T: Signal>(
     named("fftconvolve", || Pair::new(a, b, overlap, axes.into())?.by_transforms())
 }
 
-/// The same as [`fftconvolve`], which works in segments by itself.
+/// The same as [`fftconvolve`], which already works in segments where it can.
 pub fn oaconvolve<T: Signal>(
     a: impl Operand<T>,
     b: impl Operand<T>,

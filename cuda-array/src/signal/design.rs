@@ -1,4 +1,5 @@
-//! The design of recursive filters: an analogue lowpass, moved to its band, and then the bilinear transform.
+//! The design of recursive filters: an analogue lowpass, moved to its band, and then the bilinear
+//! transform.
 
 use std::f64::consts::{LN_10, PI};
 
@@ -11,23 +12,23 @@ type Complex = crate::Complex<f64>;
 /// Far past any order that double precision can carry out.
 const MAX_ORDER: usize = 1000;
 
-/// What a filter passes: SciPy's `btype` and `Wn`. Half the sampling rate is 1, unless it is
-/// [given](Self::at_rate).
+/// The frequencies that a filter passes: SciPy's `btype` and `Wn`. Cutoffs are fractions of half
+/// the sampling rate. To give them in other units, use [`at_rate`](Self::at_rate).
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[doc(alias = "btype", alias = "Wn")]
 pub enum Band {
-    /// What is below the cutoff.
+    /// Frequencies below the cutoff.
     Lowpass(f64),
-    /// What is above it.
+    /// Frequencies above the cutoff.
     Highpass(f64),
-    /// What is between the two. The filter has twice the order that is asked for.
+    /// Frequencies between the two cutoffs. The filter has twice the order that is asked for.
     Bandpass(f64, f64),
-    /// What is outside them, also with twice the order.
+    /// Frequencies outside the two cutoffs. The filter has twice the order that is asked for.
     Bandstop(f64, f64),
 }
 
 impl Band {
-    /// The band whose cutoffs are given in the unit of the sampling rate `fs`.
+    /// Converts cutoffs that are given in the unit of the sampling rate `fs`.
     #[doc(alias = "fs")]
     #[must_use]
     pub fn at_rate(self, fs: f64) -> Self {
@@ -58,10 +59,10 @@ pub(super) fn check_rate(fs: f64) -> Result<()> {
     Ok(())
 }
 
-/// A digital recursive filter, which has the three forms of SciPy's `output`.
+/// A digital recursive (IIR) filter. Its methods give the three forms of SciPy's `output`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Design {
-    /// The zeros are all real, or all one conjugate pair.
+    /// The zeros are all real, or all copies of one conjugate pair.
     zeros: Vec<Complex>,
     poles: Vec<Complex>,
     gain: f64,
@@ -77,14 +78,14 @@ pub struct Design {
 /// ```
 ///
 /// # Errors
-/// If the order is not from 1 to 1,000, the cutoffs do not rise between 0 and half the sampling rate, or the gain
-/// underflows.
+/// If the order is not from 1 to 1,000, the cutoffs do not rise between 0 and half the sampling
+/// rate, or the gain underflows.
 pub fn butter(order: usize, band: Band) -> Result<Design> {
     named("butter", || Design::from_ellipse(order, [1.0, 1.0], 1.0, band))
 }
 
-/// Chebyshev's filter of type I, whose gain ripples by `ripple` decibels in the pass band, and falls below that
-/// at a cutoff.
+/// Chebyshev's filter of type I, whose gain ripples by `ripple` decibels in the pass band, and
+/// falls below that at a cutoff.
 ///
 /// # Errors
 /// As for [`butter`], or if the ripple is not positive.
@@ -99,7 +100,8 @@ pub fn cheby1(order: usize, ripple: f64, band: Band) -> Result<Design> {
 }
 
 impl Design {
-    /// From the analogue lowpass whose poles lie evenly on the left half of an ellipse with these half axes.
+    /// The digital filter from an analogue lowpass whose poles lie evenly on the left half of an
+    /// ellipse with these semi-axes.
     fn from_ellipse(
         order: usize,
         [real, imag]: [f64; 2],
@@ -154,14 +156,15 @@ impl Design {
         (&self.zeros, &self.poles, self.gain)
     }
 
-    /// The numerator and the denominator, for [`lfilter`](super::lfilter). Rounding them ruins a narrow filter of
-    /// a high order, which [`sos`](Self::sos) does not.
+    /// The numerator and the denominator, for [`lfilter`](super::lfilter). Rounding them ruins a
+    /// narrow filter of a high order. Use [`sos`](Self::sos) for such a filter.
     pub fn ba(&self) -> (Vec<f64>, Vec<f64>) {
         (polynomial(&self.zeros, self.gain), polynomial(&self.poles, 1.0))
     }
 
-    /// Second-order sections `[b0, b1, b2, 1, a1, a2]`, for [`sosfilt`](super::sosfilt). The poles nearest the
-    /// unit circle come last, each with the zeros nearest to it, and the first section has the gain.
+    /// Second-order sections `[b0, b1, b2, 1, a1, a2]`, for [`sosfilt`](super::sosfilt). The poles
+    /// nearest the unit circle come last, each with the zeros nearest to it, and the first section
+    /// has the gain.
     #[doc(alias = "zpk2sos")]
     pub fn sos(&self) -> Vec<[f64; 6]> {
         let [mut zeros, mut poles] = [&self.zeros, &self.poles].map(|roots| {
@@ -189,7 +192,8 @@ fn is_real(root: &Complex) -> bool {
     root.im == 0.0
 }
 
-/// Takes out the root of the least `cost`, and gives it with its conjugate, or else with the next best real one.
+/// Removes the root with the least `cost`, and returns it with its conjugate. A real root is paired
+/// with the next best real root instead.
 fn take_pair(roots: &mut Vec<Complex>, cost: impl Fn(Complex) -> f64) -> [Complex; 2] {
     let mut take = |only_real: bool| {
         let allowed = (0..roots.len()).filter(|&i| !only_real || is_real(&roots[i]));

@@ -7,7 +7,7 @@ use crate::extend::ensure;
 use crate::fft::Signal;
 use crate::{Array, Expr};
 
-/// What is put round `a b c`: SciPy's `padtype` and `boundary`.
+/// How a signal is extended past its ends, shown for `a b c`: SciPy's `padtype` and `boundary`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[doc(alias = "padtype")]
@@ -23,7 +23,8 @@ pub enum Extension {
 }
 
 impl Extension {
-    /// The `len` samples before the signal, and those after it. The signal has some along `axis`.
+    /// The `len` samples before the signal, and the `len` after it. The signal must not be empty
+    /// along `axis`.
     pub(super) fn ends<T: Signal>(
         self,
         x: &Array<T>,

@@ -46,10 +46,11 @@ pub fn lfilter<T: Signal>(
     named("lfilter", || filtered(&[Section::new(b, a)?], x, axis))
 }
 
-/// [`lfilter`] from the state `zi`. It also gives the state for the next block of the stream.
+/// [`lfilter`], starting from the state `zi`. It also returns the final state, with which to filter
+/// the signal's next block.
 ///
-/// A state has the shape of `x`, with the filter's order as its length along `axis`. `zi` is a scalar, or has as
-/// many axes and broadcasts to that.
+/// A state has the shape of `x`, with the filter's order as its length along `axis`. `zi` is a
+/// scalar, or has the same number of axes and broadcasts to that shape.
 #[doc(alias = "zi")]
 pub fn lfilter_with_state<T: Signal>(
     b: &[f64],
@@ -67,8 +68,8 @@ pub fn lfilter_with_state<T: Signal>(
     })
 }
 
-/// Filters along `axis` with second-order sections `[b0, b1, b2, 1, a1, a2]`, one after another, in double
-/// precision. The [module](super) has an example.
+/// Filters along `axis` with second-order sections `[b0, b1, b2, 1, a1, a2]`, one after another, in
+/// double precision. The [module](super) has an example.
 pub fn sosfilt<T: Signal>(
     sos: &[[f64; 6]],
     x: impl Operand<T>,
@@ -77,10 +78,11 @@ pub fn sosfilt<T: Signal>(
     named("sosfilt", || filtered(&Section::cascade(sos)?, x, axis))
 }
 
-/// [`sosfilt`] from the state `zi`. It also gives the state for the next block of the stream.
+/// [`sosfilt`], starting from the state `zi`. It also returns the final state, with which to filter
+/// the signal's next block.
 ///
-/// A state has an axis for the sections, and then the shape of `x` with a length of 2 along `axis`. `zi` is a
-/// scalar, or has as many axes and broadcasts to that.
+/// A state has an axis for the sections, and then the shape of `x` with a length of 2 along `axis`.
+/// `zi` is a scalar, or has the same number of axes and broadcasts to that shape.
 ///
 /// ```
 /// # use cuda_array::{Array, signal};
@@ -112,8 +114,8 @@ pub fn sosfilt_with_state<T: Signal>(
     })
 }
 
-/// The median over a box round each element, with zeros past the edges. The box has an odd size for each axis, or
-/// one size for all.
+/// The median over a box round each element, with zeros past the edges. The box has an odd size for
+/// each axis, or one size for all.
 pub fn medfilt<T: Real>(x: impl Operand<T>, kernel_size: impl AsRef<[usize]>) -> Result<Array<T>> {
     named("medfilt", || {
         let sizes = kernel_size.as_ref();

@@ -1,4 +1,4 @@
-//! The design of filters without feedback.
+//! The design of FIR filters, which have no feedback.
 
 use std::f64::consts::PI;
 
@@ -44,8 +44,8 @@ impl Fir {
     }
 }
 
-/// The taps of a linear-phase filter, by the window method. Bands pass and stop in turn between the rising
-/// `cutoffs`, at which the gain is a half.
+/// The taps of a linear-phase filter, by the window method. `cutoffs` must be ascending, and
+/// separate alternate pass and stop bands. The gain at a cutoff is a half.
 ///
 /// ```
 /// use cuda_array::signal::{Fir, firwin};
@@ -55,8 +55,8 @@ impl Fir {
 /// ```
 ///
 /// # Errors
-/// If the cutoffs do not rise between 0 and half the sampling rate, or an even number of taps is to pass that
-/// frequency.
+/// If the cutoffs do not rise between 0 and half the sampling rate, or an even number of taps is to
+/// pass that frequency.
 pub fn firwin(numtaps: usize, cutoffs: &[f64], options: impl Into<Fir>) -> Result<Vec<f64>> {
     let Fir { window, pass_zero, scale, fs } = options.into();
     named("firwin", || {

@@ -26,8 +26,9 @@ pub(super) fn with_len(shape: &[usize], axis: usize, len: usize) -> Vec<usize> {
     [&shape[..axis], &[len], &shape[axis + 1..]].concat()
 }
 
-/// Real lines, in the shape `[outer, len, inner]`. The parts of a complex signal are two lines, which is all
-/// that a real filter needs to know of it. It is a view where the strides allow that.
+/// The signal as real lines, in the shape `[outer, len, inner]`. The real and imaginary parts of a
+/// complex signal become two lines, since a real filter treats them separately. The result is a
+/// view if the strides allow that.
 pub(super) fn to_lines<T: Signal>(x: &Array<T>, axis: usize) -> Result<Array<T::Real>> {
     let shape = x.shape();
     let lines =
@@ -56,8 +57,8 @@ pub(super) fn sizes_and_strides<T: Element>(lines: &Array<T>) -> ([usize; 3], [i
     ([0, 1, 2].map(|axis| lines.shape()[axis]), [0, 1, 2].map(|axis| lines.strides()[axis]))
 }
 
-/// A matrix with a row for each line along `axis`, whose elements are neighbours in memory and aligned to their
-/// size. It is a view where the strides allow that.
+/// A matrix with a row for each line along `axis`, whose elements are neighbours in memory and
+/// aligned to their size. It is a view where the strides allow that.
 pub(super) fn to_rows<T: Element>(x: &Array<T>, axis: usize) -> Result<Array<T>> {
     let len = x.shape()[axis];
     let rows = x.moveaxis(axis, -1)?.reshape([checked_len(&with_len(x.shape(), axis, 1))?, len])?;
@@ -65,8 +66,8 @@ pub(super) fn to_rows<T: Element>(x: &Array<T>, axis: usize) -> Result<Array<T>>
     if is_aligned && (rows.strides()[1] == 1 || len == 1) { Ok(rows) } else { rows.copy() }
 }
 
-/// The inverse of [`to_rows`], for a result of each row from a signal of `shape`. The result's last axis takes
-/// the place of `axis`, and any axes before that come last.
+/// The inverse of [`to_rows`], where `rows` has a result for each row of a signal of `shape`. Each
+/// result's last axis takes the place of `axis`, and its other axes come last.
 pub(super) fn from_rows<T: Element>(
     rows: &Array<T>,
     shape: &[usize],

@@ -17,16 +17,17 @@
 //! # Ok::<(), cuda_array::Error>(())
 //! ```
 //!
-//! A signal is any view or expression of `f32`, `f64` or [`Complex`](crate::Complex) of those, and the result
-//! keeps its precision. Filters and windows are designed on the host in `f64`, and are passed as slices.
+//! A signal is any view or expression of `f32`, `f64` or [`Complex`](crate::Complex) of those, and
+//! the result keeps its precision. Filters and windows are designed on the host in `f64`, and are
+//! passed as slices.
 //!
-//! A result is a new array. If it comes from transforms along another axis than the last, it is a transposed
-//! view of one.
+//! A result is a new array. If it comes from transforms along an axis other than the last, it is a
+//! transposed view of a new array.
 //!
 //! # Errors
-//! Each function gives an error that names the argument if an axis, a length, a cutoff, a window, an overlap or a
-//! coefficient is out of range; if memory runs out; and if a transform [needs cuFFT](crate::fft#errors) and that
-//! is missing.
+//! A function fails if an axis, a length, a cutoff, a window, an overlap or a coefficient is out of
+//! range, and the error names that argument. It also fails if memory runs out, or if a transform
+//! [needs cuFFT](crate::fft#errors) and that is missing.
 
 mod circular;
 mod convolution;
@@ -68,8 +69,8 @@ pub use self::trend::{Trend, detrend, detrend_between};
 pub use self::windows::{Symmetry, Window, get_window};
 pub use self::zero_phase::{Padding, filtfilt, sosfiltfilt};
 
-/// Defines the setters of an options struct: a line for each, with its docs, its parameter and the value of
-/// the field of its name.
+/// Defines the setters of an options struct: a line for each, with its docs, its parameter and the
+/// value of the field of its name.
 macro_rules! setters {
     ($($(#[$doc:meta])+ $name:ident($value:ident: $type:ty) = $new:expr;)+) => {$(
         $(#[$doc])+

@@ -1,4 +1,5 @@
-//! Thinning out peaks that are too close: from the highest down, each that is left removes its neighbours.
+//! Thinning out peaks that are too close. From the highest down, each remaining peak removes its
+//! neighbours.
 
 #![allow(unsafe_code)]
 
@@ -8,17 +9,19 @@ use super::peaks::PEAKS;
 use crate::extend::{Table, host, look_up};
 use crate::{Array, Expr, Function, Real, Side};
 
-// SAFETY: it checks each index against `positions`, which is as long as `heights`, and its loop ends with them.
+// SAFETY: the function checks each index against the length of `positions`, which is as long as
+// `heights`. Its loop stops at the ends of `positions`.
 static IS_HIGHEST: Function =
     unsafe { Function::from_header(&PEAKS, "cuda_array::signal::is_highest") };
 
-/// The host takes so many peaks in about the time of a round on the GPU.
+/// The host handles this many peaks in about the time of one round on the GPU.
 const FEW: usize = 1024;
 
-/// Those of the rising `peaks` of `x` that are kept.
+/// Those of the `peaks` of `x` that are kept. `peaks` must be ascending.
 ///
-/// A peak that is the highest near it is kept whatever happens elsewhere, so a round keeps all of those at once.
-/// On a long slope that is only one, so the host does the rest once a round decides little.
+/// A peak that is the highest in its neighbourhood is kept whatever happens elsewhere, so a round
+/// on the GPU keeps all such peaks at once. On a long slope there is only one, so the host does the
+/// rest once a round decides few peaks.
 pub(super) fn thinned<T: Real>(
     x: &Array<T>,
     mut peaks: Array<i64>,
@@ -51,7 +54,7 @@ pub(super) fn thinned<T: Real>(
 fn one_by_one(peaks: &[i64], heights: &[f64], distance: i64) -> Result<Vec<i64>> {
     let (mut order, mut is_kept) = (host::room_for(peaks.len())?, host::filled(true, peaks.len())?);
     order.extend(0..peaks.len());
-    // Adding 0 makes the two zeros one.
+    // Adding 0 turns -0 into 0, so that `total_cmp` treats the two as equal.
     order.sort_unstable_by(|&i, &j| {
         (heights[j] + 0.0).total_cmp(&(heights[i] + 0.0)).then(j.cmp(&i))
     });

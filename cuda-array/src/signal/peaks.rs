@@ -15,8 +15,9 @@ pub(super) static PEAKS: Header = header!("peaks.cuh" in "kernels");
 
 macro_rules! functions {
     ($($constant:ident $name:literal)+) => {$(
-        // SAFETY: each checks its indices against the signal, and every step of a walk is towards an end of it.
-        // They are called with directions of 1 or -1, and with summaries of one length.
+        // SAFETY: each function checks its indices against the signal's length, and each step of a
+        // walk moves towards an end of the signal. The functions are called only with directions of
+        // 1 or -1, and with `highs` and `lows` of equal length.
         static $constant: Function = unsafe { Function::from_header(&PEAKS, concat!("cuda_array::signal::", $name)) };
     )+};
 }
@@ -43,8 +44,8 @@ impl Limits {
     }
 }
 
-/// What [`find_peaks`] asks of a peak, in the order in which it asks. A range of `..` asks nothing, but has the
-/// measure computed.
+/// The conditions that [`find_peaks`] puts on a peak, listed in the order in which they are
+/// applied. A range of `..` accepts every peak, but still has the measure computed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[must_use]
 pub struct PeakOptions {
@@ -60,41 +61,45 @@ pub struct PeakOptions {
 
 impl PeakOptions {
     setters! {
-        /// How many equal samples its top has.
+        /// How many equal samples the peak's top has.
         plateau_size(range: impl RangeBounds<f64>) = Limits::of(range);
-        /// Its value.
+        /// The peak's value.
         height(range: impl RangeBounds<f64>) = Limits::of(range);
-        /// How far it is above each of its two neighbours.
+        /// How far the peak is above each of its two neighbouring samples.
         threshold(range: impl RangeBounds<f64>) = Limits::of(range);
-        /// The least distance in samples to a higher peak that is kept. Of equal ones, the later is kept.
+        /// The least distance in samples to a higher peak that is kept. Of equal peaks, the later
+        /// is kept.
         distance(samples: usize) = Some(samples);
-        /// How far it is above the higher of its two bases.
+        /// How far the peak is above the higher of its two bases.
         prominence(range: impl RangeBounds<f64>) = Limits::of(range);
-        /// Its width in samples.
+        /// The peak's width in samples.
         width(range: impl RangeBounds<f64>) = Limits::of(range);
-        /// The length of the window round it in which its bases are sought: by default the whole signal.
+        /// The length of the window around the peak in which its bases are sought: by default the
+        /// whole signal.
         wlen(samples: usize) = Some(samples);
-        /// How far below its top the width is taken, as a share of its prominence: 0.5 by default.
+        /// How far below the peak's top its width is measured, as a fraction of its prominence: 0.5
+        /// by default.
         rel_height(share: f64) = Some(share);
     }
 }
 
-/// What [`find_peaks`] finds. Each array has an element for each peak, and each pair is left and right.
+/// What [`find_peaks`] finds. Each array has an element for each peak, and each pair is left and
+/// right.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Peaks {
-    /// Where they are, in rising order. A flat top counts at its middle, rounded down.
+    /// The peaks' indices, in ascending order. A flat top counts at its middle, rounded down.
     pub indices: Array<i64>,
     /// With the option `plateau_size`: the first and the last sample of each top.
     pub edges: Option<[Array<i64>; 2]>,
-    /// With `height`.
+    /// With the option `height`: each peak's value.
     #[doc(alias = "peak_heights")]
     pub heights: Option<Array<f64>>,
-    /// With `threshold`.
+    /// With the option `threshold`: how far each peak is above its two neighbouring samples.
     pub thresholds: Option<[Array<f64>; 2]>,
-    /// With `prominence` or `width`.
+    /// With the option `prominence` or `width`: the prominences and the bases.
     pub prominences: Option<Prominences>,
-    /// With `width`.
+    /// With the option `width`: the widths, and where they are measured.
     pub widths: Option<Widths>,
 }
 
@@ -116,7 +121,7 @@ pub struct Prominences {
 pub struct Widths {
     /// The distance between the crossings.
     pub values: Array<f64>,
-    /// The height at which it is taken.
+    /// The height at which the width is measured.
     pub heights: Array<f64>,
     /// Where the signal crosses that height, between samples.
     #[doc(alias = "left_ips", alias = "right_ips")]
@@ -131,7 +136,8 @@ struct Summary {
 }
 
 impl Summary {
-    /// With blocks of about the root of the length, no walk takes more than a few times that many steps.
+    /// Blocks have about `sqrt(len)` samples, so no walk takes more than a few times that many
+    /// steps.
     fn of<T: Real>(x: &Array<T>) -> Result<Self> {
         let block = x.len().isqrt().next_power_of_two();
         let blocks =
@@ -211,15 +217,15 @@ impl<T: Real> Measures<'_, T> {
             peaks = peaks.extract(limits.hold(left) & limits.hold(right))?;
         }
         match options.distance {
-            // No two peaks are neighbours.
+            // Two peaks are never adjacent, so a distance below 3 removes none.
             Some(distance @ 3..) => thinned(x, peaks, distance.min(x.len()) as i64),
             _ => Ok(peaks),
         }
     }
 }
 
-/// The samples of a vector that are higher than both their neighbours, or are the middle of such a plateau, and
-/// that meet the conditions of `options`. It waits for the GPU.
+/// The samples of a vector that are higher than both their neighbours, or are the middle of such a
+/// plateau, and that meet the conditions of `options`. It waits for the GPU.
 ///
 /// ```
 /// use cuda_array::signal::{PeakOptions, find_peaks};

@@ -12,10 +12,11 @@ use crate::fft::Signal;
 static POLYPHASE: Header = header!("polyphase.cu" in "kernels");
 
 const THREADS: usize = 256;
-/// The outputs of a thread.
+/// How many outputs a thread makes.
 const RUN: usize = 8;
 const WARP: usize = 32;
-/// From so many samples for each output on, a warp makes an output, unless as many lines lie side by side.
+/// From this many input samples for each output on, a whole warp makes each output, unless at least
+/// this many lines are interleaved in memory.
 const STEEP: usize = 8;
 
 /// A change of the sampling rate by `up / down`.
@@ -39,7 +40,8 @@ impl Ratio {
     }
 }
 
-/// `outputs` samples of the convolution of the upsampled signal with `taps`, from sample `first` on.
+/// `outputs` samples of the convolution of the upsampled signal with `taps`, from sample `first`
+/// on.
 pub(super) fn polyphase<T: Signal>(
     (x, axis): (&Array<T>, usize),
     taps: &Array<T::Real>,
@@ -70,7 +72,8 @@ pub(super) fn polyphase<T: Signal>(
         let shape = [[outer, len, inner].map(|size| size as isize), strides];
         let rates = [up, down, taps.len(), first, outputs, span, threads];
         let arguments = (lines.pointer(), shape, taps, rates, result.pointer_mut()?);
-        // SAFETY: the kernel reads only indices that a line and the taps have, and one thread writes each output.
+        // SAFETY: the kernel reads only indices that a line and the taps have, and one thread
+        // writes each output.
         unsafe { stream.launch(&kernel, launch, arguments) }?;
     }
     from_lines(&result, x.shape(), axis)

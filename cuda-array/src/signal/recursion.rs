@@ -13,7 +13,8 @@ use crate::{Array, DType, Pad, Precision};
 
 static LONG_RECURSION: Header = header!("long_recursion.cu" in "kernels");
 
-/// The delays of transposed direct form II, section after section, in the shape `[outer, states, inner]`.
+/// The delay elements of transposed direct form II, section after section, in the shape
+/// `[outer, states, inner]`.
 pub(super) type State = Array<f64>;
 
 /// A numerator and a denominator of one length, with `a[0]` 1.
@@ -72,15 +73,16 @@ impl Section {
 pub(super) enum Target {
     /// To a new row-major array.
     New,
-    /// Over the input, which nobody else holds.
+    /// Over the input, which nothing else may be using.
     Input,
 }
 
 /// Filters lines from rest, into a new row-major array.
 pub(super) fn from_rest<P: Precision>(sections: &[Section], x: &Array<P>) -> Result<Array<P>> {
     match sections {
-        // Apart, the two halves of such a filter both run in parallel. The feedback magnifies the rounding of what
-        // lies between them, so that is in double precision.
+        // Run the numerator and the denominator as separate filters, since each can then run in
+        // parallel. The feedback magnifies the rounding of the intermediate signal, so that signal
+        // is in double precision.
         [only] if only.order() > MAX_ORDER && (1..=MAX_ORDER).contains(&only.feedback()) => {
             let feedback = [Section::new(&[1.0], &only.a[..=only.feedback()])?];
             let sums = causal_convolution(&only.b, &x.cast::<f64>().into_array()?)?;
@@ -90,7 +92,7 @@ pub(super) fn from_rest<P: Precision>(sections: &[Section], x: &Array<P>) -> Res
     }
 }
 
-/// Filters lines from a row-major state, and gives the state after them too.
+/// Filters lines from a row-major initial state, and returns the final state too.
 pub(super) fn from_state<P: Precision>(
     sections: &[Section],
     x: &Array<P>,
@@ -100,7 +102,7 @@ pub(super) fn from_state<P: Precision>(
     if x.is_empty() {
         return Ok((x.copy()?, initial.copy()?));
     }
-    // SAFETY: each way of filtering writes the whole state.
+    // SAFETY: every path of `run` writes the whole final state.
     let last = unsafe { State::uninit(x.stream(), initial.shape()) }?;
     Ok((run(sections, x, target, Some(initial), Some(&last))?, last))
 }
@@ -129,8 +131,8 @@ fn run<P: Precision>(
     if target == Target::New { Ok(result) } else { x.assign(result).map(|()| x.view()) }
 }
 
-/// Between scans the signal is in double precision, since the first section may hold a gain that single precision
-/// cannot.
+/// Between scans the signal is in double precision, since the first section may hold a gain that
+/// single precision cannot.
 fn in_several_scans<P: Precision>(
     sections: &[Section],
     x: &Array<P>,
@@ -150,7 +152,7 @@ fn in_several_scans<P: Precision>(
     rounded(y)
 }
 
-/// A result in the signal's precision, and as writable as it was.
+/// The result in the signal's precision. It stays writable.
 fn rounded<P: Precision>(y: Array<f64>) -> Result<Array<P>> {
     if P::DTYPE == DType::F64 { y.view_as() } else { y.cast().eval() }
 }
@@ -161,7 +163,7 @@ fn causal_convolution<P: Precision>(taps: &[f64], x: &Array<P>) -> Result<Array<
     convolve1d(&lines, upload::<P>(x.stream(), taps)?, 1, options)?.reshape(x.shape())
 }
 
-/// The state of such a filter is what earlier samples will add to the coming outputs.
+/// An FIR filter. Its state is what earlier samples will add to the coming outputs.
 fn without_feedback<P: Precision>(
     taps: &[f64],
     x: &Array<P>,
@@ -199,7 +201,8 @@ fn sample_by_sample<P: Precision>(
     let kernel =
         LONG_RECURSION.instance("signal::sample_by_sample", &[&cpp_name(P::DTYPE)]).load(stream)?;
     let launch = blocks_for(outer * inner, 1, order.next_multiple_of(32).min(256))?;
-    // SAFETY: all the arrays are row-major with the shapes that the kernel takes, and it writes all of `y`.
+    // SAFETY: all the arrays are row-major with the shapes that the kernel takes, and it writes all
+    // of `y`.
     unsafe {
         let y = Array::uninit(stream, x.shape())?;
         let (ring, last) = (ring.pointer_mut()?, last.pointer_mut()?);

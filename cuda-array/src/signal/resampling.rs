@@ -10,7 +10,8 @@ use crate::extend::{ensure, named};
 use crate::fft::{self, Norm, Over, Signal};
 use crate::{Array, Index, Int, Operand};
 
-/// Puts `up - 1` zeros after each sample along `axis`, convolves with the taps `h`, and keeps every `down`th output.
+/// Puts `up - 1` zeros after each sample along `axis`, convolves with the taps `h`, and keeps every
+/// `down`th output.
 ///
 /// ```
 /// # use cuda_array::{Array, signal};
@@ -36,11 +37,11 @@ pub fn upfirdn<T: Signal>(
     })
 }
 
-/// Changes the rate along `axis` by `up / down`, with a lowpass filter that delays nothing. Past its ends, the
-/// signal is 0.
+/// Changes the rate along `axis` by `up / down`, with a zero-phase lowpass filter. The signal is
+/// taken to be 0 past its ends.
 ///
-/// The filter is [`firwin`]'s with `window`, which by default is `Window::Kaiser(5.0)`. [`Window::Values`] are the
-/// taps themselves.
+/// The filter is [`firwin`]'s with `window`, which by default is `Window::Kaiser(5.0)`.
+/// [`Window::Values`] are the taps themselves.
 pub fn resample_poly<T: Signal>(
     x: impl Operand<T>,
     up: usize,
@@ -89,8 +90,9 @@ fn greatest_common_divisor(a: usize, b: usize) -> usize {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
-/// Resamples a periodic signal to `num` samples along `axis`, by cutting or padding its spectrum. A `window` tapers
-/// the spectrum first, with its middle at frequency 0; [`Window::Values`] are in the order of [`fft::fftfreq`].
+/// Resamples a periodic signal to `num` samples along `axis`, by cutting or padding its spectrum. A
+/// `window` tapers the spectrum first, with its middle at frequency 0; [`Window::Values`] are in
+/// the order of [`fft::fftfreq`].
 pub fn resample<T: Signal>(
     x: impl Operand<T>,
     num: usize,
@@ -110,7 +112,8 @@ pub fn resample<T: Signal>(
             let gains = upload::<T::Real>(x.stream(), &taper(window, len, T::DTYPE.is_complex())?)?;
             spectrum.moveaxis(axis, -1)?.mul_assign(gains.cast::<T::Spectrum>())?;
         }
-        // With an even number of common bins, the middle one is two bins of the longer signal.
+        // If the shorter length is even, its Nyquist bin corresponds to two bins of the longer
+        // signal.
         let (common, bin) =
             (len.min(num), |x: &Array<T::Spectrum>, k: usize| x.slice_axis(axis, k..=k));
         let (middle, is_split) = (common / 2, common % 2 == 0 && len != num);
@@ -134,7 +137,8 @@ pub fn resample<T: Signal>(
     })
 }
 
-/// The gain of each bin. In half a spectrum, it is the mean of those of the bin and its mirror image.
+/// The gain of each bin. In a half spectrum, it is the mean of the gains at the positive and the
+/// negative frequency.
 fn taper(window: &Window, len: usize, is_whole: bool) -> Result<Vec<f64>> {
     let mut gains = window.values(len, Symmetry::Periodic)?;
     if !matches!(window, Window::Values(_)) {
@@ -180,7 +184,7 @@ impl Decimation {
     }
 }
 
-/// Keeps every `q`th sample along `axis`, after a filter against aliasing.
+/// Keeps every `q`th sample along `axis`, after an anti-aliasing filter.
 pub fn decimate<T: Signal>(
     x: impl Operand<T>,
     q: usize,

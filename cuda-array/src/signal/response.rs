@@ -1,4 +1,4 @@
-//! What a filter does to a sinusoid and to a constant, on the host.
+//! A filter's frequency response and steady state, computed on the host.
 
 use std::f64::consts::PI;
 
@@ -8,17 +8,17 @@ use super::recursion::Section;
 use crate::Complex;
 use crate::extend::{ensure, host, named};
 
-/// Where [`freqz`] looks, in radians for each sample: SciPy's `worN` and `whole`. A count converts to
-/// [`Half`](Self::Half).
+/// The frequencies at which [`freqz`] evaluates, in radians per sample: SciPy's `worN` and `whole`.
+/// A count converts to [`Half`](Self::Half).
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 #[doc(alias = "worN")]
 pub enum Frequencies<'a> {
-    /// So many, evenly from 0 to just below π.
+    /// This many frequencies, evenly spaced from 0 to just below π.
     Half(usize),
-    /// So many, evenly from 0 to just below 2π.
+    /// This many frequencies, evenly spaced from 0 to just below 2π.
     Whole(usize),
-    /// Just these.
+    /// The given frequencies.
     At(&'a [f64]),
 }
 
@@ -28,7 +28,8 @@ impl From<usize> for Frequencies<'_> {
     }
 }
 
-/// The frequencies, and at each the complex gain of the filter with the numerator `b` and the denominator `a`.
+/// The frequencies, and at each the complex gain of the filter with the numerator `b` and the
+/// denominator `a`.
 ///
 /// ```
 /// let (_, gains) = cuda_array::signal::freqz(&[0.5, 0.5], &[1.0], 2)?;
@@ -71,11 +72,11 @@ pub fn freqz<'a>(
     })
 }
 
-/// The state that [`lfilter`](super::lfilter) settles in under a constant input of 1. Times a signal's first
-/// sample, it starts the filter without a transient.
+/// The state that [`lfilter`](super::lfilter) settles in under a constant input of 1. Multiply it
+/// by a signal's first sample to start the filter without a transient.
 ///
 /// # Errors
-/// If the coefficients are no filter's, or it never settles, since `a` sums to 0.
+/// If the coefficients are invalid, or if `a` sums to 0, so that the filter never settles.
 pub fn lfilter_zi(b: &[f64], a: &[f64]) -> Result<Vec<f64>> {
     named("lfilter_zi", || steady_state(&[Section::new(b, a)?]))
 }
@@ -83,7 +84,7 @@ pub fn lfilter_zi(b: &[f64], a: &[f64]) -> Result<Vec<f64>> {
 /// As [`lfilter_zi`], for each section of [`sosfilt`](super::sosfilt).
 ///
 /// # Errors
-/// As there.
+/// As for `lfilter_zi`.
 pub fn sosfilt_zi(sos: &[[f64; 6]]) -> Result<Vec<[f64; 2]>> {
     named("sosfilt_zi", || Ok(steady_state(&Section::cascade(sos)?)?.as_chunks().0.to_vec()))
 }

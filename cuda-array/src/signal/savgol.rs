@@ -32,8 +32,8 @@ impl Savgol {
         deriv(order: usize) = order;
         /// The spacing of the samples, for a derivative: 1 by default.
         delta(spacing: f64) = spacing;
-        /// What lies past the ends. Without it, the polynomials of the first and the last window give the outputs
-        /// near the ends, which is SciPy's `"interp"`.
+        /// How the signal is extended past its ends. If this is not set, the outputs near the ends
+        /// come from the polynomials of the first and the last window, which is SciPy's `"interp"`.
         mode(mode: Mode) = Some(mode);
         /// The value of [`Mode::Constant`]: 0 by default.
         cval(value: f64) = value;
@@ -48,8 +48,8 @@ struct Basis {
 }
 
 impl Basis {
-    /// The highest degree at which the recurrence keeps half its digits. Its errors grow as much as the
-    /// polynomials shrink at the ends of the window.
+    /// The highest degree at which the recurrence keeps half its digits. Its errors grow as much as
+    /// the polynomials shrink at the ends of the window.
     fn highest_degree(len: usize) -> usize {
         let mut growth = 1.0;
         let is_accurate = |&k: &usize| {
@@ -59,7 +59,8 @@ impl Basis {
         (1..len).take_while(is_accurate).count()
     }
 
-    /// Each polynomial's derivative of the order `deriv` at `place`, by their recurrence of three terms.
+    /// Each polynomial's derivative of the order `deriv` at `place`, by their three-term
+    /// recurrence.
     fn at(self, place: f64, deriv: usize, delta: f64) -> Vec<f64> {
         let (len, mut values) = (self.len as f64, vec![0.0; self.terms]);
         let x = place - (len - 1.0) / 2.0;
@@ -100,8 +101,8 @@ impl Basis {
     }
 }
 
-/// Smooths along `axis`: each output is the middle of the polynomial of degree `polyorder` that best fits the
-/// `window_length` samples round it.
+/// Smooths along `axis`. For each output, a polynomial of degree `polyorder` is fitted to the
+/// `window_length` samples around it, and evaluated at the window's middle.
 ///
 /// ```
 /// use cuda_array::signal::{Savgol, savgol_filter};
@@ -157,7 +158,8 @@ pub fn savgol_filter<T: Signal>(
         let (to_fit, from_fit) =
             (table("to", window_length, 0, scale.recip())?, table("from", half, deriv, scale)?);
         let (x, ends) = (x.moveaxis(axis, -1)?, y.moveaxis(axis, -1)?);
-        // The last end is the first of the reversed signal, whose odd derivatives have the other sign.
+        // Handle the far end as the start of the reversed signal, whose odd derivatives have the
+        // opposite sign.
         let reversed = (x.flip(-1)?, ends.flip(-1)?, if deriv % 2 == 1 { -1.0 } else { 1.0 });
         for (x, end, sign) in [(x, ends, 1.0), reversed] {
             let fit =

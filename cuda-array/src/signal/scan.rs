@@ -13,16 +13,18 @@ static RECURSION: Header = header!("recursion.cu" in "kernels"; CASCADE);
 static CARRY: Header = header!("carry.cu" in "kernels"; CASCADE);
 static CASCADE: Header = header!("cascade.cuh" in "kernels");
 
-/// What one scan takes: a section of this order, or so many of order 2.
+/// The limits of one scan: a single section of up to `MAX_ORDER`, or up to `MAX_SECTIONS` sections
+/// of order 2.
 pub(super) const MAX_ORDER: usize = 32;
 pub(super) const MAX_SECTIONS: usize = 8;
 
 /// As in the kernel.
 const THREADS: usize = 128;
 const GROUP: usize = 16;
-/// About as many chunks as a large GPU has threads. It is not this GPU's number, so that all round alike.
+/// About as many chunks as a large GPU has threads. It does not depend on the actual GPU, so that
+/// results round the same on all GPUs.
 const CHUNKS: usize = 1 << 17;
-/// A thread goes through a line of this length in less time than a scan's further launches take.
+/// One thread filters a line of this length in less time than a scan's extra launches take.
 const SHORT_LINE: usize = 512;
 
 /// The length of a chunk. The states of the chunks take at most half the memory of the signal.
@@ -31,8 +33,8 @@ fn chunk_size(len: usize, samples: usize, states: usize) -> usize {
     if len <= SHORT_LINE { SHORT_LINE } else { size }
 }
 
-/// Filters the lines `x` into `y`, which is either the same view or new. They have elements, and the sections
-/// are within the limits above. The states are row-major.
+/// Filters the lines `x` into `y`, which is either the same view or a new array. The lines must not
+/// be empty, the sections must be within the limits above, and the states must be row-major.
 pub(super) fn scan<P: Precision>(
     sections: &[Section],
     (x, y): (&Array<P>, &Array<P>),
@@ -74,8 +76,8 @@ pub(super) fn scan<P: Precision>(
             Pointer::or_null(carried.map(Array::pointer_mut).transpose()?),
         );
         let launch = blocks_for(lines * count, THREADS, THREADS)?;
-        // SAFETY: a warp touches only its own chunks, and reads a sample before it writes it. The shapes have been
-        // checked, and `carried` is there if a line has several chunks.
+        // SAFETY: a warp touches only its own chunks, and reads each sample before it writes it.
+        // The shapes are asserted above, and `carried` is given whenever a line has several chunks.
         unsafe { stream.launch(&*run_chunks.load(stream)?, launch, arguments) }
     };
     if count == 1 {
@@ -87,7 +89,8 @@ pub(super) fn scan<P: Precision>(
         let carried = unsafe { Array::uninit(stream, [lines, count, states, 2]) }?;
         run(None, Some(&carried))?;
         let levels = (count - 1).ilog(GROUP) as usize + 1;
-        // SAFETY: the kernel has a thread for each element of a matrix, and writes one matrix for each level.
+        // SAFETY: the kernel has a thread for each element of a matrix, and writes one matrix for
+        // each level.
         let matrices = unsafe {
             let matrices = Array::<f64>::uninit(stream, [levels, states * states * 2])?;
             let arguments = (
@@ -106,8 +109,9 @@ pub(super) fn scan<P: Precision>(
     })
 }
 
-/// Replaces the state that each piece leaves from rest by the one that truly enters it. The first of `matrices`
-/// carries a state across a piece, and each further one across a group of the level before.
+/// Replaces the state that each piece leaves when it starts from rest by the piece's true initial
+/// state. The first of `matrices` carries a state across a piece, and each further one across a
+/// group of the level before.
 fn ends_to_starts(
     carry: &cuda_safe::Kernel,
     ends: &Array<f64>,
@@ -128,7 +132,7 @@ fn ends_to_starts(
             Pointer::or_null(starts),
             Pointer::or_null(totals),
         );
-        // SAFETY: each thread touches only its own number of its own group's states.
+        // SAFETY: each thread touches only one component of its own group's states.
         unsafe {
             stream.launch(carry, blocks_for(lines * groups, THREADS / states, THREADS)?, arguments)
         }

@@ -13,7 +13,8 @@ use crate::{Array, Axes, Element, Expr, Index, Int, where_};
 
 static SPECTRA: Header = header!("spectra.cu" in "kernels"; *BlockFft::<f32>::HEADER);
 
-/// The powers of up to so many segments are added up in registers, as long as that leaves so many sums.
+/// The powers of up to `LONGEST_RUN` segments are added up in registers. Runs are shorter if that
+/// would leave fewer than `FEWEST_RUNS` of them.
 const LONGEST_RUN: usize = 32;
 const FEWEST_RUNS: usize = 1 << 14;
 
@@ -21,24 +22,25 @@ const FEWEST_RUNS: usize = 1 << 14;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Scaling {
-    /// Power for each unit of frequency, so that the integral is the signal's power.
+    /// Power per unit of frequency, so that the integral is the signal's power.
     #[doc(alias = "psd")]
     Density,
     /// Power, so that a sinusoid's peak is its power.
     Spectrum,
 }
 
-/// How the segments' spectra become one.
+/// How the segments' spectra are averaged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Average {
     /// Their mean.
     Mean,
-    /// Their median, corrected for its bias, which a few loud segments do not move.
+    /// Their median, corrected for its bias. A few loud segments do not affect it.
     Median,
 }
 
-/// The options of the spectral functions. What is not set has the default of SciPy's function:
+/// The options of the spectral functions. An option that is not set has the default of SciPy's
+/// function:
 ///
 /// | | `window` | `noverlap` | `detrend` | `scaling` |
 /// |---|---|---|---|---|
@@ -88,15 +90,16 @@ impl Spectral {
         fs(rate: f64) = rate;
         /// What each segment is multiplied by.
         window(window: Window) = Some(window);
-        /// The length of a segment: by default 256, or that of [`Window::Values`]. A shorter signal is one segment.
+        /// The length of a segment: by default 256, or that of [`Window::Values`]. A shorter signal
+        /// is one segment.
         nperseg(len: usize) = Some(len);
         /// How many samples neighbouring segments share.
         noverlap(len: usize) = Some(len);
-        /// The length that a segment is padded to: by default its own.
+        /// The length that a segment is padded to with zeros: by default the segment's own length.
         nfft(len: usize) = Some(len);
-        /// What is taken out of each segment, if anything.
+        /// The trend to subtract from each segment, if any.
         detrend(trend: impl Into<Option<Trend>>) = Some(trend.into());
-        /// Whether a real signal gives only the frequencies from 0 up, as it does by default.
+        /// Whether a real signal gives only the non-negative frequencies, as it does by default.
         return_onesided(is_onesided: bool) = is_onesided;
         /// The unit of the result.
         scaling(scaling: Scaling) = Some(scaling);
@@ -104,7 +107,8 @@ impl Spectral {
         axis(axis: impl Int) = axis.into();
         /// For `welch` and `csd`: [`Average::Mean`] by default.
         average(average: Average) = average;
-        /// For `stft` and `istft`: what fills half a segment at each end, if anything. [`Extension::Zeros`] by default.
+        /// For `stft` and `istft`: how the signal is extended by half a segment at each end, if at
+        /// all. [`Extension::Zeros`] by default.
         boundary(extension: impl Into<Option<Extension>>) = extension.into();
         /// For `stft`: whether zeros fill out the last segment, as they do by default.
         padded(is_padded: bool) = is_padded;
@@ -142,7 +146,8 @@ impl Spectral {
             (self.noverlap.unwrap_or(len / defaults.overlap_divisor), self.nfft.unwrap_or(len));
         ensure!(noverlap < len, "noverlap {noverlap} is not below nperseg {len}");
         ensure!(nfft >= len, "nfft {nfft} is below nperseg {len}");
-        // A long signal's periodogram should not wait for as many ones from the host.
+        // Store a flat window as one value, so that a long signal's periodogram need not upload a 1
+        // for each sample.
         let is_flat = *window == Window::Boxcar;
         let window = if is_flat { vec![1.0] } else { window.values(len, Symmetry::Periodic)? };
         let repeats = (len / window.len()) as f64;
@@ -170,7 +175,7 @@ impl Spectral {
     }
 }
 
-/// What a function takes for the options that are not set.
+/// A function's defaults for the options that are not set.
 pub(super) struct Defaults {
     pub(super) window: Window,
     pub(super) overlap_divisor: usize,
@@ -178,7 +183,7 @@ pub(super) struct Defaults {
     pub(super) scaling: Scaling,
 }
 
-/// Checked options. Their methods take rows from `to_rows`, of at least one segment.
+/// Checked options. The methods take rows from `to_rows`, which must be at least one segment long.
 pub(super) struct Segments {
     pub(super) len: usize,
     pub(super) hop: usize,
@@ -261,7 +266,8 @@ impl Segments {
         }
     }
 
-    /// The mean of those over the segments. Each is divided before it is squared, so that no sum overflows.
+    /// The mean power over the segments. Each spectrum is scaled down before it is squared, so that
+    /// the sum does not overflow.
     pub(super) fn mean_power<T: Signal>(&self, rows: &Array<T>) -> Result<Array<T::Real>> {
         let count = self.count(rows.shape()[1]);
         let factor = (count as f64).sqrt().recip();
@@ -278,7 +284,8 @@ impl Segments {
             * self.multiplicity::<C::Real>(spectra.stream())
     }
 
-    /// Launches `spectra.cu`. A real `U` asks for powers, which are added up over each `run` of segments.
+    /// Launches `spectra.cu`. A real `U` asks for powers, which are added up over each `run` of
+    /// segments.
     fn in_blocks<T: Signal, U: Element<Real = T::Real>>(
         &self,
         fft: BlockFft<T::Real>,

@@ -1,4 +1,4 @@
-//! Spectra that change with time, and the way back.
+//! Spectrograms, and the short-time Fourier transform and its inverse.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +13,8 @@ use crate::fft::{self, Over, Signal};
 use crate::{Array, Element, Expr, Function, Operand};
 
 static OVERLAP_ADD_SOURCE: Header = header!("overlap_add.cuh" in "kernels");
-// SAFETY: it checks each index against its table, `hop` is positive, and each round takes an earlier segment.
+// SAFETY: the function checks each index against its table's length, and `hop` is positive. Its
+// loop ends, since each round takes an earlier segment.
 static OVERLAP_ADD: Function =
     unsafe { Function::from_header(&OVERLAP_ADD_SOURCE, "cuda_array::signal::overlap_add") };
 
@@ -26,12 +27,13 @@ const LEAST_WEIGHT: f64 = 1e-10;
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct ShortTime<T: Element> {
-    /// Those of the bins, in the unit of the sampling rate. They are computed only if they are used.
+    /// The bins' frequencies, in the unit of the sampling rate. They are computed only if they are
+    /// used.
     pub frequencies: Expr<f64>,
-    /// Those of the segments' middles, likewise.
+    /// The times of the segments' middles. They too are computed only if they are used.
     pub times: Expr<f64>,
-    /// It has the signal's shape, with the bins in place of the samples, and then an axis for the segments. It is a
-    /// transposed view: in memory, a segment's bins are neighbours.
+    /// The values have the signal's shape, with the bins in place of the samples, and then an axis
+    /// for the segments. They are a transposed view: a segment's bins are adjacent in memory.
     pub values: Array<T>,
 }
 
@@ -102,11 +104,12 @@ pub fn stft<T: Signal>(x: impl Operand<T>, options: Spectral) -> Result<ShortTim
     })
 }
 
-/// The inverse of [`stft`] with the same options: the signal whose transform is nearest to `spectra`. It is longer
-/// than the original where that was padded.
+/// The inverse of [`stft`] with the same options: the signal whose transform is nearest to
+/// `spectra`. It is longer than the original where that was padded.
 ///
-/// The segments are the last axis. `T` is the signal's type, which for a real one says that the spectra are
-/// one-sided, unless the options say otherwise. Without `nperseg`, a segment is as long as its bins allow.
+/// The last axis of `spectra` has the segments. `T` is the signal's type. If it is real, the
+/// spectra are taken to be one-sided, unless the options say otherwise. Without `nperseg`, the
+/// length of a segment follows from the number of bins.
 ///
 /// ```
 /// use cuda_array::signal::{Spectral, istft, stft};
@@ -118,7 +121,7 @@ pub fn stft<T: Signal>(x: impl Operand<T>, options: Spectral) -> Result<ShortTim
 /// ```
 ///
 /// # Errors
-/// Also if the windows leave some samples with no weight.
+/// Besides the module's errors, if the windows leave some samples with no weight.
 pub fn istft<T: Signal>(spectra: impl Operand<T::Spectrum>, options: Spectral) -> Result<Array<T>> {
     named("istft", || {
         let spectra = Expr::of(spectra).into_array()?;

@@ -20,9 +20,10 @@ const WELCH: Defaults = Defaults {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Spectrum<T: Element> {
-    /// Those of the bins, in the unit of the sampling rate. They are computed only if they are used.
+    /// The bins' frequencies, in the unit of the sampling rate. They are computed only if they are
+    /// used.
     pub frequencies: Expr<f64>,
-    /// It has the signal's shape, with the bins in place of the samples.
+    /// The values have the signal's shape, with the bins in place of the samples.
     pub values: Array<T>,
 }
 
@@ -59,7 +60,8 @@ fn power<T: Signal>(
     Spectrum::new(&segments, &values, x.shape(), axis)
 }
 
-/// Welch's estimate of the power spectrum: the average over windowed segments. The [module](super) has an example.
+/// Welch's estimate of the power spectrum: the average over windowed segments. The [module](super)
+/// has an example.
 pub fn welch<T: Signal>(x: impl Operand<T>, options: Spectral) -> Result<Spectrum<T::Real>> {
     named("welch", || power(&Expr::of(x).into_array()?, &options, WELCH))
 }
@@ -83,9 +85,11 @@ pub fn periodogram<T: Signal>(x: impl Operand<T>, options: Spectral) -> Result<S
     })
 }
 
-/// The cross spectrum: as [`welch`], with the conjugate of `x`'s spectrum times `y`'s in place of a power.
+/// The cross spectrum: as [`welch`], with the conjugate of `x`'s spectrum times `y`'s in place of a
+/// power.
 ///
-/// The two have as many axes. The shorter is padded with zeros, and the other axes broadcast.
+/// `x` and `y` must have the same number of axes. The shorter signal is padded with zeros, and the
+/// other axes broadcast.
 pub fn csd<T: Signal>(
     x: impl Operand<T>,
     y: impl Operand<T>,

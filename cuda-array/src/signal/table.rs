@@ -19,7 +19,8 @@ pub(super) fn upload<P: Precision>(stream: &Stream, values: &[f64]) -> Result<Ar
     Graph::outside_capture(|| Array::from_slice(stream, [rounded.len()], &rounded))
 }
 
-/// As [`upload`], for values that take longer to design than to apply. `key` says all that they depend on.
+/// Like [`upload`], but cached, for values that take longer to design than to apply. `key` must
+/// include everything that they depend on.
 pub(super) fn remembered<P: Precision>(
     stream: &Stream,
     key: String,
@@ -38,7 +39,7 @@ pub(super) fn remembered<P: Precision>(
         let (span, mut tables) = (table.span()?, lock());
         tables.push_front((key, span));
         let oldest = if tables.len() > KEPT { tables.pop_back() } else { None };
-        // Memory is freed only once the lock is.
+        // Release the lock before freeing the memory.
         drop(tables);
         drop(oldest);
     }

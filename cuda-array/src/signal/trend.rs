@@ -1,4 +1,4 @@
-//! Taking out a mean or a straight line.
+//! Subtracting a mean or a straight line.
 
 use cuda_safe::Result;
 
@@ -7,7 +7,7 @@ use crate::extend::{ensure, named};
 use crate::fft::Signal;
 use crate::{Array, Expr, Int, Keep, Operand};
 
-/// What is fitted by least squares and taken out.
+/// The trend that is fitted by least squares and subtracted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Trend {
@@ -47,7 +47,8 @@ pub fn detrend<T: Signal>(x: impl Operand<T>, trend: Trend, axis: impl Int) -> R
     })
 }
 
-/// [`detrend`] with a line of its own for each piece. A new piece begins at each of `breakpoints`.
+/// [`detrend`] with a separate straight line for each piece. A new piece begins at each of
+/// `breakpoints`.
 #[doc(alias = "bp")]
 pub fn detrend_between<T: Signal>(
     x: impl Operand<T>,

@@ -39,17 +39,17 @@ pub enum Window {
     Cosine,
     /// The main lobe of a sinc.
     Lanczos,
-    /// Flat, with cosine tapers over this share of its length.
+    /// Flat, with cosine tapers over this fraction of its length.
     Tukey(f64),
     /// Kaiser's window, which narrows as this `beta` grows.
     Kaiser(f64),
     /// A Gaussian with this standard deviation, in samples.
     Gaussian(f64),
-    /// A decay from the middle, by a factor of e in this many samples.
+    /// An exponential decay from the middle, by a factor of e in this many samples.
     Exponential(f64),
     /// A sum of cosines with these weights, centred on the middle.
     GeneralCosine(Vec<f64>),
-    /// Just these values, which also give the length.
+    /// The given values, which also set the length.
     Values(Vec<f64>),
 }
 
@@ -117,7 +117,8 @@ impl Window {
 
     /// Point `i`, in the first half, of the symmetric window whose points are `0..=last`.
     fn at(&self, i: f64, last: f64) -> f64 {
-        // From the middle, in samples and as a share of the way to the end.
+        // `apart` is the distance from the middle in samples. `rise` goes from 0 at the end to 1 in
+        // the middle.
         let (apart, rise) = (last / 2.0 - i, 2.0 * i / last);
         let out = 1.0 - rise;
         let cosines = |weights: &[f64]| {
@@ -166,7 +167,8 @@ pub(super) fn sinc(x: f64) -> f64 {
     if x == 0.0 { 1.0 } else { (PI * x).sin() / (PI * x) }
 }
 
-/// `exp(-x) I₀(x)` for `x ≥ 0`: the power series, or the asymptotic one where that reaches full precision.
+/// `exp(-x) I₀(x)` for `x ≥ 0`: the power series, or the asymptotic one where that reaches full
+/// precision.
 fn i0e(x: f64) -> f64 {
     let series = |ratio: &dyn Fn(f64) -> f64| {
         let (mut sum, mut term, mut k) = (1.0, 1.0, 1.0);

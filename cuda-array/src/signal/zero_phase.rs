@@ -11,8 +11,8 @@ use crate::extend::{ensure, named};
 use crate::fft::Signal;
 use crate::{Array, Int, Operand};
 
-/// What [`filtfilt`] puts round a signal, so that the filter has settled when it gets there. An [`Extension`]
-/// converts to this.
+/// How [`filtfilt`] extends a signal, so that the filter has settled by the time it reaches the
+/// signal. An [`Extension`] converts to this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Padding {
@@ -35,13 +35,14 @@ impl From<Extension> for Padding {
 
 impl Padding {
     setters! {
-        /// The samples at each end, which may be 0: by default three for each coefficient of the denominator.
+        /// How many samples to add at each end, which may be 0. The default is `3 * (order + 1)`,
+        /// where `order` is the filter's.
         padlen(len: usize) = Some(len);
     }
 }
 
-/// Applies [`lfilter`](super::lfilter) forwards and then backwards, which squares its gain and cancels its phase.
-/// The signal must be longer than the padding.
+/// Applies [`lfilter`](super::lfilter) forwards and then backwards, which squares its gain and
+/// cancels its phase. The signal must be longer than the padding.
 pub fn filtfilt<T: Signal>(
     b: &[f64],
     a: &[f64],
@@ -79,7 +80,8 @@ pub fn sosfiltfilt<T: Signal>(
     })
 }
 
-/// The padding is filtered as blocks of its own, and the way back is in place, so the signal is never copied.
+/// The padding is filtered as separate blocks, and the backward pass works in place, so the signal
+/// is never copied.
 fn there_and_back<T: Signal>(
     sections: &[Section],
     order: usize,

@@ -1,8 +1,7 @@
 // Carrying a recursive filter's state from chunk to chunk, by powers of its transition matrix.
 //
-// For a narrow filter, those products cancel far more digits than a step of the filter does. So
-// they are taken in twice double precision, and the only roundings that count are those of the
-// steps.
+// For a narrow filter, products with those powers cancel far more digits than a step of the filter
+// does. So they are computed in double-double arithmetic, and only the steps' own rounding matters.
 #include "cuda_array/cascade.cuh"
 
 namespace cuda_array::signal {
@@ -11,8 +10,9 @@ constexpr int MAX_STATES = 32;
 // How many chunks, or groups of the level below, `carry` joins.
 constexpr int GROUP = 16;
 
-// The transition matrix to the power 2^squarings, and to GROUP times that for each further level,
-// each column by column. One block has a thread for each element.
+// For each level, writes a power of the transition matrix, column by column. The first exponent is
+// 2^squarings, and each further one is GROUP times the last. The single block has a thread for each
+// element.
 __global__ void __launch_bounds__(MAX_STATES* MAX_STATES)
     powers(Cascade filter, int sections, int states, int squarings, int levels, Wide* out) {
     __shared__ Wide power[MAX_STATES][MAX_STATES + 1];
@@ -41,8 +41,9 @@ __global__ void __launch_bounds__(MAX_STATES* MAX_STATES)
                 sum = sum.plus_product(power[row][k], power[k][column]);
             __syncthreads();
             power[row][column] = sum.normalized();
-            // In one section, each column is a step from the next. Making them so again keeps the
-            // matrix a polynomial in the first, whose eigenvalues rounding moves far less.
+            // With a single section, each column is one filter step from the next column.
+            // Recomputing them that way keeps the power a polynomial in the transition matrix, so
+            // rounding moves its eigenvalues far less.
 #pragma unroll 1
             for (int next = sections == 1 ? states - 1 : 0; next > 0; next--) {
                 __syncthreads();
@@ -55,10 +56,10 @@ __global__ void __launch_bounds__(MAX_STATES* MAX_STATES)
     }
 }
 
-// Goes through each GROUP of a line's `count` pieces, with a thread for each number of the state.
-// `ends` has the state that each piece leaves from rest. With `totals`, it writes there the same
-// for each group. Without, it replaces each end by the state that enters the piece, given those
-// that enter the groups in `starts`, which is null for a single group.
+// Scans each GROUP of a line's `count` pieces, with a thread for each component of the state.
+// `ends` has the state that each piece leaves when it starts from rest. With `totals`, the kernel
+// writes there the same for each group. Without, it replaces each end by the state that enters the
+// piece. `starts` then has the states that enter the groups, or is null for a single group.
 __global__ void __launch_bounds__(THREADS)
     carry(const Wide* power, int states, i64 lines, i64 count, Wide* ends, const Wide* starts,
           Wide* totals) {

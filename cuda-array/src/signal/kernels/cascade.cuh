@@ -1,4 +1,5 @@
-// What the kernels of a recursive filter share: its coefficients, and the numbers of its states.
+// What the kernels of a recursive filter share: its coefficients, and the number type of its
+// states.
 #pragma once
 #include "cuda_array/types.cuh"
 
@@ -6,17 +7,17 @@ namespace cuda_array::signal {
 
 constexpr int THREADS = 128;
 
-// Sections of one order, one after another, each with `a[0]` 1. Further terms are 0, and further
-// sections pass all.
+// Sections of the same order, one after another, each with `a[0]` = 1. Unused terms are 0, and
+// unused sections pass the signal unchanged.
 struct Cascade {
     f64 b[48], a[48];
 };
 
-// The unevaluated sum of two numbers.
+// A double-double number: the unevaluated sum of two doubles.
 struct alignas(16) Wide {
     f64 high, low;
 
-    // Knuth's sum, which keeps its rounding error.
+    // Knuth's two-sum, which keeps the rounding error.
     DEVICE static Wide sum(f64 a, f64 b) {
         const f64 total = a + b, of_b = total - a;
         return {total, (a - (total - of_b)) + (b - of_b)};

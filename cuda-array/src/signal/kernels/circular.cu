@@ -8,8 +8,8 @@ namespace cuda_array::signal {
 
 using block_fft::Point;
 
-// What is loaded and stored. With the gains of a real filter, two segments of a real row can be
-// the two parts of one signal, and stay apart.
+// What is loaded and stored. If the filter is real, two segments of a real row can be packed as the
+// real and imaginary parts of one signal, and do not mix.
 enum Kind { COMPLEX, REAL_TO_COMPLEX, REAL_PAIRS };
 
 struct Segments {
@@ -17,7 +17,7 @@ struct Segments {
     // Where a row's first segment starts, which may be before the row does, and how many outputs
     // each segment drops.
     i64 start, dropped;
-    // Of each row.
+    // The numbers of transforms and of outputs for each row.
     i64 transforms, outputs;
 };
 

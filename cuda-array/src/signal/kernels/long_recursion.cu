@@ -4,8 +4,8 @@
 
 namespace cuda_array::signal {
 
-// `x` and `y` have the shape [outer, len, inner]; `ring`, which comes with the first state, and
-// `last` have [outer, order, inner]. All are row-major.
+// `x` and `y` have the shape [outer, len, inner]. `ring` and `last` have [outer, order, inner], and
+// `ring` starts with the initial state. All are row-major.
 template <class T>
 __global__ void sample_by_sample(const T* x, T* y, i64 len, i64 inner, const f64* b, const f64* a,
                                  i64 order, f64* ring, f64* last) {

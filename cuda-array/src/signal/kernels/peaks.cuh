@@ -1,7 +1,7 @@
-// Walks from a peak of a vector. A `direction` is -1 or 1.
+// Walks along a vector, starting from a peak. A `direction` is -1 or 1.
 //
-// The long ones skip whole blocks of `block` samples, whose greatest and least samples are in the
-// tables `highs` and `lows`. Each function takes any index, since an idle thread may bring one.
+// Long walks skip whole blocks of `block` samples, whose greatest and least samples are in the
+// tables `highs` and `lows`. Each function accepts any index, since an idle thread may pass any.
 #pragma once
 #include "cuda_array/types.cuh"
 
@@ -37,8 +37,8 @@ DEVICE bool enters_block(i64 i, i64 direction, i64 end, Table lows, i64 block) {
            has(lows, i / block);
 }
 
-// The lowest sample within `reach` of a peak and before a higher one. Of several, it is the
-// nearest.
+// The index of the lowest sample within `reach` of a peak and before a higher sample. Ties go to
+// the nearest.
 template <class Table, class Summary>
 DEVICE i64 base_of(i64 peak, i64 direction, i64 reach, Table x, Summary highs, Summary lows,
                    i64 block) {
@@ -57,7 +57,8 @@ DEVICE i64 base_of(i64 peak, i64 direction, i64 reach, Table x, Summary highs, S
     return base;
 }
 
-// Where the line between samples first falls to `height`, on the way from a peak to its base.
+// Where the linearly interpolated signal first falls to `height`, on the way from a peak to its
+// base.
 template <class Table, class Summary>
 DEVICE f64 crossing(i64 peak, i64 base, f64 height, Table x, Summary lows, i64 block) {
     if (!has(x, peak) || !has(x, base)) return 0;

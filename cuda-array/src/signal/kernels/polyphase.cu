@@ -58,8 +58,9 @@ __global__ void polyphase(const T* __restrict__ x, Lines lines, const T* __restr
     }
 }
 
-// Where neighbouring outputs are many samples apart, those threads' loads would share no cache
-// line. Here a warp makes one output, and its threads take neighbouring samples.
+// For steep downsampling. Neighbouring outputs are then many samples apart, so in `polyphase` their
+// threads' loads would share no cache line. Here a warp makes one output, and its threads take
+// neighbouring samples.
 template <class T>
 __global__ void polyphase_by_warps(const T* __restrict__ x, Lines lines, const T* __restrict__ taps,
                                    Rates rates, T* __restrict__ y) {

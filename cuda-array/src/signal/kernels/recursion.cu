@@ -1,9 +1,9 @@
 // Recursive filters in transposed direct form II, as a parallel scan.
 //
-// A line is cut into chunks, and a thread has one. `run_chunks` first finds the state that each
-// chunk would leave if it began at rest. A state that enters a chunk adds its product with a power
-// of the filter's transition matrix to that, so carry.cu can find every chunk's true first state.
-// `run_chunks` then filters each chunk from there.
+// A line is cut into chunks, one for each thread. `run_chunks` first finds the state that each
+// chunk would leave if it began at rest. The true final state adds to that the chunk's initial
+// state times a power of the filter's transition matrix. So carry.cu can find every chunk's true
+// initial state, and `run_chunks` then filters each chunk from there.
 #include "cuda_array/cascade.cuh"
 
 namespace cuda_array::signal {
@@ -84,9 +84,9 @@ struct Mover {
     }
 };
 
-// Without `y`, it writes each chunk's last state to `carried`, whose shape is [lines, count,
-// states]. With `y`, which may be `x`, it takes each chunk's first state from there. `initial` and
-// `last` may be null, and have the shape [outer, states, inner].
+// Without `y`, the kernel writes each chunk's final state to `carried`, whose shape is [lines,
+// count, states]. With `y`, which may be `x`, it reads each chunk's initial state from there.
+// `initial` and `last` may be null, and have the shape [outer, states, inner].
 template <class T, int SECTIONS, int ORDER>
 __global__ void __launch_bounds__(THREADS, (SECTIONS * ORDER <= 8 ? 8
                                             : ORDER <= 16         ? 4

@@ -8,16 +8,16 @@ using block_fft::Point;
 
 struct Segments {
     i64 rows, row_stride;
-    // How many a row has, how far apart they start, and how long they are before padding.
+    // How many segments a row has, how far apart they start, and how long they are before padding.
     i64 count, hop, len;
-    // How many neighbours' powers are added up. It is 1 for complex results.
+    // How many consecutive segments' powers are added up. It is 1 for complex results.
     i64 run;
-    // Whether each segment's mean is taken out.
+    // Whether each segment's mean is subtracted.
     i64 is_centred;
 };
 
-// Takes out the part of a segment that is proportional to `shape` of each sample's position, where
-// `weight` is the reciprocal of the sum of the squares of `shape`.
+// Subtracts a segment's projection onto `shape`, a function of each sample's position. `weight` is
+// the reciprocal of the sum of the squares of `shape`.
 template <bool IS_REAL, class R, int N, class Shape>
 DEVICE void take_out(block_fft::Transform<R, N>& fft, R weight, Shape shape) {
     auto at = [&](int j, int part) {
@@ -36,8 +36,8 @@ DEVICE void take_out(block_fft::Transform<R, N>& fft, R weight, Shape shape) {
     }
 }
 
-// A real segment is padded to 2N samples and has N + 1 bins, whose powers count their mirror images
-// too. `window` is padded with zeros alike.
+// A real segment is padded to 2N samples and has N + 1 bins, whose powers include those of the
+// negative frequencies. `window` must be padded with zeros to the same length.
 template <class R, int N, bool IS_REAL, bool IS_POWER, bool LOSES_SLOPE>
 __global__ void __launch_bounds__(block_fft::BLOCK<R>, 2)
     spectra(const R* x, Segments all, const R* window, const Point<R>* roots, R* out) {
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(block_fft::BLOCK<R>, 2)
             if (IS_REAL && 2 * i < len) fft.at[j].re = (x + from)[2 * i];
             if (IS_REAL && 2 * i + 1 < len) fft.at[j].im = (x + from)[2 * i + 1];
         }
-        // This spoils the padding, which the window clears again.
+        // Detrending makes the padding non-zero, but the window clears it again.
         const R size = int(all.len);
         if (all.is_centred) take_out<IS_REAL>(fft, 1 / size, [](int) { return R(1); });
         if constexpr (LOSES_SLOPE) {
