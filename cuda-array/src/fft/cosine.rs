@@ -1,8 +1,8 @@
 //! The cosine and sine transforms, each by one Fourier transform along each axis.
 //!
 //! Types II to IV take the even samples and then the odd ones backwards, which makes them Fourier
-//! transforms of the same length (Makhoul, 1980). Type I extends the signal to a whole period. A sine
-//! transform is the cosine one with the odd samples negated and the bins in reverse order.
+//! transforms of the same length (Makhoul, 1980). Type I extends the signal to a whole period. A
+//! sine transform is the cosine one with the odd samples negated and the bins in reverse order.
 
 #![allow(unsafe_code)]
 
@@ -25,12 +25,12 @@ use crate::{
 pub enum Type {
     /// Symmetric about whole samples. The cosine transform needs two points.
     One,
-    /// The usual one.
+    /// The usual type.
     #[default]
     Two,
-    /// The inverse of the second, but for its scale.
+    /// The inverse of type II, up to its scale.
     Three,
-    /// Symmetric about half samples, evenly at one end and oddly at the other.
+    /// Symmetric about half samples: even at one end, and odd at the other.
     Four,
 }
 
@@ -113,19 +113,21 @@ struct Line {
     kind: Type,
     is_sine: bool,
     scale: f64,
-    /// The weight of a sample that lies on an axis of symmetry. Such a bin is divided by it.
+    /// The weight of a sample that lies on an axis of symmetry. A bin on such an axis is divided by
+    /// it.
     edge: f64,
 }
 
 impl Line {
-    /// `R` is the type of the parts of `T`, which are transformed each alone. Each type of transform reads
-    /// all of `x` first, and then stores the result in one assignment, so the target may overlap `x`.
+    /// Transforms the real and imaginary parts of `T` separately, as type `R`. Each type of
+    /// transform reads all of `x` first, and then stores the result in one assignment, so the
+    /// target may overlap `x`.
     fn of_parts<T: Signal, R: Precision>(
         &self,
         x: &Array<T>,
         target: Option<&Array<T>>,
     ) -> Result<Array<T>> {
-        // SAFETY: each type assigns every element.
+        // SAFETY: each type of transform assigns every element.
         let y = unsafe { target_or_new(target, x.stream(), x.shape()) }?;
         if y.is_empty() {
             return Ok(y);
@@ -169,11 +171,11 @@ impl Line {
     /// A new array like `x`, but of `len` along the axis.
     ///
     /// # Safety
-    /// Each element is written before it is read.
+    /// Each element must be written before it is read.
     unsafe fn resized<T: Element, U: Element>(&self, x: &Array<T>, len: usize) -> Result<Array<U>> {
         let mut shape = x.shape().to_vec();
         shape[self.axis] = len;
-        // SAFETY: by this function's contract.
+        // SAFETY: the caller writes each element before reading it.
         unsafe { Array::uninit(x.stream(), shape) }
     }
 
@@ -191,7 +193,7 @@ impl Line {
     }
 
     fn reordered<R: Precision>(&self, x: &Array<R>) -> Result<Array<R>> {
-        // SAFETY: the two halves fill it.
+        // SAFETY: the two assignments below fill `v`.
         let v = unsafe { self.resized(x, self.n) }?;
         let [[even, front], [odd, back]] = self.halves(x, &v)?;
         front.assign(even)?;
@@ -203,7 +205,7 @@ impl Line {
         let (n, index) = (self.n, self.index(x, self.n));
         let is_edge = index.clone().equal(0) | index.equal(n as i64 - 1);
         let weights = where_(is_edge, R::nearest(self.edge), 1.0);
-        // SAFETY: the signal and its mirror image fill it.
+        // SAFETY: the signal and its mirror image, assigned below, fill `period`.
         let period = unsafe { self.resized::<R, R>(x, 2 * n - 2) }?;
         self.part(&period, ..n)?.assign(x * &weights)?;
         self.part(&period, n..)?.assign(self.part(x, 1..n - 1)?.flip(self.axis)?)?;
@@ -213,7 +215,7 @@ impl Line {
 
     fn first_sine<R: Precision>(&self, x: &Array<R>, y: &Array<R>) -> Result<()> {
         let n = self.n;
-        // SAFETY: it is assigned whole.
+        // SAFETY: the next line assigns all of `period`.
         let period = unsafe { self.resized::<R, R>(x, 2 * n + 2) }?;
         period.assign(0.0)?;
         self.part(&period, 1..n + 1)?.assign(x)?;
@@ -235,7 +237,7 @@ impl Line {
         let bins = self.n / 2 + 1;
         let size = where_(self.index(x, bins).equal(0), self.edge, 1.0) * self.scale;
         let turns = self.turns(x, bins, size, [0.5, 0.0])?;
-        // SAFETY: bin 0 and the others fill it.
+        // SAFETY: the assignments below, to bin 0 and to the other bins, fill `spectrum`.
         let spectrum = unsafe { self.resized::<R, Complex<R>>(x, bins) }?;
         let (lower, upper) = (self.part(x, 1..bins)?, self.part(&x.flip(self.axis)?, ..bins - 1)?);
         self.part(&spectrum, ..1)?.assign(self.part(x, ..1)?.cast())?;

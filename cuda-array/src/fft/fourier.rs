@@ -70,13 +70,14 @@ transforms! {
         complex(x.cast(), over, Direction::Inverse, target)
     }
 
-    /// [`fftn`] of a real signal: only the first `n / 2 + 1` bins along the axis that is named last.
+    /// [`fftn`] of a real signal: only the first `n / 2 + 1` bins along the axis that is named
+    /// last.
     rfft rfft2 rfftn rfftn_into<T: Signal + Float>(x, over, target) -> T::Spectrum {
         from_real(x, over, false, target)
     }
 
-    /// The inverse of [`rfftn`]. Without [`Over::lens`], `m` bins make `2 (m - 1)` points. What no real
-    /// signal's spectrum can hold, such as the imaginary part of bin 0, is ignored.
+    /// The inverse of [`rfftn`]. Without [`Over::lens`], `m` bins make `2 (m - 1)` points. Values
+    /// that a real signal's spectrum cannot have, such as an imaginary part in bin 0, are ignored.
     irfft irfft2 irfftn irfftn_into<T: Signal>(x, over, target) -> T::Real {
         to_real(x, over, true, target)
     }
@@ -106,13 +107,13 @@ pub(super) fn check_target<T: Element>(
 /// The target, or else a new array.
 ///
 /// # Safety
-/// Each element is written before it is read.
+/// Each element must be written before it is read.
 pub(super) unsafe fn target_or_new<T: Element>(
     target: Option<&Array<T>>,
     stream: &Stream,
     shape: &[usize],
 ) -> Result<Array<T>> {
-    // SAFETY: by this function's contract.
+    // SAFETY: the caller writes each element before reading it.
     target.map_or_else(|| unsafe { Array::uninit(stream, shape) }, |target| Ok(target.view()))
 }
 
@@ -120,7 +121,7 @@ fn scale(over: &Over, axes: &[usize], signal: &[usize], is_inverse: bool) -> f64
     over.norm.scale(axes.iter().map(|&axis| signal[axis] as f64).product(), is_inverse)
 }
 
-/// The operand's own memory, if cuFFT can read that as it is.
+/// The operand's own memory, if cuFFT can read it without a copy.
 fn as_it_lies<T: Element>(x: &Expr<T>, shape: &[usize], scale: f64) -> Result<Option<Array<T>>> {
     let is_array = x.term.parts()?.0.as_input().is_some();
     if !is_array || scale != 1.0 || x.shape()? != shape {
@@ -129,8 +130,8 @@ fn as_it_lies<T: Element>(x: &Expr<T>, shape: &[usize], scale: f64) -> Result<Op
     Ok(Some(materialize(x)?).filter(Array::is_contiguous))
 }
 
-/// Transforms `data` along `axes` where it lies. Only the last pass goes to the target, if there is one, so
-/// that a failure leaves the target as it was.
+/// Transforms `data` along `axes` in place. Only the last pass writes to the target, if there is
+/// one, so that a failure leaves the target unchanged.
 fn remaining_passes<C: Element>(
     data: Array<C>,
     mut axes: Vec<usize>,
@@ -144,7 +145,8 @@ fn remaining_passes<C: Element>(
     Ok(target.map_or(data, Array::view))
 }
 
-/// Transforms `source` along `group` into an array of `shape`, and that along the `others`.
+/// Transforms `source` along `group` into an array of `shape`, and then that array along the
+/// `others`.
 fn all_passes<I: Element, C: Element>(
     source: &Array<I>,
     shape: &[usize],
@@ -159,8 +161,8 @@ fn all_passes<I: Element, C: Element>(
     remaining_passes(first, others, direction, target)
 }
 
-// These three drop the expression before they write. While it lives, a target that it reads would be
-// copied aside.
+// The next three transforms drop the expression before they write. While the expression lives,
+// writing to a target that it reads would force a copy of the old values.
 
 fn complex<C: Signal>(
     x: Expr<C>,
@@ -193,7 +195,7 @@ fn complex<C: Signal>(
 /// A real transform's axes and shapes.
 struct Halved {
     axes: Shape,
-    /// Those that are transformed together with the halved one, which is their last.
+    /// The axes that are transformed together with the halved axis, which is the last of them.
     group: Range<usize>,
     others: Vec<usize>,
     signal: Shape,

@@ -12,8 +12,8 @@ fn frequencies<T: Float>(cycles: Expr<i64>, n: usize, spacing: f64) -> Result<Ar
     (cycles.cast::<f64>() * step).cast().eval()
 }
 
-/// The frequency of each bin of [`fft`](super::fft) for `n` samples that are `spacing` apart: 0, the
-/// positive ones, and then the negative ones.
+/// The frequency of each bin of [`fft`](super::fft) for `n` samples that are `spacing` apart: 0,
+/// the positive ones, and then the negative ones.
 ///
 /// # Errors
 /// If `n` or the spacing is 0, or memory runs out.
@@ -30,7 +30,8 @@ pub fn rfftfreq<T: Float>(stream: &Stream, n: usize, spacing: f64) -> Result<Arr
     frequencies(Expr::index(stream, [n / 2 + 1], 0), n, spacing)
 }
 
-/// A copy with bin 0 moved to the middle along `axes`, so that the frequencies rise.
+/// A copy with bin 0 moved to the middle along `axes`, so that the frequencies are in ascending
+/// order.
 ///
 /// # Errors
 /// If an axis is out of range or named twice, or memory runs out.
@@ -41,7 +42,7 @@ pub fn fftshift<T: Element>(x: impl Operand<T>, axes: impl Into<Axes>) -> Result
 /// The inverse of [`fftshift`], from which it differs for odd lengths.
 ///
 /// # Errors
-/// As there.
+/// As for `fftshift`.
 pub fn ifftshift<T: Element>(x: impl Operand<T>, axes: impl Into<Axes>) -> Result<Array<T>> {
     rolled(x, &axes.into(), |n| n.div_ceil(2)).map_err(|error| error.during("ifftshift"))
 }
@@ -57,7 +58,8 @@ fn rolled<T: Element>(
     x.rolled(shifts).eval()
 }
 
-/// The least length from `len` on that has no prime factor above 7, which cuFFT is fastest for.
+/// The least length from `len` on that has no prime factor above 7. cuFFT is fastest for such
+/// lengths.
 ///
 /// # Errors
 /// If that is over `usize::MAX`.

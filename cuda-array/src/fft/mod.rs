@@ -11,22 +11,23 @@
 //! # Ok::<(), cuda_array::Error>(())
 //! ```
 //!
-//! A plain name transforms the last axis, and one that ends in `2` the last two. One that ends in `n`
-//! takes any axes, or an [`Over`] with lengths and a norm too. One that ends in `n_into` stores the result
-//! in an array that exists, which may be any view and may overlap the input.
+//! A function with a plain name, such as `fft`, transforms the last axis, and one that ends in `2`
+//! the last two. One that ends in `n` takes any axes, or an [`Over`] with lengths and a norm too.
+//! One that ends in `n_into` stores the result in an existing array, which may be any view and may
+//! overlap the input.
 //!
-//! No transform waits for the GPU or changes its input, unless that is its target. An expression is evaluated in the same pass
-//! that scales it, straight into the memory that is then transformed. Plans come from the context's
-//! [`PlanCache`].
+//! No transform waits for the GPU, or changes its input unless the input is also the target. An
+//! expression is evaluated and scaled in one pass, straight into the memory that is then
+//! transformed. Plans come from the context's [`PlanCache`].
 //!
 //! # Errors
 //!
-//! A transform is an `Err` if an axis is out of range or named twice, if it would have no points, if
-//! memory runs out, or if it needs cuFFT and that is missing. This crate's own kernels stand in for it at
-//! lengths up to 64, and at powers of two up to 4,096 (2,048 in double precision; twice that for a real
-//! signal). Inside a capture, a length with a prime factor above 127
-//! must have been planned before. A target must be writable and have the result's shape, and a
-//! failure leaves it unchanged.
+//! A transform is an `Err` if an axis is out of range or named twice, if it would have no points,
+//! if memory runs out, or if it needs cuFFT and that is missing. This crate's own kernels stand in
+//! for cuFFT at lengths up to 64, and at powers of two up to 4,096 (2,048 in double precision;
+//! twice that for a real signal). Inside a capture, a length with a prime factor above 127 must
+//! have been planned before. A target must be writable and have the result's shape, and a failure
+//! leaves it unchanged.
 
 pub(crate) mod block;
 mod cosine;

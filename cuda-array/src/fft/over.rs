@@ -1,4 +1,4 @@
-//! A transform's axes, lengths and norm, and the input that they make.
+//! A transform's axes, lengths and norm, and the staging of its input.
 
 #![allow(unsafe_code)]
 
@@ -24,9 +24,9 @@ pub enum Norm {
     /// The inverse.
     #[default]
     Backward,
-    /// Both, by its square root, which keeps a signal's energy.
+    /// Both, by the square root of that number. This preserves a signal's energy.
     Ortho,
-    /// The transform.
+    /// The forward transform.
     Forward,
 }
 
@@ -40,7 +40,8 @@ impl Norm {
     }
 }
 
-/// What to transform over. Axes alone convert into one: `..`, `0` or `[0, 2]`.
+/// The axes, lengths and norm of a transform. Axes alone convert into an `Over`: `..`, `0` or
+/// `[0, 2]`.
 ///
 /// ```
 /// # use cuda_array::{Array, fft::{self, Over}};
@@ -83,7 +84,7 @@ impl Over {
         Self { lens: Some(lens.as_ref().into()), ..self }
     }
 
-    /// Another norm than [`Norm::Backward`].
+    /// The normalisation: [`Norm::Backward`] by default.
     pub fn norm(self, norm: Norm) -> Self {
         Self { norm, ..self }
     }
@@ -122,7 +123,7 @@ pub(super) fn staged<T: Number, U: Number>(
         |x: Expr<T>| if scale == 1.0 { x.cast() } else { x.cast::<U>() * U::nearest(scale) };
     let staged = match shape.iter().zip(own).any(|(wanted, own)| wanted > own) {
         true => Array::zeros(stream, shape)?,
-        // SAFETY: the input has a value for every element.
+        // SAFETY: nothing is padded, so the assignment below writes every element.
         false => unsafe { Array::uninit(stream, shape) }?,
     };
     if shape == own {

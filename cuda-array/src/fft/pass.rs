@@ -11,8 +11,9 @@ use cuda_safe::{ErrorKind, Result, Span, Stream};
 use super::block;
 use crate::{Array, Complex, DType, Element};
 
-/// cuFFT has one batch axis. Where there are axes both before and after the transform's, it runs once
-/// for each index of those before, if they are this few or each has this many elements.
+/// cuFFT has only one batch axis. If there are axes both before and after the transformed ones, it
+/// is called once for each index of the axes before. That is done if there are at most `FEW` such
+/// indices, or each has at least `LARGE` elements. Otherwise the array is transposed first.
 const FEW: usize = 8;
 const LARGE: usize = 1 << 19;
 
@@ -22,7 +23,8 @@ pub(super) enum Direction {
     Inverse,
 }
 
-/// Takes `last`, and up to two axes straight before it, out of `axes`.
+/// Removes `last` from `axes`, with up to two axes that directly precede it, and returns their
+/// range.
 pub(super) fn take_group(axes: &mut Vec<usize>, last: usize) -> Range<usize> {
     let before = (0..last).rev().take(2).take_while(|axis| axes.contains(axis)).count();
     let group = last - before..last + 1;
@@ -30,8 +32,9 @@ pub(super) fn take_group(axes: &mut Vec<usize>, last: usize) -> Range<usize> {
     group
 }
 
-/// The arrays differ in shape only where one is half a spectrum. The input is row-major, and is
-/// overwritten by a transform to real numbers. The output is any writable view.
+/// Transforms `input` along `axes` into `output`. Their shapes differ only where one is a half
+/// spectrum. The input must be row-major, and is overwritten by a transform to real numbers. The
+/// output may be any writable view.
 pub(super) fn run<I: Element, O: Element>(
     input: &Array<I>,
     output: &Array<O>,
@@ -102,8 +105,8 @@ fn through_a_copy<I: Element, O: Element>(
     output.assign(result)
 }
 
-/// The steps along `axes`, and that of the other axes as one batch. `None` if the others do not merge, or
-/// a step goes backwards.
+/// The strides along `axes`, and the stride of the other axes merged into one batch. `None` if the
+/// others do not merge, or a stride is negative.
 fn steps_of<T: Element>(x: &Array<T>, axes: &Range<usize>) -> Option<(Vec<usize>, usize)> {
     let layout = &x.parts().1.layout;
     let others = layout.axes().enumerate().filter(|axis| !axes.contains(&axis.0));

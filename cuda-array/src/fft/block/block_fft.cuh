@@ -1,15 +1,15 @@
 // A Fourier transform of N points, a power of two, in the registers of N / 16 threads.
 //
-// It is Stockham's algorithm in passes of radix 16, and a last one of whatever is left. Between
-// passes the threads exchange their points through shared memory. A thread holds the same indices
-// before and after, so a kernel can load, transform, multiply, transform back and store without
-// another exchange. Neighbouring threads hold neighbouring points.
+// It is Stockham's algorithm in passes of radix 16, and a last pass of whatever radix is left.
+// Between passes the threads exchange their points through shared memory. A thread holds the same
+// indices before and after the transform, so a kernel can load, transform, multiply, transform back
+// and store without another exchange. Neighbouring threads hold neighbouring points.
 #pragma once
 #include "cuda_array/types.cuh"
 
 namespace cuda_array::block_fft {
 
-// A complex number whose product is four instructions, with no care for infinities.
+// A complex number whose product takes four instructions, with no special handling of infinities.
 template <class R>
 struct alignas(2 * sizeof(R)) Point {
     R re, im;
@@ -60,7 +60,7 @@ template <class R>
 DEVICE void butterfly(Point<R> (&v)[16]) {
     constexpr R COS = 0.92387953251128675613, SIN = 0.38268343236508977173;
     UNROLLED(int n = 0; n < 4; n++) butterfly(v[n], v[n + 4], v[n + 8], v[n + 12]);
-    // Point 4k + n turns by kn sixteenths.
+    // The twiddle factors: point 4k + n is rotated by kn sixteenths of a turn.
     v[5] = v[5] * Point<R>{COS, -SIN};
     v[6] = v[6].turned_an_eighth();
     v[7] = v[7] * Point<R>{SIN, -COS};
@@ -100,8 +100,8 @@ struct Transform {
     // The inverse is the conjugate of this transform of the conjugate, divided by N.
     DEVICE void forward() { passes<1>(); }
 
-    // For 2N real samples whose neighbours were the two parts of a point: turns `forward`'s result
-    // into their bins below N. Bin N, which is real, is what thread 0 gets back.
+    // For 2N real samples that were packed in pairs as N complex points: turns the result of
+    // `forward` into the samples' bins below N. Bin N is real, and is the return value in thread 0.
     DEVICE R untangle() {
         const R last = at[0].re - at[0].im;
         Point<R>* const own = room();
@@ -115,8 +115,8 @@ struct Transform {
         return last;
     }
 
-    // The way back, from bins `index(j)` and `N - index(j)` of 2N real samples. After `forward`,
-    // each point is the conjugate of two neighbouring samples, times 2N.
+    // The inverse of `untangle`, from bins `index(j)` and `N - index(j)` of 2N real samples. After
+    // `forward`, each point is the conjugate of a packed pair of samples, times 2N.
     DEVICE void tangle(int j, Point<R> bin, Point<R> mirrored) {
         bin = bin.conj();
         at[j] = bin + mirrored + (bin - mirrored).times_minus_i() * roots[N + index(j)];
@@ -140,7 +140,7 @@ struct Transform {
     }
 
    private:
-    // With a gap after every 16 points, no exchange has a bank conflict.
+    // With padding after every 16 points, no exchange has a bank conflict.
     DEVICE static constexpr u32 padded(u32 index) { return index + index / 16; }
 
     DEVICE static Point<R>* room() {
@@ -164,7 +164,8 @@ struct Transform {
             UNROLLED(int r = 0; r < RADIX; r++) v[r] = at[i + r * COUNT];
             if constexpr (DONE > 1) {
                 const Point<R>* const root = roots + u32(index(i)) % DONE;
-                // Loads are scarcer than products, so 6 roots are loaded, and the other 9 made.
+                // Loads cost more than products, so 6 twiddle factors are loaded, and the other 9
+                // are computed from them.
                 UNROLLED(int r = 1; r < RADIX; r++) {
                     const bool is_loaded = r < 4 || r % 4 == 0;
                     v[r] = v[r] * (is_loaded ? root[r * DONE]

@@ -14,13 +14,16 @@ use crate::{Array, Complex, Precision};
 /// The points that each thread holds.
 const POINTS: usize = 16;
 
-/// A Fourier transform for use inside a kernel, so that what comes before and after it costs no pass over
-/// memory. Its length is a power of two from [`SHORTEST`](Self::SHORTEST) to [`LONGEST`](Self::LONGEST).
+/// A Fourier transform for use inside your own kernel, so that the work before and after it needs
+/// no extra pass over memory. Its length is a power of two from [`SHORTEST`](Self::SHORTEST) to
+/// [`LONGEST`](Self::LONGEST).
 ///
-/// A header that names [`HEADER`](Self::HEADER) includes `"cuda_array/block_fft.cuh"`. Each thread of the
-/// kernel makes a `block_fft::Transform<R, N> fft(roots)` from the pointer of [`roots`](Self::roots), sets its 16
-/// points `fft.at[j]` to those at `fft.index(j)` of the signal `fft.number()`, calls `fft.forward()`, and then has
-/// the bins of the same indices. No thread may return before that.
+/// Make [`HEADER`](Self::HEADER) a dependency of your header, and include
+/// `"cuda_array/block_fft.cuh"`. Each thread of the kernel makes a
+/// `block_fft::Transform<R, N> fft(roots)` from the pointer of [`roots`](Self::roots). It sets each
+/// of its 16 points `fft.at[j]` to element `fft.index(j)` of signal `fft.number()`, and calls
+/// `fft.forward()`. `fft.at` then holds the bins at the same indices. No thread may return before
+/// that call.
 #[derive(Clone, Copy, Debug)]
 pub struct BlockFft<P> {
     len: usize,
@@ -34,11 +37,12 @@ impl<P: Precision> BlockFft<P> {
     pub const HEADER: &'static Header = &BLOCK_FFT;
     /// The least number of complex points.
     pub const SHORTEST: usize = 2 * POINTS;
-    /// The most: 4,096 in single precision, and 2,048 in double.
+    /// The greatest number of complex points: 4,096 in single precision, and 2,048 in double.
     pub const LONGEST: usize = Self::THREADS * POINTS;
     const THREADS: usize = 1024 / size_of::<P>();
 
-    /// The transform of `len` complex points, or of twice as many real ones, if there is one.
+    /// The transform of `len` complex points, or of twice as many real ones. `None` if that length
+    /// is not supported.
     pub fn new(len: usize) -> Option<Self> {
         let fits = len.is_power_of_two() && (Self::SHORTEST..=Self::LONGEST).contains(&len);
         fits.then_some(Self { len, precision: std::marker::PhantomData })
@@ -49,10 +53,11 @@ impl<P: Precision> BlockFft<P> {
         self.len
     }
 
-    /// The launch for `count` transforms, which the last block may pass.
+    /// The launch configuration for `count` transforms. The last block may have transforms whose
+    /// `number()` is `count` or more.
     ///
     /// # Errors
-    /// If they are more than a grid holds.
+    /// If the transforms need more blocks than a grid holds.
     pub fn launch(self, count: usize) -> Result<Launch> {
         let blocks = count.div_ceil(Self::LONGEST / self.len);
         ensure!(blocks <= i32::MAX as usize, "{count} transforms are more than one launch takes");
@@ -64,7 +69,7 @@ impl<P: Precision> BlockFft<P> {
     /// # Errors
     /// If memory runs out.
     pub fn roots(self, stream: &Stream) -> Result<Array<Complex<P>>> {
-        /// By the logarithm of the length.
+        /// Indexed by the base-2 logarithm of the length.
         struct Tables<P>([OnceLock<Span<Complex<P>>>; 13]);
         let tables = stream.context().local(|| Ok(Tables::<P>(Default::default())))?;
         let table = &tables.0[self.len.ilog2() as usize];
@@ -78,8 +83,9 @@ impl<P: Precision> BlockFft<P> {
         Ok(Array::from_span(stream, span.clone(), [span.len()])?.read_only())
     }
 
-    /// A pass that joins `radix` transforms of `done` points finds the root for point `k` of transform `r` at
-    /// `r * done + k`. The second half is that of a further pass of radix 2, for real signals.
+    /// A pass that joins `radix` transforms of `done` points finds the root for point `k` of
+    /// transform `r` at `r * done + k`. The second half is that of a further pass of radix 2, for
+    /// real signals.
     fn roots_on_host(self) -> Vec<Complex<P>> {
         let root = |place: usize| {
             let done =
@@ -92,7 +98,8 @@ impl<P: Precision> BlockFft<P> {
     }
 }
 
-/// `exp(-2πi k/n)`. Whole quarter turns are taken out, so that they are exact and the rest is a small angle.
+/// `exp(-2πi k/n)`. Whole quarter turns are applied separately, so that they are exact and the
+/// remaining angle is small.
 fn root_of_unity(k: usize, n: usize) -> Complex<f64> {
     let turns = k as f64 / n as f64;
     let quarters = (4.0 * turns).round();

@@ -46,7 +46,8 @@ __global__ void __launch_bounds__(BLOCK<R>, 3)
     if (KIND == FROM_REAL && fft.thread == 0) out[N] = {last, 0};
 }
 
-// The same for a signal of any `n` samples, as the sum that defines it. A thread makes one output.
+// A direct DFT, for a signal of any `n` samples. The arguments are as for `in_blocks`. A thread
+// makes one output.
 template <class R>
 __global__ void by_definition(const R* input, Rows rows, R scale, R sign, int kind, int n, R* out) {
     const int outputs = kind == FROM_REAL ? n / 2 + 1 : n;
@@ -63,7 +64,8 @@ __global__ void by_definition(const R* input, Rows rows, R scale, R sign, int ki
         else
             x = {input[2 * at], input[2 * at + 1]};
         x = x * f64(scale);
-        // A bin of half a spectrum stands for its mirror image too, or is real.
+        // A bin of a half spectrum also stands for its negative frequency, except the bins that are
+        // real.
         if (kind == TO_REAL) x = j == 0 || 2 * j == n ? Point<f64>{x.re, 0} : x + x;
         sincospi(-2.0 * sign * (j * k % n) / n, &root.im, &root.re);
         sum = sum + x * root;

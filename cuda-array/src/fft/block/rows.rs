@@ -1,4 +1,5 @@
-//! Plain transforms by this crate's own kernels: where they save a pass, and where cuFFT is missing.
+//! Plain transforms by this crate's own kernels: where they save a pass, and where cuFFT is
+//! missing.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +14,7 @@ use crate::{Array, Complex, DType, Element, Expr, Precision};
 
 static ROWS: Header = header!("rows.cu"; BLOCK_FFT);
 
-/// Up to this length, a transform that no block takes is the sum that defines it.
+/// Up to this length, a transform that `BlockFft` does not support is computed as a direct DFT.
 const SHORT: usize = 64;
 /// From this many points on, the threads of a transform load whole cache lines together.
 const COALESCED: usize = 256;
@@ -45,7 +46,8 @@ impl Kind {
     }
 }
 
-/// Transforms a row-major array along its last axis, for a signal of `len` samples that `Kind::takes`.
+/// Transforms a row-major array along its last axis. `len` is the signal's length, which
+/// `Kind::takes` must accept.
 fn last_axis<P: Precision, I: Element, O: Element>(
     x: &Array<I>,
     len: usize,
@@ -69,25 +71,28 @@ fn last_axis<P: Precision, I: Element, O: Element>(
         let kernel = ROWS.instance("block_fft::in_blocks", &[&real, &fft.points(), &(kind as i32)]);
         let (kernel, roots) = (kernel.load(stream)?, fft.roots(stream)?);
         let arguments = (input, rows, scale, sign, roots.pointer(), out);
-        // SAFETY: the kernel keeps to the rows of both arrays, which are row-major and aligned.
+        // SAFETY: both arrays are row-major and aligned to their elements, and the kernel touches
+        // only their `count` rows, within each row's length.
         unsafe { stream.launch(&kernel, fft.launch(count)?, arguments) }?;
     } else {
         let kernel = ROWS.instance("block_fft::by_definition", &[&real]).load(stream)?;
         let arguments = (input, rows, scale, sign, kind as i32, len as i32, out);
-        // SAFETY: the kernel keeps to the rows of both arrays, which are row-major.
+        // SAFETY: both arrays are row-major, and the kernel touches only their `count` rows, within
+        // each row's length.
         unsafe { stream.launch(&kernel, Launch::over(result.len()), arguments) }?;
     }
     Ok(result)
 }
 
-/// A complex array may start at any of its parts, but a block loads whole points.
+/// A complex array may be aligned only to its real parts, but a block loads whole complex numbers.
 fn is_aligned<T: Element>(x: &Array<T>) -> bool {
     x.as_raw().is_multiple_of(size_of::<T>() as u64)
 }
 
-/// The transform of `x` in one pass, if cuFFT would need a pass before its own to scale, pad or copy it.
+/// The transform of `x` in one pass, if cuFFT would need an extra pass to scale, pad or copy it.
 ///
-/// Both are then bound by memory, so one pass beats two. In double precision, many GPUs are not.
+/// Both transforms are bound by memory, so one pass beats two. That is not so in double precision
+/// on many GPUs, so this is only for single precision.
 pub(in crate::fft) fn in_one_pass<I: Element, O: Element>(
     x: &Expr<I>,
     (axes, signal): (&[usize], &[usize]),
@@ -109,7 +114,8 @@ pub(in crate::fft) fn in_one_pass<I: Element, O: Element>(
     x.map(|x| last_axis::<f32, I, O>(&x, len, scale, direction)).transpose()
 }
 
-/// What `pass::run` does, an axis at a time, if there is a kernel for each. It tells whether there is.
+/// Does the work of `pass::run`, an axis at a time, if our own kernels support each axis's length.
+/// Returns whether they do.
 pub(in crate::fft) fn without_cufft<I: Element, O: Element>(
     input: &Array<I>,
     output: &Array<O>,
