@@ -7,8 +7,8 @@ use crate::{Array, Expr, Float, where_};
 
 /// Symmetric windows of `len` points, computed in `f64`. Each is an `Err` if memory runs out.
 impl<T: Float> Array<T> {
-    /// `shape` of each point's distance from the nearer end, which is 1 in the middle. From there,
-    /// the small values at the ends keep their digits.
+    /// Applies `shape` to each point's distance from the nearer end, scaled to be 1 in the middle.
+    /// Measuring from the end keeps the small values there accurate.
     fn window(
         stream: &Stream,
         len: usize,
@@ -50,7 +50,8 @@ impl<T: Float> Array<T> {
     pub fn kaiser(stream: &Stream, len: usize, beta: f64) -> Result<Self> {
         let beta = beta.abs();
         Self::window(stream, len, |x| {
-            // `i0(beta * root) / i0(beta)`, with the exponentials, which may overflow, taken out.
+            // `i0(beta * root) / i0(beta)`, with the exponentials factored out, since they may
+            // overflow.
             let root = ((2.0 - &x) * &x).sqrt();
             let decay = ((1.0 - x).square() / (&root + 1.0) * -beta).exp();
             i0e(root * beta) / i0e(beta) * decay

@@ -1,8 +1,8 @@
 // The convolution of a long vector with a shorter one, the weights.
 //
 // A thread makes a *run* of consecutive outputs. It slides a window of two runs of inputs through
-// its registers, and so does a run's length of products for each number that it loads. A block
-// takes inputs and weights through shared memory, a stretch of the weights at a time.
+// its registers, so each number that it loads is used in a run's length of products. A block stages
+// inputs and weights in shared memory, a stretch of the weights at a time.
 #include "cuda_array/functions.cuh"
 
 namespace cuda_array {
@@ -32,8 +32,8 @@ DEVICE Sum plus_product(Sum sum, Sum a, Sum b) {
         return op::add(sum, op::multiply(a, b));
 }
 
-// Output `i` is the sum over the taps of `weights[tap] * x[i + tap - before]`, for those that `x`
-// has. Row blockIdx.y of `out` takes the sums over its share of the taps.
+// Output `i` is the sum of `weights[tap] * x[i + tap - before]` over the taps whose index is inside
+// `x`. Row blockIdx.y of `out` gets the sums over that row of blocks' share of the taps.
 template <class T, class Sum, class Out, int THREADS, int RUN, int STRETCH>
 __global__ void __launch_bounds__(THREADS)
     convolve(const T* input, Extent of_input, const T* first_weight, Extent of_weights, Taps taps,
@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(THREADS)
     __shared__ Run staged_weights[STRETCH / RUN];
 
     const i64 corner = i64(blockIdx.x) * TILE, start = corner - taps.before;
-    // Taps that meet only the space beyond the ends are left out.
+    // Skip the taps that fall only outside the ends of `x`.
     const i64 first_tap = max(blockIdx.y * taps.share, 1 - TILE - start);
     const i64 end_tap = min(min((blockIdx.y + 1) * taps.share, weights.length), x.length - start);
     Run totals = {};
@@ -81,13 +81,15 @@ __global__ void __launch_bounds__(THREADS)
         __syncthreads();
     }
 
-    // Through shared memory again, neighbouring threads store neighbouring outputs.
+    // Pass the totals through shared memory, so that neighbouring threads store neighbouring
+    // outputs.
     (Run&)staged[threadIdx.x] = totals;
     __syncthreads();
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < TILE && corner + i < outputs; i += THREADS) {
         Sum total = staged[i / RUN].at[i % RUN];
-        // The zeros that fill out the vectors may have met an infinity or a NaN.
+        // A NaN may come from a padding zero times an infinity or a NaN. So recompute the sum
+        // without the padding.
         if (total != total) {
             total = Sum(0);
             const i64 end = min(end_tap, x.length - start - i);

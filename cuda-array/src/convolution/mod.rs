@@ -17,7 +17,8 @@ const THREADS: usize = 128;
 const RUN_BYTES: usize = 64;
 /// How many taps a block holds at once.
 const STRETCH: usize = 256;
-/// Up to this many outputs of whole windows are reductions, since they would leave a block idle.
+/// Up to this many outputs that need no padding are computed as reductions, since they would leave
+/// most of a block idle.
 const FEW_OUTPUTS: usize = 64;
 
 /// How much of a convolution to give: NumPy's `mode`.
@@ -26,13 +27,14 @@ const FEW_OUTPUTS: usize = 64;
 pub enum Overlap {
     /// Wherever the two vectors overlap at all.
     Full,
-    /// The middle of that, as long as the longer one.
+    /// The middle of the full result, as long as the longer vector.
     Same,
-    /// Wherever the shorter one lies within the longer.
+    /// Wherever the shorter vector lies entirely within the longer.
     Valid,
 }
 
-/// The convolution of two vectors. Of an even kernel, `Same` has the later middle if `is_late`.
+/// The convolution of two vectors. If the shorter has an even length, `Same` has two possible
+/// middles, and takes the later one if `is_late`.
 fn convolution<T: Number>(
     a: Array<T>,
     b: Array<T>,
@@ -79,7 +81,7 @@ fn in_tiles<T: Number>(
     let sum = if T::DTYPE.widened().size() < 4 { DType::I32 } else { T::DTYPE.widened() };
     let run = RUN_BYTES / sum.size();
     let tiles = outputs.div_ceil(THREADS * run);
-    // Where tiles are too few to fill the GPU, several blocks share the taps of each.
+    // If there are too few tiles to fill the GPU, several blocks share each tile's taps.
     let wanted = (4 * multiprocessors(stream.context())? / tiles).max(1);
     let share = weights.len().div_ceil(wanted).next_multiple_of(2 * STRETCH);
     let parts = weights.len().div_ceil(share);
@@ -100,7 +102,8 @@ fn in_tiles<T: Number>(
         sums.pointer_mut(),
         outputs,
     );
-    // SAFETY: the kernel reads only indices that the vectors have, and one thread writes each sum.
+    // SAFETY: the kernel checks each index against its vector's length, and exactly one thread
+    // writes each sum.
     unsafe {
         stream.launch(&*kernel.load(stream)?, Launch::new([tiles, parts], THREADS), arguments)
     }?;
@@ -116,7 +119,7 @@ methods! {
     /// The convolution of two vectors, computed directly: its cost is the product of their lengths.
     ///
     /// # Errors
-    /// If either is no vector or is empty, or as for [`eval`](Self::eval).
+    /// If either operand is not a vector or is empty, or as for [`eval`](Self::eval).
     pub fn convolve(&self, other: impl Operand<T>, overlap: Overlap) -> Result<Array<T>> where T: Number {
         convolution(materialize(self)?, materialize(self.beside(other))?, overlap, false).map_err(|error| error.during("convolve"))
     }
