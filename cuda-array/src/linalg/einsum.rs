@@ -12,10 +12,11 @@ use crate::{Array, Element, Operand};
 /// Multiplies the operands, and sums over each subscript that the output lacks.
 ///
 /// The subscripts are NumPy's: a letter for each axis, `...` for axes that are broadcast, and the
-/// output after `->`. Without that, it has the letters that occur once, in ASCII order. A letter
-/// that an operand has twice takes its diagonal. The result is always a new array.
+/// output after `->`. Without `->`, the output has the letters that occur once, in ASCII order. A
+/// letter that occurs twice in an operand takes its diagonal. The result is always a new array.
 ///
-/// Up to 64 operands are multiplied in pairs, in an order that keeps the intermediate results small.
+/// Up to 64 operands are multiplied in pairs, in an order that keeps the intermediate results
+/// small.
 ///
 /// ```
 /// # let gpu = cuda_array::Stream::on_device(0)?;
@@ -60,14 +61,14 @@ fn evaluate<T: Element>(subscripts: &Subscripts, arrays: &[Array<T>]) -> Result<
     if is_new { result } else { result.copy()? }.reshape(shape)?.on(arrays[0].stream())
 }
 
-/// An array with a different label for each axis, none of size 1.
+/// An array with a different label for each axis. No axis has size 1.
 struct Factor<T> {
     array: Array<T>,
     labels: Vec<Label>,
 }
 
 impl<T: Element> Factor<T> {
-    /// Axes with one label have one size.
+    /// Takes the diagonal of axes with the same label, which must have the same size.
     fn new(array: &Array<T>, all: &[Label]) -> Self {
         let (stream, view) = array.parts();
         let (mut labels, mut axes) = (Vec::new(), Vec::<(usize, isize)>::new());
@@ -84,12 +85,12 @@ impl<T: Element> Factor<T> {
         Self { array: Array::new(stream, view.with(view.layout.with_axes(axes))), labels }
     }
 
-    /// Its own labels that are in `wanted`, in its own order.
+    /// This factor's labels that are in `wanted`, in the order of its axes.
     fn among(&self, wanted: Labels) -> Vec<Label> {
         self.labels.iter().copied().filter(|label| wanted >> label & 1 == 1).collect()
     }
 
-    /// The axes of those of `labels` that it has.
+    /// The axes of those `labels` that this factor has.
     fn axes(&self, labels: &[Label]) -> Shape {
         labels.iter().filter_map(|label| self.labels.iter().position(|own| own == label)).collect()
     }
@@ -105,7 +106,8 @@ impl<T: Element> Factor<T> {
         Ok(())
     }
 
-    /// Every label that is not `needed` is in both.
+    /// Multiplies two factors, and sums over the labels that are not `needed`. Both factors must
+    /// have each of those.
     fn times(&self, other: &Self, needed: Labels) -> Result<Self> {
         let shared = set(&self.labels) & set(&other.labels);
         let (batch, summed) = (self.among(shared & needed), self.among(shared & !needed));

@@ -8,7 +8,7 @@ use crate::{Array, Complex, DType, Element, bf16, f16};
 
 type Gemm<T> = fn(&Array<T>, &Array<T>, &Array<T>) -> Result<()>;
 
-/// What writes the product of its first two arrays to the third, if cuBLAS has the type.
+/// A function that writes the product of its first two arrays to the third, if cuBLAS supports `T`.
 #[inline]
 pub(super) fn for_type<T: Element>() -> Option<Gemm<T>> {
     Some(match T::DTYPE {
@@ -22,7 +22,7 @@ pub(super) fn for_type<T: Element>() -> Option<Gemm<T>> {
     })
 }
 
-/// `Same` is `T`.
+/// `Same` must be the same type as `T`. It only adds the bound that cuBLAS needs.
 fn gemm<T: Element, Same>(a: &Array<T>, b: &Array<T>, c: &Array<T>) -> Result<()>
 where
     Same: GemmElement<Factor: Element>,
@@ -34,8 +34,8 @@ where
     blas::gemm(gpu, one, a.matrix()?, b.matrix()?, zero, c.matrix()?)
 }
 
-/// Whether cuBLAS can write `c` where it lies: forwards, along rows or columns that are contiguous, and
-/// one whole matrix after another.
+/// Whether cuBLAS can write `c` in place. That needs positive strides, contiguous rows or columns,
+/// and matrices that do not interleave.
 pub(super) fn can_write<T: Element>(c: &Array<T>) -> bool {
     let ([count, rows, columns], [stride, down, across]) =
         (three(c.shape(), 1), three(c.strides(), 0));
@@ -57,16 +57,17 @@ struct Strided<T> {
 }
 
 impl<T: GemmElement> Strided<T> {
-    /// It is `x` only if no stride that counts is negative.
+    /// The memory of `x` with the magnitudes of its strides. That equals `x` only if no axis longer
+    /// than 1 has a negative stride.
     fn as_it_lies<U: Element>(x: &Array<U>) -> Result<Self> {
         let steps = three(x.strides(), 0).map(isize::unsigned_abs);
         Ok(Self { span: x.parts().1.span()?.cast()?, shape: three(x.shape(), 1), steps })
     }
 
-    /// `x` itself where it can be, and else a copy that is made on the stream of `result`.
+    /// `x` itself if cuBLAS can read it, and otherwise a copy made on the stream of `result`.
     fn of<U: Element>(x: &Array<U>, result: &Array<U>) -> Result<Self> {
         let own @ Self { shape, steps, .. } = Self::as_it_lies(x)?;
-        // If the first element is the lowest, no stride that counts is negative.
+        // If the first element has the lowest address, no axis longer than 1 has a negative stride.
         if own.span.as_raw() == x.as_raw()
             && x.as_raw().is_multiple_of(size_of::<T>() as u64)
             && own.matrix().is_ok()

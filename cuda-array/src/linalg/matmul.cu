@@ -1,5 +1,6 @@
-// C = A B, for what cuBLAS does not multiply. A block of 256 threads makes one tile of C at a time.
-// It takes A and B through shared memory 16 terms at once, and each thread keeps a patch of sums.
+// C = A B, for the types that cuBLAS does not multiply. A block of 256 threads makes one tile of C
+// at a time. It stages A and B in shared memory 16 terms at once, and each thread keeps a patch of
+// sums.
 
 namespace cuda_array {
 

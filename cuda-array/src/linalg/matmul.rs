@@ -1,4 +1,4 @@
-//! The matrix product: its shapes, and the choice of what computes it.
+//! The matrix product: its shapes, and the choice of kernel or library.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +13,7 @@ use crate::{Array, DType, Element, Expr, Operand};
 static KERNELS: Header = header!("matmul.cu");
 /// The side of the part of the result that one block of `multiply` makes.
 const TILE: usize = 64;
-/// A part of a batch with this many elements in an operand is worth a launch of its own.
+/// A slice of a batch is worth a launch of its own if it has this many elements in an operand.
 const LARGE: usize = 1 << 18;
 
 pub(super) fn matmul<T: Element>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
@@ -34,7 +34,7 @@ pub(super) fn matmul_to<T: Element>(
             (split(left.shape())?, split(right.shape())?);
         ensure!(k == terms, "rows of {k} elements do not fit columns of {terms}");
         let batch = broadcast_shapes(a_batch, b_batch)?;
-        // The axis that a vector was given is left out of the result.
+        // The axis that was added to a vector is left out of the result.
         let mut shape = batch.clone();
         shape.extend(
             [(a, m), (b, n)].into_iter().filter(|side| side.0.ndim() > 1).map(|side| side.1),
@@ -76,14 +76,15 @@ pub(super) fn joined(batch: &[usize], matrix: &[usize]) -> Shape {
     batch.iter().chain(matrix).copied().collect()
 }
 
-/// Stores the product in `c`, which has its shape and has elements. Unless `c` is new, it may have any
-/// strides and overlap the others, and one call writes all of it, so that a failure changes nothing.
+/// Stores the product in `c`, which has the product's shape and is not empty. Unless `c` is new, it
+/// may have any strides and overlap the operands. It is then written in a single call, so that a
+/// failure leaves it unchanged.
 fn matrices<T: Element>(a: &Array<T>, b: &Array<T>, c: &Array<T>, is_new: bool) -> Result<()> {
     let ((batch, [m, n]), k) = (split(c.shape())?, a.shape()[a.ndim() - 1]);
     if k == 0 {
         return c.assign(T::nearest(0.0));
     }
-    // Tiles would be mostly empty, or would add nothing up.
+    // Use a plain reduction where tiles would be mostly empty, or there is only one term.
     let is_thin = !has_library(T::DTYPE) && (m == 1 || n == 1 || m * n <= TILE);
     if is_thin || k == 1 || m * n == 1 {
         let (a, b) = (a.expand_dims(-1)?, b.expand_dims(-3)?);
@@ -99,7 +100,7 @@ fn matrices<T: Element>(a: &Array<T>, b: &Array<T>, c: &Array<T>, is_new: bool) 
         && let Some(rows) = merged(a, &[a.len() / k, k])
         && let Some(tall) = merged(c, &[c.len() / n, n]).filter(can_write)
     {
-        // One matrix for the whole batch: that is a single tall product.
+        // `b` is the same for the whole batch, so this is a single tall product.
         return multiply(&rows, &b.reshape([k, n])?, &tall);
     } else {
         let (a, b) =
@@ -131,25 +132,26 @@ pub(super) fn times<T: Element>(a: impl Operand<T>, b: impl Operand<T>) -> Expr<
     (Expr::of(a).cast::<T::Sum>() * Expr::of(b).cast::<T::Sum>()).cast()
 }
 
-/// A view in another shape of as many elements, if strides can give one.
+/// A view with another shape and the same number of elements, if strides can express it.
 fn merged<T: Element>(x: &Array<T>, shape: &[usize]) -> Option<Array<T>> {
     let (stream, view) = x.parts();
     view.layout.reshaped(shape).map(|layout| Array::new(stream, view.with(layout)))
 }
 
-/// The shape with its batch axes as one.
+/// The shape with its batch axes merged into one.
 fn flat<T: Element>(x: &Array<T>) -> [usize; 3] {
     let (batch, matrix) = x.shape().split_at(x.ndim() - 2);
     [batch.iter().product(), matrix[0], matrix[1]]
 }
 
-/// Whether the batch axes become one by their strides, or by a copy that costs less than a loop.
+/// Whether the batch axes can be merged, by their strides or by a copy that costs less than a loop.
 fn is_one_call<T: Element>(a: &Array<T>, b: &Array<T>) -> bool {
     let copied = [a, b].into_iter().filter(|x| merged(x, &flat(x)).is_none());
     copied.map(|x| x.len() / x.shape()[0]).all(|part| part < LARGE)
 }
 
-/// All three have the same batch axes, which must become one. Those of `c` merge.
+/// Multiplies batches. All three arrays have the same batch axes, and those of `c` must be
+/// mergeable without a copy.
 fn multiply_batches<T: Element>(a: &Array<T>, b: &Array<T>, c: &Array<T>) -> Result<()> {
     if is_one_call(a, b) {
         return multiply(&a.reshape(flat(a))?, &b.reshape(flat(b))?, &c.reshape(flat(c))?);
@@ -178,14 +180,15 @@ fn is_taken<T: Element>(c: &Array<T>) -> bool {
     true
 }
 
-/// Sizes or strides of two or three axes, after `single` for a batch that is not there.
+/// The sizes or strides of two or three axes, as three. `single` stands in for a missing batch
+/// axis.
 pub(super) fn three<N: Copy>(axes: &[N], single: N) -> [N; 3] {
     let last = axes.len() - 1;
     [if last == 2 { axes[0] } else { single }, axes[last - 1], axes[last]]
 }
 
-/// The shapes fit, none is empty, there is at most one batch axis, and `c` is apart from the others
-/// and [taken](is_taken).
+/// Writes `a b` to `c`. The shapes must fit, none may be empty, and there is at most one batch
+/// axis. `c` must not overlap the operands, and must have strides that are [taken](is_taken).
 fn multiply<T: Element>(a: &Array<T>, b: &Array<T>, c: &Array<T>) -> Result<()> {
     if super::narrow::try_multiply(a, b, c)? {
         return Ok(());
@@ -201,6 +204,7 @@ fn multiply<T: Element>(a: &Array<T>, b: &Array<T>, c: &Array<T>) -> Result<()> 
     let [a_steps, b_steps, c_steps] = [a, b, c].map(|x| three(x.strides(), 0));
     let arguments =
         (a.pointer(), a_steps, b.pointer(), b_steps, c.pointer_mut()?, c_steps, [count, m, n, k]);
-    // SAFETY: the kernel keeps to the elements of the three arrays, and one thread writes each of `c`.
+    // SAFETY: the kernel touches only the elements of the three arrays, and exactly one thread
+    // writes each element of `c`.
     unsafe { c.stream().launch(&kernel, Launch::new(tiles.min(1 << 30), 256), arguments) }
 }

@@ -1,8 +1,8 @@
 //! Linear algebra, with the names of `numpy.linalg` and `scipy.linalg`.
 //!
-//! The products are methods, such as [`matmul`](crate::Expr::matmul), and [`einsum`](crate::einsum).
-//! The solvers and decompositions need the feature `cusolver`. They work on the last two axes, and
-//! the axes before those are a batch. Inputs are never changed.
+//! The products are methods, such as [`matmul`](crate::Expr::matmul), and
+//! [`einsum`](crate::einsum). The solvers and decompositions need the feature `cusolver`. They work
+//! on the last two axes, and the axes before those are a batch. Inputs are never changed.
 //!
 //! ```
 //! # use cuda_array::{Array, linalg};
@@ -16,8 +16,8 @@
 //! # Errors
 //!
 //! A solver or decomposition is an `Err` if the shapes do not fit, if an input holds NaN or an
-//! infinity, if its iteration does not converge, or if memory runs out. It waits for the GPU to find
-//! out, and so cannot be captured in a graph.
+//! infinity, if its iteration does not converge, or if memory runs out. It waits for the GPU to
+//! find out, and so cannot be captured in a graph.
 
 #[cfg(feature = "cusolver")]
 mod decompose;

@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(THREADS)
     const i64 first = blockIdx.x * each;
     const int columns = size.columns, cells = size.rows * columns,
               len = min(each, size.count - first) * cells;
-    // The numbers are so small that the quotients are exact.
+    // The indices are so small that multiplying by a float reciprocal gives the exact quotient.
     const f32 per_cells = 1.0f / cells, per_columns = 1.0f / columns;
     const T *left[OWN], *right[OWN];
     T* to[OWN];
@@ -46,8 +46,8 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 // The split-k product, for few small matrices with many terms. A block sums one part of the terms
-// of one result, which fits a tile. Its threads are in SLICES that share out those terms, and each
-// keeps a patch of sums.
+// of one result, which fits a tile. Its threads form SLICES groups that divide those terms among
+// them, and each thread keeps a patch of sums.
 constexpr int TILE = 32, PATCH = 4, SLICES = THREADS / (TILE / PATCH) / (TILE / PATCH);
 
 // Some terms of the lines of a tile, on their way from global to shared memory.
@@ -82,8 +82,8 @@ struct Staged {
     }
 };
 
-// The grid is the parts of `each` terms, and the matrices. `sums` has a matrix for each
-// part of each.
+// The grid's x is the part, of `each` terms, and its y the matrix. `sums` has a matrix of partial
+// sums for each block.
 template <class T>
 __global__ void __launch_bounds__(THREADS)
     multiply_parts(Product size, i64 each, Matrices<const T> a, Matrices<const T> b,

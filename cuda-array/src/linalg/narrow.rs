@@ -1,4 +1,5 @@
-//! Products of floats whose results are small matrices, which would leave cuBLAS's tiles mostly empty.
+//! Products of floats whose results are small matrices, which would leave cuBLAS's tiles mostly
+//! empty.
 
 #![allow(unsafe_code)]
 
@@ -18,14 +19,16 @@ const TILE: usize = 32;
 /// With fewer terms than this, a part of a sum is not worth a block.
 const MIN_PART: usize = 256;
 
-/// Writes `a b` to `c` if the shapes are for one of these kernels, and gives whether they are. The
-/// shapes fit, none is empty, there is at most one batch axis, and `c` overlaps nothing.
+/// Writes `a b` to `c` if one of these kernels suits the shapes, and returns whether it did. The
+/// shapes must fit, none may be empty, there is at most one batch axis, and `c` must overlap
+/// nothing.
 pub(super) fn try_multiply<T: Element>(a: &Array<T>, b: &Array<T>, c: &Array<T>) -> Result<bool> {
     let ([count, m, n], [.., k]) = (three(c.shape(), 1), three(a.shape(), 1));
     let is_half = matches!(T::DTYPE, DType::F16 | DType::BF16);
     let is_float = T::Mean::DTYPE == T::DTYPE;
     let is_tile = m.min(n) > 1 && m.max(n) <= TILE;
-    // Neighbouring threads read along a row of `b`, which costs several times as much if it has gaps.
+    // Neighbouring threads read along a row of `b`, which costs several times as much if the row is
+    // not contiguous.
     let most_terms = if b.strides()[b.ndim() - 1].abs() == 1 { 4096 } else { 1024 };
     if is_float && count >= 64 && m * n <= 256 && k <= 32 && m * n * k <= most_terms {
         multiply_stacks(a, b, c, [count, m, n, k])?;
@@ -46,11 +49,12 @@ fn multiply_stacks<T: Element>(
     let kernel = KERNELS.instance("multiply_stacks", &[&T::DTYPE.cpp()]).load(c.stream())?;
     let (each, _claim) = (BLOCK_LEN / (m * n), c.announce_write()?);
     let arguments = (size, each, Matrices::read(a), Matrices::read(b), Matrices::write(c)?);
-    // SAFETY: the kernel keeps to the elements of the three arrays, and one thread writes each of `c`.
+    // SAFETY: the kernel touches only the elements of the three arrays, and exactly one thread
+    // writes each element of `c`.
     unsafe { c.stream().launch(&kernel, Launch::new(count.div_ceil(each), THREADS), arguments) }
 }
 
-/// The terms are split among enough blocks to fill the GPU, whose sums are added in a fixed order.
+/// Splits the terms among enough blocks to fill the GPU, and adds their sums in a fixed order.
 fn multiply_parts<T: Element>(
     a: &Array<T>,
     b: &Array<T>,
@@ -65,7 +69,8 @@ fn multiply_parts<T: Element>(
     // SAFETY: the kernel writes every element.
     let sums = unsafe { Array::<T>::uninit(gpu, [count * parts, m, n]) }?;
     let arguments = (size, each, Matrices::read(a), Matrices::read(b), Matrices::write(&sums)?);
-    // SAFETY: the kernel keeps to the elements of the three arrays, and one block writes each sum.
+    // SAFETY: the kernel touches only the elements of the three arrays, and exactly one block
+    // writes each element of `sums`.
     unsafe { gpu.launch(&kernel, Launch::new([parts, count], THREADS), arguments) }?;
     let batch = &c.shape()[..c.ndim() - 2];
     c.assign(sums.reshape([batch, &[parts, m, n]].concat())?.sum(-3).cast::<T>())

@@ -2,8 +2,8 @@
 
 use crate::{Axes, Complex, Expr, Float, Inexact, Operand, Ordered};
 
-/// The Euclidean norm over `axes`, which over two is a matrix's Frobenius norm. It fuses like any
-/// reduction, and overflows or underflows only if it is itself out of range.
+/// The Euclidean norm over `axes`. Over two axes it is a matrix's Frobenius norm. It fuses like any
+/// reduction, and overflows or underflows only if the result itself is out of range.
 #[track_caller]
 pub fn norm<T: Inexact<Real: Float>>(x: impl Operand<T>, axes: impl Into<Axes>) -> Expr<T::Real> {
     let _site = crate::error::Site::enter();
@@ -31,7 +31,7 @@ pub fn vector_norm<T: Inexact<Real: Float>>(
     }
 }
 
-/// The largest of some magnitudes, and 0 of none.
+/// The largest of some magnitudes, or 0 if there are none.
 pub(super) fn largest<T: Ordered>(magnitudes: Expr<T>, axes: impl Into<Axes>) -> Expr<T> {
     match magnitudes.shape().is_ok_and(|shape| shape.contains(&0)) {
         true => magnitudes.sum(axes).cast(),

@@ -14,7 +14,8 @@ impl<T: Element> Array<T> {
     /// See [`Expr::matmul`].
     #[track_caller]
     pub fn matmul(&self, other: impl Operand<T>) -> Result<Self> {
-        // Making expressions of two arrays would take a tenth of a small product's time.
+        // Skip making expressions of two arrays, which would take a tenth of a small product's
+        // time.
         match other.to_array() {
             Some(other) => matmul(self, other),
             None => self.expr().matmul(other),
@@ -23,8 +24,8 @@ impl<T: Element> Array<T> {
 }
 
 impl<T: Element> Expr<T> {
-    /// The matrix product over the last two axes, without waiting. The other axes are broadcast. A
-    /// vector stands for a row on the left, and for a column on the right.
+    /// The matrix product over the last two axes. The other axes are broadcast. A vector stands for
+    /// a row on the left, and for a column on the right. This does not wait for the GPU.
     ///
     /// Floats go to cuBLAS, which takes transposed and sliced views without a copy. `f32` is never
     /// rounded to TF32, and the 16-bit types are summed in `f32`. Integers wrap.
@@ -49,8 +50,8 @@ impl<T: Element> Expr<T> {
 methods! {
     /// [`matmul`](Self::matmul) into `target`, which has the result's shape.
     ///
-    /// The product is written straight there if the target's rows or columns are contiguous. Any other
-    /// view, or one that overlaps an operand, gets it through a temporary array.
+    /// The product is written directly to the target if its rows or columns are contiguous. For any
+    /// other view, or one that overlaps an operand, it goes through a temporary array.
     ///
     /// ```
     /// # use cuda_array::{Array, idx};
@@ -62,18 +63,19 @@ methods! {
     /// ```
     ///
     /// # Errors
-    /// As there, or if the target is read-only or has another shape. The target is then unchanged.
+    /// As for `matmul`, or if the target is read-only or has another shape. The target is then
+    /// unchanged.
     #[doc(alias = "out")]
     pub fn matmul_into(&self, other: impl Operand<T>, target: &Array<T>) -> Result<()> {
         let (a, b) = (materialize(self)?, materialize(self.beside(other))?);
         matmul_to(&a, &b, Some(target)).map(drop)
     }
 
-    /// The sum of products over the last axis, and the one before the last of `other` or its only
-    /// one. With a scalar it is `*`.
+    /// NumPy's `dot`: the sum of products over the last axis of `self` and the second-to-last of
+    /// `other`, or its only axis. With a scalar it is `*`.
     ///
     /// # Errors
-    /// As for [`matmul`](Self::matmul), which it is for up to two axes.
+    /// As for [`matmul`](Self::matmul), which `dot` equals for up to two axes.
     pub fn dot(&self, other: impl Operand<T>) -> Result<Array<T>> {
         let other = Expr::of(other);
         match (self.shape()?.len(), other.shape()?.len()) {
@@ -96,7 +98,7 @@ methods! {
     }
 
     /// The sum of products over `axes`, each paired with one of `other_axes`. The result has the
-    /// remaining axes of this, and then those of `other`.
+    /// remaining axes of `self`, and then those of `other`.
     ///
     /// # Errors
     /// If the paired axes differ in number or size, or as for [`eval`](Self::eval).
@@ -108,7 +110,8 @@ methods! {
             .map_err(|error| error.during(format_args!("tensordot of {:?} and {:?}", a.shape(), b.shape())))
     }
 
-    /// The sum of `conj(x) * other` over all elements, of which the two have as many.
+    /// The sum of `conj(x) * other` over all elements. The two must have the same number of
+    /// elements.
     pub fn vdot(&self, other: impl Operand<T>) -> Expr<T> {
         Expr::attempt("vdot", || {
             let (shape, mut other) = (self.shape()?, self.beside(other));
@@ -119,8 +122,8 @@ methods! {
         })
     }
 
-    /// The sum of `conj(x) * other` along `axis` of each, which has one length in both. The other axes
-    /// broadcast.
+    /// The sum of `conj(x) * other` along `axis` of each, which must have the same length in both.
+    /// The other axes broadcast.
     pub fn vecdot(&self, other: impl Operand<T>, axis: impl Int) -> Expr<T> {
         Expr::attempt("vecdot", || {
             let (a, b) = (self.moveaxis(axis, -1), self.beside(other).moveaxis(axis, -1));
@@ -137,7 +140,8 @@ methods! {
         })
     }
 
-    /// The Kronecker product: a block for each element, which is that times `other`.
+    /// The Kronecker product: each element is replaced by a block, which is that element times
+    /// `other`.
     ///
     /// # Errors
     /// If either has more than 16 axes, or as for [`eval`](Self::eval).
@@ -148,7 +152,7 @@ methods! {
     /// The cross product of the vectors along the last axis. The other axes are broadcast.
     ///
     /// # Errors
-    /// Unless that axis has 3 elements in both, or as for [`eval`](Self::eval).
+    /// If the last axis does not have 3 elements in both operands, or as for [`eval`](Self::eval).
     pub fn cross(&self, other: impl Operand<T>) -> Result<Array<T>> where T: Number {
         cross(&materialize(self)?, &materialize(other)?).map_err(|error| error.during("cross"))
     }
@@ -171,7 +175,7 @@ fn tensordot<T: Element>(a: &Array<T>, b: &Array<T>, left: Axes, right: Axes) ->
     matmul(&grouped(a, [&rows, &left])?, &grouped(b, [&right, &columns])?)?.reshape(shape)
 }
 
-/// With each group of axes as one axis. The groups name every axis once.
+/// Merges each group of axes into one axis. The groups must name every axis once.
 pub(super) fn grouped<T: Element, const N: usize>(
     x: &Array<T>,
     groups: [&[usize]; N],
@@ -193,7 +197,7 @@ fn cross<T: Number>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
     let (x, y) = (a.shape(), b.shape());
     ensure!(x.last() == Some(&3) && y.last() == Some(&3), "shapes {x:?} and {y:?} must end in 3");
     if T::DTYPE.widened() != T::DTYPE {
-        // The products need not fit 16 bits.
+        // Compute in `f32`, since the products may overflow 16 bits.
         return cross(&a.cast::<f32>().eval()?, &b.cast::<f32>().eval()?)?.cast().eval();
     }
     // SAFETY: all three components are assigned.
@@ -215,7 +219,8 @@ pub(super) fn square(shape: &[usize]) -> Result<(&[usize], usize)> {
     Ok((batch, rows))
 }
 
-/// Each square matrix to a power, by repeated squaring. For a negative one, start from the inverse.
+/// Raises each square matrix to a power, by repeated squaring. For a negative power, invert the
+/// matrix first.
 ///
 /// # Errors
 /// If the matrices are not square, or as for [`Expr::matmul`].

@@ -1,4 +1,4 @@
-//! What an einsum string says, and the order to multiply in. Nothing here needs a GPU.
+//! Parsing an einsum string, and choosing the order of the products. Nothing here needs a GPU.
 
 use cuda_safe::Result;
 
@@ -22,7 +22,7 @@ pub(super) fn set(labels: &[Label]) -> Labels {
 pub(super) struct Subscripts {
     pub(super) inputs: Vec<Vec<Label>>,
     pub(super) output: Vec<Label>,
-    /// By label, after broadcasting.
+    /// The size of each label's axes, after broadcasting.
     pub(super) sizes: [usize; 128],
 }
 
@@ -60,8 +60,8 @@ impl Subscripts {
         Ok(Self { inputs, output, sizes })
     }
 
-    /// The two operands to multiply next: of those that share a label, if any do, the pair that
-    /// leaves the fewest elements in all, and then that takes the least work.
+    /// The two operands to multiply next. Pairs that share a label come first. Among them it picks
+    /// the pair that leaves the fewest elements in all, and then the one that takes the least work.
     pub(super) fn next_pair(&self, operands: &[Labels]) -> (usize, usize) {
         let size = |labels: Labels| -> f64 {
             (0..128)
@@ -80,7 +80,7 @@ impl Subscripts {
         best.map_or((0, 1), |(_, pair)| pair)
     }
 
-    /// The labels of the output, and of all operands but those.
+    /// The labels of the output, and of all operands except `those`.
     pub(super) fn needed_without(&self, operands: &[Labels], those: [usize; 2]) -> Labels {
         let others = operands.iter().enumerate().filter(|(index, _)| !those.contains(index));
         others.fold(set(&self.output), |all, (_, labels)| all | labels)

@@ -15,7 +15,7 @@ use crate::linalg::products::square;
 use crate::linalg::scaling::moderate_exponent;
 use crate::{Array, Operand};
 
-/// The lower triangular `L` of `a = L Lᴴ`. Only the lower triangle of `a` counts.
+/// The lower triangular `L` of `a = L Lᴴ`. Only the lower triangle of `a` is used.
 ///
 /// # Errors
 /// As [the module](crate::linalg) says, or if a matrix is not positive definite.
@@ -30,7 +30,8 @@ pub fn cholesky<T: Scalar>(a: impl Operand<T>) -> Result<Array<T>> {
         if !work.fits_on_chip::<T>(gpu)? {
             return with_batch_of(&given, &by_library(&a)?, 2);
         }
-        // SAFETY: the kernel writes all of a stack of side `n`, and takes a tile and a shift for each row.
+        // SAFETY: the kernel writes all of `lower`, a stack of side `n`. It needs the workspace
+        // that `work` has: a tile, and a shift for each row.
         unsafe {
             let lower = Array::<T>::uninit(gpu, a.shape())?;
             work.run::<T>(gpu, &[n], &[Matrices::read(&a), Matrices::write(&lower)?])?;
@@ -44,11 +45,12 @@ fn by_library<T: Scalar>(a: &Array<T>) -> Result<Array<T>> {
     let mut copying = Copying::of(Part::Lower);
     let (packed, sizes) = copying.pack::<T, T>(a, Lines::RowsToo)?;
     if !are_moderate::<T>(&sizes.finite(Failure::BadMatrix)?.rows) {
-        // Each variable is scaled by a power of two, so that its own element is of moderate size.
+        // Scale each variable by a power of two, so that its diagonal element is of moderate size.
         let diagonal = diagonal_sizes(a)?;
         copying.rows = moderating::<T>(&diagonal).iter().map(|shift| shift / 2).collect();
         copying.columns.clone_from(&copying.rows);
-        // No element of a definite matrix is above both its diagonal ones. This one might overflow.
+        // No element of a definite matrix exceeds both of its diagonal elements. Refuse a far
+        // larger one here, since it might overflow.
         let rows = copying.measure(a, Some(&packed.array), Lines::RowsToo)?.rows;
         if let Some(row) = rows.iter().position(|&size| size > 3 * moderate_exponent::<T>() / 2) {
             return Err(Failure::Indefinite(row % n + 1).of(row / n, count));

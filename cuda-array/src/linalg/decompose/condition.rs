@@ -11,10 +11,11 @@ use crate::linalg::products::square;
 use crate::linalg::scaling::{largest_size, ldexp};
 use crate::{Array, Element, Expr, Keep, Operand, where_};
 
-/// The norm of each matrix times that of its inverse. NumPy's default is [`MatrixNorm::Spectral`].
+/// The condition number of each matrix: its norm times that of its inverse. NumPy's default is
+/// [`MatrixNorm::Spectral`].
 ///
-/// That norm and [`MatrixNorm::MinSingular`] give the quotient of two singular values, and take matrices of
-/// any shape. With the others a singular matrix gives infinity.
+/// That norm and [`MatrixNorm::MinSingular`] give the quotient of two singular values, and take
+/// matrices of any shape. With the other norms, a singular matrix gives infinity.
 ///
 /// ```
 /// use cuda_array::Array;
@@ -26,7 +27,8 @@ use crate::{Array, Element, Expr, Keep, Operand, where_};
 /// ```
 ///
 /// # Errors
-/// If the matrices have no elements, or are not square and need to be; or as [the module](crate::linalg) says.
+/// If the matrices have no elements, or are not square and need to be; or as [the
+/// module](crate::linalg) says.
 pub fn cond<T: Scalar>(a: impl Operand<T>, which: MatrixNorm) -> Result<Array<T::Real>> {
     named("cond", || {
         let a = materialize(a)?;
@@ -47,7 +49,8 @@ pub fn cond<T: Scalar>(a: impl Operand<T>, which: MatrixNorm) -> Result<Array<T:
                 let matrices = |each: Expr<bool>| each.expand_dims(-1).expand_dims(-1);
                 let is_singular = slogdet(&scaled)?.0.equal(T::nearest(0.0));
                 let inverses = inv(where_(matrices(is_singular.clone()), &identity, &scaled))?;
-                // An inverse that has overflowed has no singular values to add up.
+                // Replace an inverse that has overflowed, since its singular values cannot be
+                // computed.
                 let is_infinite = (is_singular | !inverses.isfinite().all([-2, -1])).eval()?;
                 let inverses = where_(matrices(is_infinite.expr()), identity, inverses);
                 where_(

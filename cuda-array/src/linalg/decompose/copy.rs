@@ -1,5 +1,6 @@
-//! The copy that brings large matrices to cuSOLVER and back. It also converts, scales and measures
-//! them, so that one kernel and one wait tell the host all that it decides by.
+//! The copy that brings large matrices to cuSOLVER and back. It also converts and scales them, and
+//! measures the exponents of their rows and columns. So one kernel and one wait give the host all
+//! that it needs to choose a method.
 
 #![allow(unsafe_code)]
 
@@ -13,13 +14,13 @@ use crate::linalg::matrices::Matrices;
 use crate::linalg::scaling::moderate_exponent;
 use crate::{Array, Element};
 
-/// Stand for the exponents of 0, and of NaN and the infinities. As in the kernel.
+/// Stand-ins for the exponent of 0, and for that of NaN and the infinities, as in the kernel.
 const OF_ZERO: i32 = -1 << 20;
 const OF_NON_FINITE: i32 = 1 << 20;
-/// Lines whose exponents differ by more than this cost single precision half its digits.
+/// Rows or columns whose exponents differ by more than this cost single precision half its digits.
 const MAX_SINGLE_SPREAD: i32 = 12;
 
-/// What counts of a matrix. The rest is taken as zeros. As `Part` in copy.cu.
+/// The part of a matrix that is used. The rest is taken as zeros. As `Part` in copy.cu.
 #[derive(Clone, Copy, Default)]
 pub(super) enum Part {
     #[default]
@@ -30,7 +31,8 @@ pub(super) enum Part {
     UpperUnitDiagonal,
 }
 
-/// Which lines to measure. The host gets a number for each, so a tall matrix's rows are left out.
+/// Which lines to measure. The host gets a number for each line, so a tall matrix's rows are left
+/// out.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Lines {
     Columns,
@@ -41,7 +43,8 @@ pub(super) enum Lines {
 #[derive(Clone, Default)]
 pub(super) struct Copying {
     pub(super) part: Part,
-    /// The powers of two to multiply each row of each matrix by, as exponents. Empty is as zeros.
+    /// For each row of each matrix, the exponent of the power of two to multiply it by. Empty means
+    /// no scaling.
     pub(super) rows: Vec<i32>,
     pub(super) columns: Vec<i32>,
 }
@@ -83,7 +86,8 @@ impl Copying {
         Ok((to, sizes))
     }
 
-    /// Waits for the sizes of what is copied, or would be without a target.
+    /// Copies `from` to `to`, if given, and returns the sizes of the copied values. This waits for
+    /// the GPU.
     pub(super) fn measure<T: Element, U: Element>(
         &self,
         from: &Array<T>,
@@ -129,7 +133,8 @@ impl Copying {
             Matrices::write_if(column_sizes)?,
         );
         let launch = Launch::new((count * m.div_ceil(32) * n.div_ceil(32)).min(1 << 30), 256);
-        // SAFETY: the two stacks have one shape, and each list has an element for each of its lines.
+        // SAFETY: the two stacks have one shape, and each list has an element for each of its
+        // lines.
         unsafe { gpu.launch(&*copy_kernel::<T, U>().load(gpu)?, launch, arguments) }
     }
 }
@@ -152,7 +157,7 @@ impl Sizes {
         }
     }
 
-    /// That of each matrix.
+    /// The exponent of the largest element of each matrix.
     pub(super) fn largest(&self) -> Vec<i32> {
         self.columns
             .chunks(self.shape[2])
@@ -160,8 +165,8 @@ impl Sizes {
             .collect()
     }
 
-    /// Whether `T` has single precision, and a matrix's rank rests on lines so much lighter than its
-    /// largest that only double precision keeps them.
+    /// Whether `T` has single precision and a matrix is graded: its rank depends on rows or columns
+    /// so much smaller than its largest that only double precision preserves them.
     pub(super) fn are_graded<T: Scalar>(&self, by_columns_too: bool) -> bool {
         let [_, m, n] = self.shape;
         let is_graded = |sizes: &[i32]| {
@@ -174,7 +179,8 @@ impl Sizes {
                 || (by_columns_too && self.columns.chunks(n).any(is_graded)))
     }
 
-    /// The most that a line which is not zeros lies below the largest element of its matrix.
+    /// The largest difference between the exponents of two non-zero rows, or two non-zero columns,
+    /// of any matrix.
     pub(super) fn spread(&self) -> i32 {
         let [_, m, n] = self.shape;
         let spread = |sizes: &[i32]| {
@@ -184,7 +190,7 @@ impl Sizes {
         self.rows.chunks(m).chain(self.columns.chunks(n)).filter_map(spread).max().unwrap_or(0)
     }
 
-    /// Those of the Hermitian matrices whose lower triangles were measured.
+    /// The sizes of the whole Hermitian matrices, given those of their lower triangles.
     pub(super) fn mirrored(self) -> Self {
         let lines = Vec::from_iter(self.rows.iter().zip(&self.columns).map(|(a, b)| *a.max(b)));
         Self { rows: lines.clone(), columns: lines, ..self }
@@ -206,7 +212,8 @@ pub(super) fn is_zero(size: i32) -> bool {
     size < OF_ZERO / 2
 }
 
-/// What to add to each of `sizes` to bring it between `low` and `high`. That of 0 needs nothing.
+/// What to add to each of `sizes` to bring it between `low` and `high`. The size of 0 is left
+/// alone.
 pub(super) fn shifts_into(sizes: &[i32], [low, high]: [i32; 2]) -> Vec<i32> {
     sizes.iter().map(|&size| if is_zero(size) { 0 } else { size.clamp(low, high) - size }).collect()
 }
@@ -228,8 +235,9 @@ pub(super) fn repeated(shifts: &[i32], times: usize) -> Vec<i32> {
     shifts.iter().flat_map(|&shift| std::iter::repeat_n(shift, times)).collect()
 }
 
-/// Given the `sizes` of the copy `to` of a `part` of `a`, copies each matrix whose squares could leave
-/// the range again, with its largest element near 1. Gives the exponent that each is scaled by.
+/// `to` is a copy of a `part` of `a`, with these `sizes`. Each matrix whose squares could overflow
+/// or underflow is copied again, scaled so that its largest element is near 1. Returns the exponent
+/// that each matrix is scaled by.
 pub(super) fn rescale<T: Scalar, W: Scalar>(
     a: &Array<T>,
     to: &Array<W>,
@@ -246,7 +254,8 @@ pub(super) fn rescale<T: Scalar, W: Scalar>(
     Ok(shifts)
 }
 
-/// The values of matrices that [`rescale`] has scaled by `shifts`, at their own scale and as `U`.
+/// Undoes the `shifts` of [`rescale`] on values computed from the scaled matrices, and casts them
+/// to `U`.
 pub(super) fn unscaled<T: Element, U: Element>(
     values: &Array<T>,
     shifts: &[i32],

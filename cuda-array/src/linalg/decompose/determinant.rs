@@ -23,7 +23,8 @@ pub fn det<T: Scalar>(a: impl Operand<T>) -> Result<Array<T>> {
     named("det", || determinants(&materialize(a)?, None))
 }
 
-/// The sign of each determinant, and the logarithm of its magnitude: 0 and -∞ for a singular matrix.
+/// The sign of each determinant, and the logarithm of its magnitude: 0 and -∞ for a singular
+/// matrix.
 ///
 /// # Errors
 /// As [the module](crate::linalg) says.
@@ -36,13 +37,14 @@ pub fn slogdet<T: Scalar>(a: impl Operand<T>) -> Result<(Array<T>, Array<T::Real
     })
 }
 
-/// With a stack for the `logarithms`, it gives the signs.
+/// The determinants. If a stack for the `logarithms` is given, it is filled, and the result is the
+/// signs.
 fn determinants<T: Scalar>(
     given: &Array<T>,
     logarithms: Option<&Array<T::Real>>,
 ) -> Result<Array<T>> {
     let (gpu, n, a) = (given.stream(), square(given.shape())?.1, merge_batch(given)?);
-    // SAFETY: `multiply_pivots` or the last kernel writes each.
+    // SAFETY: either `multiply_pivots` or the kernel below writes every element.
     let values = unsafe { Array::uninit(gpu, [sizes_of(&a)[0], 1, 1]) }?;
     let mut work =
         Work::new(&DETERMINANT, "determinant", sizes_of(&a), tile_len(n, n).saturating_add(n));
@@ -58,7 +60,8 @@ fn determinants<T: Scalar>(
     if a.is_empty() || work.suits::<T>(gpu)? || by_library()?.is_none() {
         let stacks =
             [Matrices::read(&a), Matrices::write(&values)?, Matrices::write_if(logarithms)?];
-        // SAFETY: there is a result for each matrix. The kernel takes what `Lu` in lu.cuh does.
+        // SAFETY: the outputs have an element for each matrix, and `work` has the workspace that
+        // `Lu` in lu.cuh needs.
         unsafe { work.run::<T>(gpu, &[n], &stacks) }?;
     }
     with_batch_of(given, &values, 0)
@@ -90,6 +93,7 @@ fn multiply_pivots<T: Scalar, W: Scalar>(
     let (values, logarithms) = (Matrices::write(values)?, Matrices::write_if(logarithms)?);
     let arguments =
         (count, n, Matrices::read(factors), Matrices::read(&starts), values, logarithms);
-    // SAFETY: a thread reads the diagonal and the start of one matrix, and writes its results.
+    // SAFETY: each thread reads only one matrix's diagonal and entry of `starts`, and writes that
+    // matrix's results, whose lengths are asserted above.
     unsafe { gpu.launch(&kernel, Launch::over(count), arguments) }
 }

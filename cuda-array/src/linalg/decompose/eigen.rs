@@ -15,17 +15,18 @@ use crate::linalg::matrices::Matrices;
 use crate::linalg::products::square;
 use crate::{Array, Complex, Element, Operand, where_};
 
-/// Jacobi's method does several times the work of cuSOLVER's, which tells beyond this side.
+/// Jacobi's method does several times the work of cuSOLVER's, and is slower above this side.
 const MAX_JACOBI_SIDE: usize = 80;
-/// Beyond this side, one general matrix keeps cuSOLVER busier than it does a block.
+/// Above this side, cuSOLVER is faster than one block for a single general matrix.
 const MAX_SCHUR_SIDE: usize = 32;
 
 /// Eigenvalues, and a matrix with the eigenvector of each as a column.
 type Pairs<Value, T> = (Array<Value>, Array<T>);
-/// The same as stacks, with the vectors only if they are wanted.
+/// Like `Pairs`, as stacks, and with the vectors only if they are wanted.
 type Found<Value, T> = (Array<Value>, Option<Array<T>>);
 
-/// Has `find` work on the stack of `a` unless that is empty. Vectors that are not wanted are empty.
+/// Calls `find` on the stack of `a`, unless it is empty. If the vectors are not wanted, an empty
+/// array stands for them.
 fn pairs<T: Scalar, Value: Element, U: Element>(
     a: impl Operand<T>,
     find: impl FnOnce(&Array<T>) -> Result<Found<Value, U>>,
@@ -44,14 +45,16 @@ fn pairs<T: Scalar, Value: Element, U: Element>(
 /// Runs the kernel `eigh` or `eig`.
 ///
 /// # Safety
-/// `work` is for `a` and allows for the vectors if they are `wanted`, and its kernel writes these types.
+/// `work` must be for `a`, with room for the vectors if they are `wanted`. Its kernel must write
+/// the types `Value` and `U`.
 unsafe fn by_teams<T: Scalar, Value: Element, U: Element>(
     work: Work,
     a: &Array<T>,
     wanted: Eigen,
 ) -> Result<Found<Value, U>> {
     let (gpu, [count, n, _]) = (a.stream(), sizes_of(a));
-    // SAFETY: by this function's contract, and the kernel writes all of both stacks.
+    // SAFETY: the caller guarantees the workspace and the types, and the kernel writes all of both
+    // stacks.
     unsafe {
         let values = Array::uninit(gpu, [count, 1, n])?;
         let vectors =
@@ -63,19 +66,20 @@ unsafe fn by_teams<T: Scalar, Value: Element, U: Element>(
     }
 }
 
-/// The stack is not empty.
+/// The eigenvalues of a non-empty stack of Hermitian matrices, and their vectors if `wanted`.
 pub(super) fn hermitian<T: Scalar>(a: &Array<T>, wanted: Eigen) -> Result<Found<T::Real, T>> {
     let n = sizes_of(a)[1];
     let (even, vector_rows) = (n.next_multiple_of(2), if wanted == Eigen::Values { 0 } else { n });
     let work = Work::new(&EIGH, "eigh", sizes_of(a), tile_len(even + vector_rows, even) + 2 * even);
     if n <= MAX_JACOBI_SIDE && work.fits_on_chip::<T>(a.stream())? {
-        // SAFETY: the kernel takes two tiles of an even width, a rotation for each pair and a list.
+        // SAFETY: `work` has the workspace that the kernel needs: two tiles of an even width, a
+        // rotation for each pair, and a list.
         return unsafe { by_teams(work, a, wanted) };
     }
     hermitian_by_library::<T, T>(a, wanted)
 }
 
-/// It computes with `W`, unless that is not precise enough.
+/// Computes in `W`, or in double precision if `W` is not precise enough.
 fn hermitian_by_library<T: Scalar, W: Scalar>(
     a: &Array<T>,
     wanted: Eigen,
@@ -94,8 +98,8 @@ fn hermitian_by_library<T: Scalar, W: Scalar>(
     Ok((unscaled(&values, &shifts)?, vectors.transpose()?))
 }
 
-/// The eigenvalues of Hermitian matrices, in rising order, and an orthonormal eigenvector for each in
-/// the columns. Only the lower triangle counts.
+/// The eigenvalues of Hermitian matrices in ascending order, and a matrix with their orthonormal
+/// eigenvectors as columns. Only the lower triangle is used.
 ///
 /// ```
 /// # use cuda_array::{Array, linalg};
@@ -128,13 +132,13 @@ fn general<T: Scalar>(a: &Array<T>, wanted: Eigen) -> Result<Found<T::Complex, T
     if n <= (count * MAX_SCHUR_SIDE).min(256)
         && (work.fits_on_chip::<T>(a.stream())? || count >= n / 8)
     {
-        // SAFETY: the kernel takes two tiles and a list.
+        // SAFETY: `work` has the workspace that the kernel needs: two tiles and a list.
         return unsafe { by_teams(work, a, wanted) };
     }
     general_by_library::<T, T>(a, wanted)
 }
 
-/// It computes with `W`, unless that is not precise enough.
+/// Computes in `W`, or in double precision if `W` is not precise enough.
 fn general_by_library<T: Scalar, W: Scalar>(
     a: &Array<T>,
     wanted: Eigen,
@@ -156,7 +160,8 @@ fn general_by_library<T: Scalar, W: Scalar>(
     Ok((unscaled(&values, &shifts)?, vectors))
 }
 
-/// For a real matrix, a conjugate pair's two columns of `found` hold the parts of its first vector.
+/// The eigenvectors as complex numbers. For a real matrix, the two columns of `found` for a
+/// conjugate pair hold the real and imaginary parts of the pair's first vector.
 fn complex_vectors<W: Scalar, C: Scalar>(
     found: &Array<W>,
     values: &Array<W::Complex>,
@@ -172,12 +177,12 @@ fn complex_vectors<W: Scalar, C: Scalar>(
     where_(imaginary.clone().greater(zero), first, where_(imaginary.less(zero), second, own)).eval()
 }
 
-/// The eigenvalues of square matrices, in no set order, and a right eigenvector of norm 1 for each in
-/// the columns. Both are always complex.
+/// The eigenvalues of square matrices, in no particular order, and a matrix with their right
+/// eigenvectors as columns of norm 1. Both are always complex.
 ///
 /// # Errors
-/// As [the module](crate::linalg) says. Beyond a side of 32 it may be `Unsupported` before CUDA 12.6
-/// Update 2.
+/// As [the module](crate::linalg) says. Beyond a side of 32 it may be `Unsupported` before CUDA
+/// 12.6 Update 2.
 pub fn eig<T: Scalar>(a: impl Operand<T>) -> Result<Pairs<T::Complex, T::Complex>> {
     named("eig", || pairs(a, |a| general(a, Eigen::ValuesAndVectors)))
 }

@@ -1,8 +1,9 @@
 //! The matrix exponential, by scaling and squaring a Taylor polynomial in double precision.
 //!
-//! A matrix is halved until its fastest variable is slow. The slow ones then differ from the identity
-//! by less than a rounding error, so the squarings carry that difference, and not the sum. Only
-//! products are used, which keep each zero of a triangular or block matrix, and do not depend on the
+//! A matrix is halved until even its fastest-growing variable changes little. The exponential of
+//! the slow variables then differs from the identity by less than a rounding error. So the
+//! squarings work on the difference from the identity, not on the exponential itself. Only matrix
+//! products are used. They keep each zero of a triangular or block matrix, and do not depend on the
 //! units of the variables.
 
 use cuda_safe::Result;
@@ -14,11 +15,12 @@ use crate::linalg::products::square;
 use crate::linalg::scaling::ldexp;
 use crate::{Array, Keep, Operand, where_};
 
-/// The polynomial has this many groups of four terms. At a growth of 1, the rest are below 10⁻¹⁹.
+/// The polynomial has this many groups of four terms. If the matrix's powers do not grow, the
+/// omitted terms are below 10⁻¹⁹.
 const GROUPS: usize = 5;
 
 /// The exponential of each square matrix. An element that overflows is infinite or NaN, and spoils
-/// only those that depend on it.
+/// only the elements that depend on it.
 ///
 /// # Errors
 /// As [the module](crate::linalg) says.
@@ -49,7 +51,8 @@ fn exponential<D: Scalar<Real = f64>>(
     let is_triangular = (is_zero(a.tril(-1)) | is_zero(a.triu(1))).eval()?;
     let diagonal_of = |x: &Array<D>| x.diagonal(0)?.expand_dims(-1);
 
-    // The exponential so far is `rest`, plus 1 on the diagonal of each row that `is_near` the identity's.
+    // The exponential so far is `rest`, plus 1 on the diagonal of each row that `is_near` the
+    // identity's.
     let mut rest = series(&ldexp(a, -&halvings).eval()?)?;
     let mut is_near = Array::full(a.stream(), diagonal_of(a)?.shape(), true)?;
     for done in 0..=halvings.max(..).item()? {
@@ -69,8 +72,9 @@ fn exponential<D: Scalar<Real = f64>>(
     where_(on_diagonal & is_near, &rest + one, &rest).eval()
 }
 
-/// How often to halve each matrix for the norms of its high powers not to grow. That growth is all
-/// that the polynomial feels, and may be far below the norm (Al-Mohy and Higham, 2009).
+/// How often to halve each matrix so that the norms of its high powers do not grow. The
+/// polynomial's error depends only on that growth, which may be far below the norm (Al-Mohy and
+/// Higham, 2009).
 fn halvings<D: Scalar<Real = f64>>(a: &Array<D>) -> Result<Array<i32>> {
     let magnitudes = a.abs().eval()?;
     // The column sums of each power of the magnitudes, from the first.
@@ -79,7 +83,7 @@ fn halvings<D: Scalar<Real = f64>>(a: &Array<D>) -> Result<Array<i32>> {
         sums.push(sums[power - 1].matmul(&magnitudes)?);
     }
     let root = |power: usize| sums[power - 1].max(Keep(-1)).log2() / power as f64;
-    // This is enough where even the norm overflows.
+    // This many halvings are enough even if the norm overflows.
     let most = f64::from(f64::MAX_EXP + 1) + (square(a.shape())?.1 as f64).log2();
     // This bounds the growth of all later powers too, and does not depend on the variables' units.
     let ratio = where_(sums[5].equal(0.0), 0.0, &sums[5] / &sums[4]).max(Keep(-1)).log2();
@@ -99,7 +103,7 @@ fn series<D: Scalar>(a: &Array<D>) -> Result<Array<D>> {
     (0..GROUPS - 1).rev().try_fold(last, |later, index| (a4.matmul(later)? + group(index)).eval())
 }
 
-/// `x x`, where an element that has overflowed times 0 is 0.
+/// The matrix product `x x`, in which an overflowed element times 0 is 0.
 fn square_with_infinities<D: Scalar<Real = f64>>(x: &Array<D>) -> Result<Array<D>> {
     let zero = D::nearest(0.0);
     let finite = where_(x.isfinite(), x, zero).eval()?;

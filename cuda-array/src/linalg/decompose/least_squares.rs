@@ -1,4 +1,4 @@
-//! Ranks, pseudo-inverses and fits, from the singular values that count.
+//! Ranks, pseudo-inverses and fits, from the singular values above a cutoff.
 
 use cuda_safe::Result;
 
@@ -12,7 +12,7 @@ use crate::linalg::norms::norm;
 use crate::linalg::scaling::ldexp;
 use crate::{Array, Element, Expr, Keep, Operand, eval_all, where_};
 
-/// `V diag(1 / s)`, with zeros for the values that do not count.
+/// `V diag(1 / s)`, with zeros for the singular values that are cut off.
 fn inverted<D: Scalar<Real = f64>>(
     Truncated { svd, counts, .. }: &Truncated<D>,
 ) -> Result<Expr<D>> {
@@ -20,8 +20,8 @@ fn inverted<D: Scalar<Real = f64>>(
     Ok(adjoint(&svd.vh)? * reciprocals.expand_dims(-2).cast::<D>())
 }
 
-/// The number of singular values above `cutoff` times the largest. By default those count that
-/// rounding cannot explain, however many rows there are.
+/// The number of singular values above `cutoff` times the largest. By default, it counts the values
+/// that are too large to be rounding error, however many rows there are.
 ///
 /// # Errors
 /// As [the module](crate::linalg) says, or if the cutoff is negative or NaN.
@@ -54,18 +54,18 @@ pub fn pinv<T: Scalar>(a: impl Operand<T>, cutoff: Option<f64>) -> Result<Array<
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct LeastSquares<T: Scalar> {
-    /// The shortest `x` among those that bring `a x` nearest to `b`.
+    /// The `x` of least norm among those that bring `a x` nearest to `b`.
     pub x: Array<T>,
     /// The squared norm of each column of `b - a x`, whatever the rank.
     pub residuals: Array<T::Real>,
-    /// As [`matrix_rank`] gives it.
+    /// The rank of `a`, as [`matrix_rank`] gives it.
     pub rank: Array<i64>,
-    /// The singular values of `a`, in falling order.
+    /// The singular values of `a`, in descending order.
     pub s: Array<T::Real>,
 }
 
-/// Solves `a x = b` in the least-squares sense, with the singular values that [`matrix_rank`] counts.
-/// `b` is one vector, or matrices whose batch is broadcast with that of `a`.
+/// Solves `a x = b` in the least-squares sense, with the singular values that [`matrix_rank`]
+/// counts. `b` is one vector, or matrices whose batch is broadcast with that of `a`.
 ///
 /// # Errors
 /// As for [`matrix_rank`].
@@ -99,11 +99,12 @@ pub fn lstsq<T: Scalar>(
 }
 
 methods! {
-    /// The coefficients, the highest power's first, of the polynomial of `degree` that is nearest to
-    /// `y` at these points in the least-squares sense. Each column of a matrix `y` is fitted.
+    /// Fits a polynomial of `degree` to the values `y` at these points, by least squares. Returns
+    /// its coefficients, from the highest power down. Each column of a matrix `y` is fitted
+    /// separately.
     ///
     /// # Errors
-    /// Unless this is a vector with a point for each row of `y`, or as for [`lstsq`].
+    /// If `self` is not a vector with a point for each row of `y`, or as for [`lstsq`].
     pub fn polyfit(&self, y: impl Operand<T>, degree: usize) -> Result<Array<T>> where T: Scalar {
         named("polyfit", || polyfit(&materialize(self)?, &materialize(y)?, degree))
     }
@@ -115,14 +116,15 @@ fn polyfit<T: Scalar>(x: &Array<T>, y: &Array<T>, degree: usize) -> Result<Array
     ensure!(fits, "points {points:?} do not fit values {values:?}");
     let (x_exponent, y_exponents) = (largest_exponent(x, 0)?, largest_exponent(y, 0)?);
     let x = ldexp(x.cast::<T::Double>(), -&x_exponent).eval()?;
-    // The orders rise here, so that each column is the one before times `x`.
+    // The powers ascend here, so that each column is the one before times `x`.
     let orders = Expr::index(x.stream(), [degree.saturating_add(1)], 0).cast::<i32>().eval()?;
     let factors = where_(orders.equal(0), T::Double::nearest(1.0), x.expand_dims(1)?);
     let powers = factors.cumprod(1).cast::<T::Double>().eval()?;
-    // Columns of one length are far better conditioned.
+    // The problem is far better conditioned if all columns have the same norm.
     let lengths = norm(&powers, 0).eval()?;
     let lengths = where_(lengths.equal(0.0), 1.0, lengths).cast::<T::Double>().eval()?;
-    // Below this, rounding the coefficients would cost the fit more than a singular value adds to it.
+    // Below this cutoff, a singular value improves the fit by less than rounding the coefficients
+    // would harm it.
     let cutoff = is_single::<T>().then(|| T::DTYPE.epsilon() / 4.0);
     let fit = lstsq(powers / &lengths, ldexp(y.cast::<T::Double>(), -&y_exponents), cutoff)?;
     let (lengths, orders) = match y.ndim() {

@@ -1,5 +1,5 @@
 //! cuSOLVER's LU factors of large matrices, and how far they can be trusted. The rules are those of
-//! lu.cuh, whose kernels take over wherever this gives `None`.
+//! lu.cuh, whose kernels take over wherever a function here returns `None`.
 
 use cuda_safe::blas::{self, Matrix};
 use cuda_safe::{Result, solver};
@@ -15,8 +15,8 @@ use crate::Array;
 use crate::expr::materialize;
 use crate::linalg::scaling::moderate_exponent;
 
-/// A right-hand side is scaled down to each of these exponents in turn, until its solution no longer
-/// overflows.
+/// A right-hand side is scaled down to each of these exponents in turn, until its solution no
+/// longer overflows.
 const HIGHEST_EXPONENTS: [i32; 3] = [1024, 960, 0];
 
 /// With rows or columns whose exponents are further apart, the elimination could underflow.
@@ -34,7 +34,7 @@ pub(super) enum Given {
 /// The factors of a stack that is not empty.
 pub(super) struct Lu<W: Scalar> {
     pub(super) factors: Packed<W>,
-    /// Counted from 1. A triangle has none.
+    /// The pivot rows, counted from 1. A triangular matrix has none.
     pub(super) pivots: Option<Array<i64>>,
     /// The exponent of the power of two that each matrix was multiplied by.
     pub(super) shifts: Vec<i32>,
@@ -55,7 +55,8 @@ impl Pivots {
         Ok(Self { own: diagonal_sizes(factors)?, columns, side: sizes_of(factors)[1] })
     }
 
-    /// Whether cuSOLVER can work with them. It multiplies by a reciprocal, and squares a complex pivot.
+    /// Whether cuSOLVER can work with these pivots. It multiplies by a pivot's reciprocal, and
+    /// squares a complex pivot.
     fn are_ordinary<W: Scalar>(&self) -> bool {
         let limit =
             if is_single::<W>() { 124 } else { 1020 } / if W::DTYPE.is_complex() { 2 } else { 1 };
@@ -66,7 +67,8 @@ impl Pivots {
         self.own.iter().chain(&self.columns).all(|size| size.abs() <= moderate_exponent::<W>())
     }
 
-    /// Whether each is so far above the rounding errors of its column that it cannot be one.
+    /// Whether each pivot is so far above the rounding errors of its column that it cannot be mere
+    /// rounding error.
     fn are_clear<W: Scalar>(&self) -> bool {
         let noise =
             (4096.0 * self.side as f64 * W::DTYPE.epsilon()).min(1.0 / 512.0).log2().round() as i32;
@@ -76,7 +78,7 @@ impl Pivots {
             .all(|(&own, column)| !is_zero(own) && own >= column + noise)
     }
 
-    /// Whether none is lost beside the largest element of its matrix.
+    /// Whether no pivot is negligible beside the largest element of its matrix's `U`.
     fn are_level<W: Scalar>(&self) -> bool {
         let spread = W::DTYPE.epsilon().sqrt().log2() as i32;
         let mut matrices = self.own.chunks(self.side).zip(self.columns.chunks(self.side));
@@ -112,20 +114,21 @@ impl<W: Scalar> Lu<W> {
         sizes.finite(Failure::BadMatrix).map(|_| packed)
     }
 
-    /// The factors of the matrices as they are, if cuSOLVER can make them.
+    /// The factors of the unscaled matrices, if cuSOLVER can compute them.
     pub(super) fn plain(a: &Array<W>) -> Result<Option<Self>> {
         let (lu, pivots) = Self::factorise(Self::pack(a, Part::Whole)?)?;
         Ok(pivots.are_ordinary::<W>().then_some(lu))
     }
 
-    /// The same, if there is no doubt about them.
+    /// Like `plain`, but only if the pivots leave no doubt that the factors are accurate.
     pub(super) fn reliable(a: &Array<W>) -> Result<Option<Self>> {
         let (lu, pivots) = Self::factorise(Self::pack(a, Part::Whole)?)?;
         Ok((pivots.are_moderate::<W>() && pivots.are_clear::<W>() && pivots.are_level::<W>())
             .then_some(lu))
     }
 
-    /// Factors with their `pivots` from 0, or an upper triangle, if they are of moderate size.
+    /// Wraps given factors, with their `pivots` counted from 0, or an upper triangle. `None` unless
+    /// they are of moderate size.
     pub(super) fn given(
         a: &Array<W>,
         given: Given,
@@ -159,7 +162,8 @@ impl<W: Scalar> Lu<W> {
         }))
     }
 
-    /// Solves for the stack `b`. In single precision that must be of moderate size.
+    /// Solves for the stack `b`. In single precision, the result is `None` if `b` is not of
+    /// moderate size or the solution overflows.
     pub(super) fn solve<T: Scalar>(&self, b: &Array<T>) -> Result<Option<Array<T>>> {
         let mut copying = Copying::default();
         let (x, sizes) = copying.pack::<T, W>(b, Lines::Columns)?;
@@ -213,7 +217,7 @@ impl<W: Scalar> Lu<W> {
 }
 
 impl<D: Scalar<Real = f64>> Lu<D> {
-    /// The factors in double precision of the matrices scaled into range, if cuSOLVER can make them.
+    /// Scales the matrices into range and factorises them in double precision, if cuSOLVER can.
     pub(super) fn careful<T: Scalar<Double = D>>(a: &Array<T>) -> Result<Option<Self>> {
         let (packed, sizes) = Copying::default().pack::<T, D>(a, Lines::RowsToo)?;
         if sizes.spread() > MAX_SPREAD {

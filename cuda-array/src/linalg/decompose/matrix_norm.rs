@@ -23,18 +23,18 @@ pub enum MatrixNorm {
     MinSingular,
     /// 1: the largest sum of a column's magnitudes.
     MaxColumn,
-    /// -1: the smallest such sum.
+    /// -1: the smallest sum of a column's magnitudes.
     MinColumn,
     /// ∞: the largest sum of a row's magnitudes.
     MaxRow,
-    /// -∞: the smallest such sum.
+    /// -∞: the smallest sum of a row's magnitudes.
     MinRow,
 }
 
-/// A norm of each matrix. Only those of the singular values wait.
+/// A norm of each matrix. Only the norms that need singular values wait for the GPU.
 ///
 /// # Errors
-/// If there is no smallest for want of elements, or as for [`svdvals`].
+/// If the norm is a minimum and there are no elements, or as for [`svdvals`].
 pub fn matrix_norm<T: Scalar>(a: impl Operand<T>, which: MatrixNorm) -> Result<Array<T::Real>> {
     named("matrix_norm", || {
         let a = Expr::of(a);

@@ -1,10 +1,12 @@
 //! The solvers and decompositions.
 //!
-//! Each has two ways. Small matrices, and long stacks of larger ones, go to a kernel of our own that
-//! checks, scales, factorises and reports in one launch ([`teams`]). Large ones go to cuSOLVER, by way
-//! of a [`copy`] that measures them, and the host takes the decisions.
+//! Each has two implementations. Small matrices, and long stacks of larger ones, go to a kernel of
+//! our own that checks, scales, factorises and reports in one launch ([`teams`]). Large matrices go
+//! to cuSOLVER, by way of a [`copy`] that measures them, so that the host can decide how to scale
+//! them and which precision to use.
 //!
-//! Inside, the batch axes are merged: a stack has three axes, and a list for each matrix is one row.
+//! Internally, the batch axes are merged. A *stack* has three axes, and a vector for each matrix is
+//! stored as a matrix of one row.
 
 mod cholesky;
 mod condition;

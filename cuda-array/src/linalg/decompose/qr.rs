@@ -27,7 +27,7 @@ pub enum Factors {
 }
 
 impl Factors {
-    /// The columns of the left factor of a matrix.
+    /// The number of columns of the left factor of a matrix.
     pub(super) fn side(self, rows: usize, columns: usize) -> usize {
         if self == Self::Full { rows } else { rows.min(columns) }
     }
@@ -56,7 +56,7 @@ pub(super) fn identities<T: Scalar>(
     Array::eye(gpu, [rows, columns], 0)?.broadcast_to(shape)?.copy()
 }
 
-/// `Q` may have gaps between its matrices.
+/// The `Q` and `R` of a stack. `Q` may have gaps between its matrices.
 pub(super) fn factorise<T: Scalar>(a: &Array<T>, factors: Factors) -> Result<(Array<T>, Array<T>)> {
     let (gpu, [count, m, n]) = (a.stream(), sizes_of(a));
     let (side, pitch) = (factors.side(m, n), column_pitch(m));
@@ -77,30 +77,32 @@ pub(super) fn factorise<T: Scalar>(a: &Array<T>, factors: Factors) -> Result<(Ar
                 .expect("double precision is never graded")),
         };
     }
-    // SAFETY: the kernel writes all of both.
+    // SAFETY: the kernel writes all of `q` and `r`.
     let (q, r) =
         unsafe { (Array::uninit(gpu, [count, m, side])?, Array::uninit(gpu, [count, side, n])?) };
     let stacks = [Matrices::read(a), Matrices::write(&q)?, Matrices::write(&r)?];
-    // SAFETY: those are the shapes of Q and R. The kernel takes the columns of `a` or Q, and three lists.
+    // SAFETY: the stacks have the shapes of Q and R, and `work` has the workspace that the kernel
+    // needs: the columns of `a` or Q, and three lists.
     unsafe { work.run::<T>(gpu, &[m, n, side, pitch], &stacks) }?;
     Ok((q, r))
 }
 
-/// The height of the leaves that a tall matrix of `n` columns is split into, if one that fits on the
-/// chip has several times as many rows as columns.
+/// The height of the leaves that tall-skinny QR splits a matrix of `n` columns into. `None` unless
+/// a leaf that fits in shared memory has several times as many rows as columns.
 pub(super) fn leaf_rows<T: Scalar>(gpu: &Stream, n: usize) -> Result<Option<usize>> {
     // The pitch and the kernel's lists take the room of a few rows.
     let most = (on_chip_bytes(gpu)? / size_of::<T>() / n).saturating_sub(12);
     Ok((most >= 3 * n).then(|| most.min((8 * n).max(512))))
 }
 
-/// It computes with `W`, or gives `None` if that is not precise enough.
+/// Computes in `W`, or returns `None` if `W` is not precise enough.
 fn factorise_large<T: Scalar, W: Scalar>(
     a: &Array<T>,
     side: usize,
 ) -> Result<Option<(Array<T>, Array<T>)>> {
     let (gpu, [count, m, n]) = (a.stream(), sizes_of(a));
-    // Copies `a` with its columns in range, and gives the copy of R that undoes that.
+    // Copies `a` with its columns scaled into range, and returns the `Copying` that undoes the
+    // scaling in R.
     let copy_to = |to: &Array<W>, lines| -> Result<_> {
         let sizes = Copying::default().measure(a, Some(to), lines)?.finite(Failure::BadMatrix)?;
         let columns = moderating::<W>(&sizes.columns);
@@ -134,8 +136,8 @@ fn factorise_large<T: Scalar, W: Scalar>(
     Ok(Some((Copying::default().to_new(&room.array.slice_axis(2, ..side)?)?, r)))
 }
 
-/// Tall-skinny QR: each leaf is factorised by itself, and then the matrix of all their `R`s. Rounding
-/// errors grow only with the depth of that tree, and not with the number of rows.
+/// Tall-skinny QR: each leaf is factorised by itself, and then the matrix of all their `R`s.
+/// Rounding errors grow only with the depth of that tree, and not with the number of rows.
 fn by_leaves<T: Scalar>(a: &Array<T>, leaves: usize) -> Result<(Array<T>, Array<T>)> {
     let [count, m, n] = sizes_of(a);
     let (inner, tops) = factorise(&a.reshape([count * leaves, m / leaves, n])?, Factors::Reduced)?;

@@ -1,5 +1,5 @@
-//! Which singular values count. The decision is taken in double precision, so that the errors of the
-//! method, which grow with the number of rows, need not be allowed for.
+//! Deciding which singular values count towards the rank. The decision is made in double precision,
+//! so the cutoff need not allow for the method's errors, which grow with the number of rows.
 
 use cuda_safe::Result;
 
@@ -20,10 +20,10 @@ const MAX_ASPECT: usize = 8;
 /// The decomposition of matrices that have each been divided by a power of two.
 pub(super) struct Truncated<D: Scalar> {
     pub(super) a: Array<D>,
-    /// Of those powers, with two last axes.
+    /// The exponents of those powers. The array has the matrices' two axes, with size 1.
     pub(super) exponent: Array<i32>,
     pub(super) svd: Svd<D>,
-    /// Whether each singular value counts.
+    /// Whether each singular value counts towards the rank.
     pub(super) counts: Expr<bool>,
 }
 
@@ -47,7 +47,8 @@ impl<D: Scalar<Real = f64>> Truncated<D> {
             Ok(svd.s.greater(svd.s.slice_axis(-1, ..1)? * fraction))
         };
         let (mut clean, mut may_count) = (a.view(), Expr::of(true));
-        // Rounding the elements changes no value by more than this share of the largest.
+        // Rounding the elements changes no singular value by more than this fraction of the
+        // largest.
         let rounding = 2.0 * T::DTYPE.epsilon() * (short as f64).sqrt();
         if is_single::<T>() && cutoff.is_none() && !exceeds(&svd, rounding)?.all(..).item()? {
             if let Some(found) = without_rounding(&a, T::DTYPE.epsilon())? {
@@ -76,8 +77,9 @@ pub(super) fn largest_exponent<T: Scalar>(
     largest_size(x, axes).frexp().1.eval()
 }
 
-/// `x` in double precision, and the exponents of the powers of two that it has been divided by along
-/// `axes` to keep it in range. They have at least two axes. It is an `Err` about `what` unless finite.
+/// `x` in double precision, divided by powers of two along `axes` if that is needed to keep it in
+/// range. Also returns their exponents, with at least two axes. If `x` is not finite, the error
+/// calls it `what`.
 pub(super) fn in_double<T: Scalar>(
     what: &str,
     x: &Array<T>,
@@ -94,16 +96,18 @@ pub(super) fn in_double<T: Scalar>(
     Ok((ldexp(x.cast::<T::Double>(), -&exponents).eval()?, exponents))
 }
 
-/// Removes what rounding the elements to within `epsilon` can have added to the rank, and gives
-/// whether each singular value is left, unless all are. Such errors are relative to each element. So they are judged
-/// with the columns brought to one size, and a small variable is not taken for noise.
+/// Removes the part of `a` that rounding its elements to within `epsilon` may have added to the
+/// rank. Returns the cleaned matrices and whether each singular value remains, or `None` if all
+/// remain. Rounding errors are relative to each element. So they are judged with the columns scaled
+/// to one size, and a small variable is not mistaken for noise.
 fn without_rounding<D: Scalar<Real = f64>>(
     a: &Array<D>,
     epsilon: f64,
 ) -> Result<Option<(Array<D>, Expr<bool>)>> {
     let columns = largest_exponent(a, Keep(-2))?;
     let rows = largest_exponent(ldexp(a, -&columns), Keep(-1))?;
-    // Heavy rows are scaled down. Light ones are not scaled up, since they may be small by cancellation.
+    // Large rows are scaled down. Small ones are not scaled up, since they may be small by
+    // cancellation.
     let shifts = rows.maximum(rows.mean(Keep(-2)).cast::<i32>()).eval()? + columns;
     let balanced = ldexp(a, -&shifts).eval()?;
     let values = decompose(&balanced, None)?.s;
@@ -118,7 +122,8 @@ fn without_rounding<D: Scalar<Real = f64>>(
 }
 
 /// The decomposition, with errors that do not grow with the longer side. In the basis of a first
-/// one's vectors each small value has a small column, and QR errs only in proportion to a column.
+/// decomposition's vectors, each small singular value has a small column, and QR's error in a
+/// column is proportional to that column.
 fn refined<D: Scalar>(a: &Array<D>) -> Result<Svd<D>> {
     let [m, n] = split(a.shape())?.1;
     if m < n {

@@ -19,11 +19,11 @@ use crate::linalg::matrices::Matrices;
 use crate::linalg::products::square;
 use crate::{Array, Operand};
 
-/// Square matrices, or what stands for them.
+/// Square matrices, or their LU factors or triangles, as `given` says.
 struct Systems<T: Scalar> {
     a: Array<T>,
     given: Given,
-    /// Those of given factors, each as a matrix of one row.
+    /// The pivots of given factors, each list as a matrix of one row.
     pivots: Option<Array<i64>>,
 }
 
@@ -32,7 +32,7 @@ impl<T: Scalar> Systems<T> {
         Self { a, given, pivots: None }
     }
 
-    /// Solves for one vector, or for matrices whose batch is broadcast with its own.
+    /// Solves for one vector, or for matrices whose batch is broadcast with that of `a`.
     fn solve(&self, b: &Array<T>) -> Result<Array<T>> {
         let (own, other, sides) = (self.a.shape(), b.shape(), column(b)?);
         let ((own_batch, n), (other_batch, [rows, k])) = (square(own)?, split(sides.shape())?);
@@ -44,8 +44,8 @@ impl<T: Scalar> Systems<T> {
         if b.ndim() == 1 { x.squeeze(-1)? } else { x }.to_contiguous()
     }
 
-    /// `b` has all the batch axes. Those along which one matrix is repeated become more columns, so
-    /// that no matrix is factorised twice.
+    /// `b` has all the batch axes. The axes along which a matrix is repeated become extra columns
+    /// of `b`, so that no matrix is factorised twice.
     fn solve_broadcast(&self, b: &Array<T>) -> Result<Array<T>> {
         let (a, rows) = (merge_batch(&self.a)?, b.ndim() - 2);
         let own_len = |axis: usize| {
@@ -62,7 +62,7 @@ impl<T: Scalar> Systems<T> {
         x.reshape(moved.shape())?.transpose(back)
     }
 
-    /// Neither stack is empty. Without `b` it gives the inverses.
+    /// Solves for the stack `b`, or without `b` gives the inverses. Neither stack may be empty.
     fn solve_stack(&self, b: Option<&Array<T>>) -> Result<Array<T>> {
         let (gpu, [count, n, _]) = (self.a.stream(), sizes_of(&self.a));
         let k = b.map_or(n, |b| sizes_of(b)[2]);
@@ -75,7 +75,8 @@ impl<T: Scalar> Systems<T> {
         work.is_unbounded = true;
         // The columns of a few matrices are shared among enough jobs to fill the GPU.
         work.parts = k.div_ceil(chunk).min(((1 << 22) / (n * n)).clamp(1, 1 << 16).div_ceil(count));
-        // A kernel for a known side takes one column at a time, and a careful team must redo the same ones.
+        // A kernel compiled for a fixed side takes one column at a time, and a careful team must
+        // redo the same columns.
         if has_known_side([count * work.parts, n, n]) {
             chunk = 1;
         }
@@ -92,7 +93,7 @@ impl<T: Scalar> Systems<T> {
                 work.parts = k.div_ceil(chunk);
             }
         }
-        // SAFETY: the kernel writes all of it.
+        // SAFETY: the kernel writes all of `x`.
         let x = unsafe { Array::uninit(gpu, [count, n, k]) }?;
         let stacks = [
             Matrices::read(&self.a),
@@ -100,8 +101,8 @@ impl<T: Scalar> Systems<T> {
             Matrices::read_if(b),
             Matrices::write(&x)?,
         ];
-        // SAFETY: the stacks fit, and factors have pivots. The kernel takes what `Lu` in lu.cuh does,
-        // and a tile for a chunk.
+        // SAFETY: the stacks' shapes fit each other, and given factors come with pivots. `work` has
+        // the workspace that `Lu` in lu.cuh needs, and a tile for a chunk of columns.
         unsafe { work.run::<T>(gpu, &[self.given as usize, n, k, chunk, work.parts], &stacks) }?;
         Ok(x)
     }
@@ -120,12 +121,13 @@ impl<T: Scalar> Systems<T> {
     }
 }
 
-/// For a long stack of tiny matrices.
+/// The inverses of a long stack of tiny matrices.
 fn invert_tiny<T: Scalar>(a: &Array<T>) -> Result<Array<T>> {
     let (gpu, n) = (a.stream(), sizes_of(a)[1]);
     let mut work = Work::new(&LU, "invert", sizes_of(a), 2 * tile_len(n, n) + n);
     work.is_unbounded = true;
-    // SAFETY: the kernel writes all of the inverses. It takes what `Lu` in lu.cuh does, and a tile.
+    // SAFETY: the kernel writes all of `x`. `work` has the workspace that `Lu` in lu.cuh needs, and
+    // one more tile.
     unsafe {
         let x = Array::uninit(gpu, a.shape())?;
         work.run::<T>(gpu, &[n], &[Matrices::read(a), Matrices::write(&x)?]).map(|()| x)
@@ -165,8 +167,9 @@ pub fn inv<T: Scalar>(a: impl Operand<T>) -> Result<Array<T>> {
     })
 }
 
-/// The factors `P a = L U` of square matrices, as SciPy has them: `U` with `L` below its diagonal, and
-/// the row that each row was swapped with in turn. A singular matrix has factors too.
+/// The factors `P a = L U` of square matrices, in SciPy's form. The first array holds `U`, with `L`
+/// below its diagonal. The second holds the pivots: the row that each row was swapped with in turn.
+/// A singular matrix has factors too.
 ///
 /// # Errors
 /// As [the module](crate::linalg) says.
@@ -179,13 +182,14 @@ pub fn lu_factor<T: Scalar>(a: impl Operand<T>) -> Result<(Array<T>, Array<i64>)
         let (factors, pivots) = if let Some(Lu { factors, pivots: Some(pivots), .. }) = found {
             (Copying::default().to_new(&factors.array)?, (pivots - 1).eval()?)
         } else {
-            // SAFETY: the kernel writes all of both.
+            // SAFETY: the kernel writes all of `factors` and `pivots`.
             let (factors, pivots) = unsafe {
                 (Array::uninit(gpu, a.shape())?, Array::uninit(gpu, [sizes_of(&a)[0], 1, n])?)
             };
             let stacks =
                 [Matrices::read(&a), Matrices::write(&factors)?, Matrices::write(&pivots)?];
-            // SAFETY: there is a pivot for each row. The kernel takes what `Lu` in lu.cuh does.
+            // SAFETY: `pivots` has an element for each row, and `work` has the workspace that `Lu`
+            // in lu.cuh needs.
             unsafe { work.run::<T>(gpu, &[n], &stacks) }?;
             (factors, pivots)
         };
@@ -215,7 +219,7 @@ pub fn lu_solve<T: Scalar>(
     })
 }
 
-/// Which part of a square matrix stands for a triangular one. The rest does not count.
+/// Which part of a square matrix is used as a triangular matrix. The rest is ignored.
 ///
 /// ```
 /// # use cuda_array::{Array, linalg::{self, Triangle}};
@@ -232,10 +236,10 @@ pub enum Triangle {
     Lower,
     /// The diagonal and what lies above it.
     Upper,
-    /// What lies below the diagonal, which is taken as ones.
+    /// What lies below the diagonal. The diagonal itself is taken as ones.
     #[doc(alias = "unit_diagonal")]
     UnitLower,
-    /// What lies above the diagonal, which is taken as ones.
+    /// What lies above the diagonal. The diagonal itself is taken as ones.
     UnitUpper,
 }
 
@@ -256,7 +260,8 @@ pub fn solve_triangular<T: Scalar>(
         if matches!(triangle, Triangle::Upper | Triangle::UnitUpper) {
             return Systems::new(a, given).solve(&b);
         }
-        // With the equations and the unknowns in reverse order, it is an upper triangle.
+        // With the equations and the unknowns in reverse order, a lower triangle becomes an upper
+        // one.
         let rows = if b.ndim() == 1 { -1 } else { -2 };
         Systems::new(a.flip([-2, -1])?, given).solve(&b.flip(rows)?)?.flip(rows)?.to_contiguous()
     })

@@ -15,7 +15,7 @@ use crate::{Array, Complex, DType, Element, Expr, Float, Inexact, Precision};
 pub trait Scalar: Inexact<Stored: blas::Scalar, Real: Float> {
     /// The complex type of the same precision.
     type Complex: Scalar<Real = Self::Real>;
-    /// The type of double precision that is real or complex as this is.
+    /// The double-precision type that is real if this type is real, and complex otherwise.
     type Double: Scalar<Real = f64, Double = Self::Double>;
 }
 
@@ -41,7 +41,7 @@ pub(super) fn merge_batch<T: Element>(a: &Array<T>) -> Result<Array<T>> {
     a.reshape([batch.iter().product(), rows, columns])
 }
 
-/// A stack of results with the batch axes of `a`, and of its own last two axes the last `kept`.
+/// Reshapes a stack of results to the batch axes of `a`, followed by the stack's last `kept` axes.
 pub(super) fn with_batch_of<T: Element, U: Element>(
     a: &Array<T>,
     results: &Array<U>,
@@ -55,7 +55,7 @@ pub(super) fn sizes_of<T: Element>(stack: &Array<T>) -> [usize; 3] {
     three(stack.shape(), 1)
 }
 
-/// A stack of column-major matrices, one straight after another.
+/// A stack of column-major matrices, with no gaps between them.
 pub(super) struct Packed<T: Scalar> {
     /// Indexed by the matrix, the row and the column.
     pub(super) array: Array<T>,
@@ -67,12 +67,12 @@ impl<T: Scalar> Packed<T> {
         Self::from_transposes(&Array::zeros(gpu, [count, columns, rows])?)
     }
 
-    /// The same memory as a row-major stack of the transposed matrices.
+    /// Views a row-major stack as the column-major stack of its transposes, without a copy.
     pub(super) fn from_transposes(stored: &Array<T>) -> Result<Self> {
         Ok(Self { array: stored.swapaxes(1, 2)?, span: stored.span()? })
     }
 
-    /// The stack is not empty.
+    /// The stack as a batch for cuSOLVER. It must not be empty.
     pub(super) fn matrices(&self) -> Result<Matrix<'_, T::Stored>> {
         let [count, rows, columns] = sizes_of(&self.array);
         Matrix::column_major(&self.span, rows, columns)?.batch(count, rows * columns)

@@ -32,20 +32,21 @@ use crate::{Array, Element, Operand, eval_all, where_};
 pub struct Svd<T: Scalar> {
     /// The left singular vectors, as orthonormal columns.
     pub u: Array<T>,
-    /// The singular values, in falling order.
+    /// The singular values, in descending order.
     pub s: Array<T::Real>,
     /// The conjugates of the right singular vectors, as orthonormal rows.
     pub vh: Array<T>,
 }
 
 impl<T: Scalar> Svd<T> {
-    /// That of the transposed matrices.
+    /// The decomposition of the transposed matrices.
     pub(super) fn transposed(self) -> Result<Self> {
         Ok(Self { u: self.vh.swapaxes(-1, -2)?, s: self.s, vh: self.u.swapaxes(-1, -2)? })
     }
 }
 
-/// The vectors are views in any order, and without `factors` are empty.
+/// The decomposition of each matrix. `u` and `vh` are views with any strides, and are empty without
+/// `factors`.
 pub(super) fn decompose<T: Scalar>(a: &Array<T>, factors: Option<Factors>) -> Result<Svd<T>> {
     let stack = merge_batch(a)?;
     let [_, m, n] = sizes_of(&stack);
@@ -73,7 +74,7 @@ pub(super) fn kernels<D: Scalar>(gpu: &Stream, [m, n]: [usize; 2]) -> Result<Vec
     })
 }
 
-/// Vectors that are not wanted.
+/// A decomposition with only the singular values, and empty vectors.
 fn no_vectors<T: Scalar>(s: Array<T::Real>) -> Result<Svd<T>> {
     let none = Array::zeros(s.stream(), [sizes_of(&s)[0], 0, 0])?;
     Ok(Svd { u: none.view(), s, vh: none })
@@ -91,12 +92,13 @@ fn decompose_tall<T: Scalar>(a: &Array<T>, factors: Option<Factors>) -> Result<S
     let len = pitch.saturating_mul(side).saturating_add(v_pitch * v_side + 4 * n);
     let work = Work::new(&SVD, "svd", [count, m, n], len);
     let fits = work.fits_on_chip::<T>(gpu)?;
-    // Jacobi's method goes over the rows many times, so a tall matrix is better reduced first.
+    // Jacobi's method goes over the rows many times, so a tall matrix is better reduced by QR
+    // first.
     let is_reduced = side == n && m >= 2 * n && (!fits || m > 1024);
     if is_reduced || !(fits || (work.is_long_stack() && !is_single::<T>())) {
         return decompose_large(a, factors, is_reduced);
     }
-    // SAFETY: the kernel writes all three.
+    // SAFETY: the kernel writes all of `u`, `s` and `vh`.
     let (u, s, vh) = unsafe {
         let vectors =
             |shape: [usize; 3]| factors.map(|_| Array::<T>::uninit(gpu, shape)).transpose();
@@ -108,7 +110,8 @@ fn decompose_tall<T: Scalar>(a: &Array<T>, factors: Option<Factors>) -> Result<S
         Matrices::write(&s)?,
         Matrices::write_if(vh.as_ref())?,
     ];
-    // SAFETY: those are the shapes of the factors. The kernel takes the columns of U and V, and four lists.
+    // SAFETY: the stacks have the shapes of the factors, and `work` has the workspace that the
+    // kernel needs: the columns of U and V, and four lists.
     unsafe { work.run::<T>(gpu, &[m, n, side, pitch, v_pitch], &stacks) }?;
     match u.zip(vh) {
         Some((u, vh)) => Ok(Svd { u, s, vh }),
@@ -116,7 +119,8 @@ fn decompose_tall<T: Scalar>(a: &Array<T>, factors: Option<Factors>) -> Result<S
     }
 }
 
-/// If it `is_reduced`, the matrices are so tall that their R factors are decomposed.
+/// Decomposes matrices that do not suit the kernel. If `is_reduced`, they are so tall that their R
+/// factors are decomposed instead.
 fn decompose_large<T: Scalar>(
     a: &Array<T>,
     factors: Option<Factors>,
@@ -132,7 +136,8 @@ fn decompose_large<T: Scalar>(
             let (double, sizes) = Copying::default().pack::<T, T::Double>(a, lines)?;
             let sizes = sizes.finite(Failure::BadMatrix)?;
             if is_single::<T>() && !sizes.are_graded::<T>(true)
-            // A tall matrix's rows may be graded unseen, but then its values are far apart.
+            // A tall matrix's rows are not measured. If they are graded, its singular values are
+            // far apart, which `by_gram_matrix` detects.
             && let Some(svd) = by_gram_matrix(&double.array, factors, is_reduced)?
             {
                 return Ok(svd);
@@ -142,15 +147,16 @@ fn decompose_large<T: Scalar>(
     )
 }
 
-/// For single precision, from the eigenvectors of `aᴴ a` in double precision. Squaring costs half of
-/// those digits, which still leaves more than single precision has, and is several times as fast as
-/// any direct method. It gives `None` if each value `must_be_accurate` by its own size, and one is not.
+/// A single-precision SVD from the eigenvectors of `aᴴ a` in double precision, which is several
+/// times as fast as any direct method. Squaring costs half of the digits, which still leaves more
+/// than single precision has. With `must_be_accurate`, it returns `None` if a singular value is not
+/// accurate relative to its own size.
 fn by_gram_matrix<T: Scalar>(
     a: &Array<T::Double>,
     factors: Option<Factors>,
     must_be_accurate: bool,
 ) -> Result<Option<Svd<T>>> {
-    /// Squares above this share of the largest have errors below those of single precision.
+    /// Squares above this fraction of the largest have errors below those of single precision.
     const ACCURATE: f64 = 1e-7;
     let (gpu, [count, _, n]) = (a.stream(), sizes_of(a));
     let wanted = if factors.is_some() { Eigen::ValuesAndVectors } else { Eigen::Values };
@@ -173,7 +179,7 @@ fn by_gram_matrix<T: Scalar>(
         let (u, vh) = eval_all((u.cast(), vh.cast()))?;
         return Ok(Some(Svd { u, s, vh }));
     }
-    // The columns of small values are not orthogonal enough as they are, but their Q factor is.
+    // The columns for small singular values are not orthogonal enough, so use their Q factor.
     let (q, r) = factorise(&scaled, factors)?;
     let is_opposed = r.diagonal(0)?.expand_dims(2)?.real().less(0.0);
     let (u, vh) = eval_all((
@@ -183,7 +189,8 @@ fn by_gram_matrix<T: Scalar>(
     Ok(Some(Svd { u, s, vh }))
 }
 
-/// `double` is a copy of `a` with these `sizes`. If it `is_reduced`, its R factor is decomposed.
+/// Decomposes `double`, a copy of `a` with these `sizes`. If `is_reduced`, it goes by way of the R
+/// factor.
 fn in_double<T: Scalar>(
     a: &Array<T>,
     double: &Packed<T::Double>,
@@ -204,7 +211,7 @@ fn in_double<T: Scalar>(
     Ok(Svd { u: materialize(u.cast())?, s: unscaled(&s, &shifts)?, vh: materialize(vh.cast())? })
 }
 
-/// The matrices are overwritten.
+/// The decomposition by cuSOLVER, which overwrites the matrices.
 fn by_library<T: Scalar>(a: &Packed<T>, factors: Option<Factors>) -> Result<Svd<T>> {
     let (gpu, [count, m, n]) = (a.array.stream(), sizes_of(&a.array));
     let s = Array::<T::Real>::zeros(gpu, [count, 1, n])?;
@@ -233,7 +240,7 @@ pub fn svd<T: Scalar>(a: impl Operand<T>, factors: Factors) -> Result<Svd<T>> {
     })
 }
 
-/// The singular values alone, in falling order.
+/// The singular values alone, in descending order.
 ///
 /// # Errors
 /// As [the module](crate::linalg) says.
