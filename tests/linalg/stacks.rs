@@ -196,6 +196,26 @@ fn eigenvalues_of_a_real_matrix_are_real_or_exact_conjugates() -> Result<()> {
     Ok(())
 }
 
+/// Undoing the balancing of such matrices leaves LAPACK's eigenvectors with no correct digit.
+#[support::test_with_nvrtc]
+fn eigenvectors_survive_scales_that_are_far_apart() {
+    let (gpu, mut wrong) = (gpu(), Mismatches::default());
+    let mut rng = fastrand::Rng::with_seed(1);
+    for shape in cases(&[[24usize, 3, 3], [12, 6, 6]], &[[5000, 3, 3], [1, 40, 40]]) {
+        for (name, scaled) in [("elements", [1, 1]), ("rows", [1, 0]), ("columns", [0, 1])] {
+            let of_scales = [shape[0], shape[1].pow(scaled[0]), shape[2].pow(scaled[1])];
+            let scales = std::iter::repeat_with(|| 2f64.powi(rng.i32(-200..200)));
+            let scales = Vec::from_iter(scales.take(of_scales.iter().product()));
+            wrong.note(format_args!("{name} of {shape:?}"), || {
+                let a =
+                    sample::<f64>(&gpu, 1, &shape) * Array::from_slice(&gpu, of_scales, &scales)?;
+                check_eig(&(&a / a.clone().abs().max(cuda_array::Keep([1, 2]))).eval()?)
+            });
+        }
+    }
+    wrong.finish();
+}
+
 #[support::test_with_nvrtc]
 fn one_kernel_serves_a_function_at_every_small_size() -> Result<()> {
     let gpu = private_gpu();

@@ -13,12 +13,14 @@ use crate::error::named;
 use crate::expr::materialize;
 use crate::linalg::matrices::Matrices;
 use crate::linalg::products::square;
-use crate::{Array, Complex, Element, Operand, where_};
+use crate::{Array, Complex, Element, Keep, Operand, where_};
 
 /// Jacobi's method does several times the work of cuSOLVER's, and is slower above this side.
 const MAX_JACOBI_SIDE: usize = 80;
 /// Above this side, cuSOLVER is faster than one block for a single general matrix.
 const MAX_SCHUR_SIDE: usize = 32;
+/// If the exponents of all rows, and of all columns, are this close, balancing does no harm.
+const MAX_BALANCED_SPREAD: i32 = 4;
 
 /// Eigenvalues, and a matrix with the eigenvector of each as a column.
 type Pairs<Value, T> = (Array<Value>, Array<T>);
@@ -126,23 +128,24 @@ pub fn eigvalsh<T: Scalar>(a: impl Operand<T>) -> Result<Array<T::Real>> {
 fn general<T: Scalar>(a: &Array<T>, wanted: Eigen) -> Result<Found<T::Complex, T::Complex>> {
     let [count, n, _] = sizes_of(a);
     let vector_rows = if wanted == Eigen::Values { 0 } else { n };
-    let mut work = Work::new(&EIG, "eig", sizes_of(a), tile_len(n + vector_rows, n) + n);
+    let mut work = Work::new(&EIG, "eig", sizes_of(a), tile_len(n + vector_rows, n) + 2 * n);
     work.is_irregular = true;
     // A block's time grows with the square of the side, and cuSOLVER's with the side and the count.
-    if n <= (count * MAX_SCHUR_SIDE).min(256)
-        && (work.fits_on_chip::<T>(a.stream())? || count >= n / 8)
-    {
-        // SAFETY: `work` has the workspace that the kernel needs: two tiles and a list.
-        return unsafe { by_teams(work, a, wanted) };
+    let suits = n <= (count * MAX_SCHUR_SIDE).min(256)
+        && (work.fits_on_chip::<T>(a.stream())? || count >= n / 8);
+    if !suits && let Some(found) = general_by_library::<T, T>(a, wanted)? {
+        return Ok(found);
     }
-    general_by_library::<T, T>(a, wanted)
+    // SAFETY: `work` has the workspace that the kernel needs: two tiles and two lists.
+    unsafe { by_teams(work, a, wanted) }
 }
 
-/// Computes in `W`, or in double precision if `W` is not precise enough.
+/// Computes in `W`, or in double precision if `W` is not precise enough. `None` if cuSOLVER's
+/// balancing has spoilt an eigenvector, which our kernel would mend.
 fn general_by_library<T: Scalar, W: Scalar>(
     a: &Array<T>,
     wanted: Eigen,
-) -> Result<Found<T::Complex, T::Complex>> {
+) -> Result<Option<Found<T::Complex, T::Complex>>> {
     let (gpu, [count, n, _]) = (a.stream(), sizes_of(a));
     let (packed, sizes) = Copying::default().pack::<T, W>(a, Lines::RowsToo)?;
     let sizes = sizes.finite(Failure::BadMatrix)?;
@@ -157,7 +160,25 @@ fn general_by_library<T: Scalar, W: Scalar>(
     let room = found.as_ref().map(Packed::matrices).transpose()?;
     solver::geev(gpu, packed.matrices()?, &values.span()?.cast()?, room)?;
     let vectors = found.map(|found| complex_vectors(&found.array, &values)).transpose()?;
-    Ok((unscaled(&values, &shifts)?, vectors))
+    let values = unscaled(&values, &shifts)?;
+    let is_spoilt = match &vectors {
+        Some(vectors) if sizes.spread() > MAX_BALANCED_SPREAD => has_residual(a, &values, vectors)?,
+        _ => false,
+    };
+    Ok((!is_spoilt).then_some((values, vectors)))
+}
+
+/// Whether some `A v - λ v` is far above the rounding errors of its matrix.
+fn has_residual<T: Scalar>(
+    a: &Array<T>,
+    values: &Array<T::Complex>,
+    vectors: &Array<T::Complex>,
+) -> Result<bool> {
+    let [a, values, vectors] = [a.cast::<Complex<f64>>(), values.cast(), vectors.cast()];
+    let (largest, n) = (a.clone().abs().max(Keep([1, 2])).eval()?, a.shape()?[1]);
+    let products = (a / &largest).eval()?.matmul(&vectors)?;
+    let limit = 100.0 * n as f64 * T::DTYPE.epsilon();
+    (products - vectors * (values / &largest)).abs().greater(limit).any(..).item()
 }
 
 /// The eigenvectors as complex numbers. For a real matrix, the two columns of `found` for a

@@ -43,9 +43,15 @@ DEVICE void find_vectors(const Schur<Team>& schur, f64* ends) {
         }
     });
     team.sync();
-    // As in LAPACK, each has the norm 1, and its largest element is real.
-    team.each(0, n, [&](int k) {
-        if (schur.is_real && t(k, k).imag() < 0) return;
+}
+
+// As in LAPACK, each eigenvector has the norm 1, and its largest element is real.
+template <class Team>
+DEVICE void normalise(const Schur<Team>& schur, const c128* values) {
+    const Tile<c128> z = schur.z;
+    const int n = schur.n;
+    schur.team.each(0, n, [&](int k) {
+        if (schur.is_real && values[k].imag() < 0) return;
         int best = 0;
 #pragma unroll 1
         for (int i = 1; i < n; i++) best = size_of(z(i, k)) > size_of(z(best, k)) ? i : best;
@@ -57,9 +63,83 @@ DEVICE void find_vectors(const Schur<Team>& schur, f64* ends) {
 #pragma unroll 1
         for (int i = 0; i < n; i++) {
             z(i, k) = z(i, k) / sqrt(square);
-            if (schur.is_real && t(k, k).imag() > 0 && k + 1 < n) z(i, k + 1) = conjugate(z(i, k));
+            if (schur.is_real && values[k].imag() > 0 && k + 1 < n)
+                z(i, k + 1) = conjugate(z(i, k));
         }
     });
+    schur.team.sync();
+}
+
+// Eliminates the nearly singular `schur.a` with complete pivoting. If the last pivot is below
+// `residual`, the null vector that this gives replaces column `k` of Z. `order` has room for `n`.
+template <class Team>
+DEVICE void replace_by_null_vector(const Schur<Team>& schur, int k, f64 residual, int* order) {
+    const Team& team = schur.team;
+    const Tile<c128> a = schur.a, z = schur.z;
+    const int n = schur.n;
+    team.each(0, n, [&](int j) { order[j] = j; });
+    for (int step = 0; step < n - 1; step++) {
+        struct Pivot {
+            f64 size;
+            int place;
+        } best{-1, 0};
+        team.each_cell(n - step, n - step, [&](int i, int j) {
+            const f64 size = size_of(a(step + i, step + j));
+            if (size > best.size) best = {size, (step + i) * n + step + j};
+        });
+        best = team.reduce(best, [](Pivot x, Pivot y) {
+            return y.size > x.size || (y.size == x.size && y.place < x.place) ? y : x;
+        });
+        if (best.size == 0) break;
+        team.each(0, n, [&](int j) { swap(a(step, j), a(best.place / n, j)); });
+        team.sync();
+        team.each(0, n, [&](int i) { swap(a(i, step), a(i, best.place % n)); });
+        if (team.rank == 0) swap(order[step], order[best.place % n]);
+        team.sync();
+        team.each(step + 1, n, [&](int j) { a(step, j) = quotient(a(step, j), a(step, step)); });
+        team.sync();
+        team.fill(a, step + 1, n, step + 1, n,
+                  [&](int i, int j) { return add_product(a(i, j), -a(i, step), a(step, j)); });
+        team.sync();
+    }
+    if (team.rank == 0 && size_of(a(n - 1, n - 1)) < residual) {
+        for (int i = n - 1; i >= 0; i--) {
+            c128 sum = i == n - 1;
+#pragma unroll 1
+            for (int j = i + 1; j < n; j++) sum = add_product(sum, -a(i, j), z(order[j], k));
+            z(order[i], k) = sum;
+        }
+    }
+    team.sync();
+}
+
+// Undoing the balancing magnifies the errors in the small elements of an eigenvector, at worst
+// until it is none. So each is checked against the `given` matrix, and found again from that if
+// need be. `values` times 2^exponent are the eigenvalues.
+template <class T, class Team>
+DEVICE void mend_vectors(const Schur<Team>& schur, Matrices<const T> given, const c128* values,
+                         int exponent, f64 largest, int* order) {
+    const Team& team = schur.team;
+    const int n = schur.n;
+    const int shift = shift_into(exponent_of(largest), SQUARABLE<f64>, SQUARABLE<f64>);
+    for (int k = 0; k < n; k++) {
+        if (schur.is_real && values[k].imag() < 0) continue;
+        const c128 value = times_power(values[k], exponent + shift);
+        team.each_cell(n, n, [&](int i, int j) {
+            schur.a(i, j) = times_power(c128(given(i, j)), shift) - (i == j ? value : c128(0));
+        });
+        team.sync();
+        f64 residual = 0;
+        team.each(0, n, [&](int i) {
+            c128 sum = 0;
+#pragma unroll 1
+            for (int j = 0; j < n; j++) sum = add_product(sum, schur.a(i, j), schur.z(j, k));
+            residual = fmax(residual, size_of(sum));
+        });
+        residual = team.largest(residual);
+        if (residual > 4 * n * EPSILON<T> * ldexp(largest, shift))
+            replace_by_null_vector(schur, k, residual, order);
+    }
 }
 
 // `vectors` may be left out.
@@ -70,19 +150,26 @@ __global__ void __launch_bounds__(512)
     Team::for_each_job(jobs, [&](Team& team) {
         const int n = side, z_rows = vectors.first ? n : 0;
         const Tile<c128> a = team.take_tile(n, n), z = team.take_tile(z_rows, n);
-        c128* spare = team.take(n);
+        c128 *const spare = team.take(n), *const diagonal = team.take(n);
         const Schur<Team> schur{team, a, z, n, z_rows, !is_complex<T>};
         team.each_cell(z_rows, n, [&](int i, int j) { z(i, j) = i == j; });
-        team.load(a, n, n, BAD_MATRIX, team.job, from[team.job]);
-        schur.balance((int*)spare);
+        const f64 largest = team.largest(team.load(a, n, n, BAD_MATRIX, team.job, from[team.job]));
+        const bool is_scaled = schur.balance((int*)spare);
 
         f64 most = 0;
         team.each_cell(n, n, [&](int i, int j) { most = fmax(most, size_of(a(i, j))); });
         const int exponent = scale_to(team, a, n, n, team.largest(most), SQUARABLE<f64>);
         if (!schur.triangularise()) team.fail(UNCONVERGED, team.job);
-        team.each(0, n, [&](int k) { values[team.job](0, k) = times_power(a(k, k), exponent); });
+        team.each(0, n, [&](int k) {
+            diagonal[k] = a(k, k), values[team.job](0, k) = times_power(a(k, k), exponent);
+        });
         if (!vectors.first) return;
         find_vectors(schur, (f64*)spare);
+        normalise(schur, diagonal);
+        if (is_scaled) {
+            mend_vectors(schur, from[team.job], diagonal, exponent, largest, (int*)spare);
+            normalise(schur, diagonal);
+        }
         team.store(vectors[team.job], z, n, n);
     });
 }

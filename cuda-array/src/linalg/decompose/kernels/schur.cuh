@@ -21,8 +21,8 @@ struct Schur {
 
     // Moves the rows and columns that show an eigenvalue by themselves out to the corners, and
     // scales the other variables until each row is about as large as its column. `shifts` has room
-    // for `n`.
-    DEVICE void balance(int* shifts) const {
+    // for `n`. Gives whether it has scaled any.
+    DEVICE bool balance(int* shifts) const {
         int low = 0, high = n;
         for (int i = low; i < high; i++) {
             const bool is_row_empty = largest_beside(a, i, low, high) == 0;
@@ -32,7 +32,7 @@ struct Schur {
         }
         team.each(0, n, [&](int i) { shifts[i] = 0; });
         team.sync();
-        bool has_changed = true;
+        bool has_changed = true, is_scaled = false;
         for (int pass = 0; has_changed && pass < 100; pass++) {
             has_changed = false;
             for (int i = low; i < high; i++) {
@@ -48,7 +48,7 @@ struct Schur {
                 const int room = max(1023 - exponent_of(growing), 0);
                 shift = min(max(shift, -room), room);
                 if (abs(shift) < 2) continue;
-                has_changed = true;
+                has_changed = is_scaled = true;
                 team.sync();
                 team.each(0, n, [&](int j) {
                     if (j != i)
@@ -60,6 +60,7 @@ struct Schur {
                 team.sync();
             }
         }
+        return is_scaled;
     }
 
     // Of row `i` from `low` to `high`, without the diagonal.
