@@ -1,7 +1,49 @@
-// Cholesky's factor, one column after another.
+// Cholesky's factor, one panel of columns after another.
 #include "cuda_array/team.cuh"
 
 namespace cuda_array {
+
+// Gives the order of the first leading minor that is not positive, or else 0.
+template <class T, class Team>
+DEVICE int factorise(const Team& team, Tile<T> a, int n) {
+    constexpr int PANEL = Team::PANEL;
+    const int width = team.groups_of(5).width;
+    int failed_order = 0;
+#pragma unroll 1
+    for (int first = 0; first < n; first += PANEL) {
+        const int end = min(first + PANEL, n);
+        // A thread takes a row, and subtracts the panel's earlier columns from column `k`. Each
+        // works out the diagonal element too, which saves a wait.
+#pragma unroll Team::UNROLL
+        for (int k = first; k < end; k++) {
+            auto remainder = [&](int i) {
+                T sum = a(i, k);
+                UNROLLED(int p = 0; p < PANEL - 1; p++) {
+                    if (first + p < k)
+                        sum = add_product(sum, -a(i, first + p), conjugate(a(k, first + p)));
+                }
+                return sum;
+            };
+            const RealOf<T> square = real_of(remainder(k)), root = sqrt(square);
+            if (!(square > 0) && failed_order == 0) failed_order = k + 1;
+            team.each(k + 1, n, [&](int i) { a(i, k) = remainder(i) / root; });
+            team.sync();
+            if (team.rank == 0) a(k, k) = root;
+        }
+        // Strips as wide as a group cover the rest of the lower triangle, and little more.
+#pragma unroll 1
+        for (int left = end; left < n; left += width) {
+            team.fill(a, left, n, left, min(left + width, n), [&](int i, int j) {
+                T sum = a(i, j);
+                UNROLLED(int p = 0; p < PANEL; p++)
+                sum = add_product(sum, -a(i, first + p), conjugate(a(j, first + p)));
+                return sum;
+            });
+        }
+        team.sync();
+    }
+    return failed_order;
+}
 
 template <class T, class Team>
 __global__ void __launch_bounds__(512)
@@ -29,23 +71,7 @@ __global__ void __launch_bounds__(512)
             team.sync();
         }
 
-        int failed_order = 0;
-        const int width = team.groups_of(5).width;
-#pragma unroll Team::UNROLL
-        for (int k = 0; k < n; k++) {
-            const RealOf<T> square = real_of(a(k, k)), root = sqrt(square);
-            if (!(square > 0) && failed_order == 0) failed_order = k + 1;
-            team.each(k + 1, n, [&](int i) { a(i, k) = a(i, k) / root; });
-            team.sync();
-            if (team.rank == 0) a(k, k) = root;
-                // Panels as wide as a group cover the lower triangle, and little more.
-#pragma unroll Team::UNROLL
-            for (int left = k + 1; left < n; left += width)
-                team.fill(a, left, n, left, min(left + width, n), [&](int i, int j) {
-                    return add_product(a(i, j), -a(i, k), conjugate(a(j, k)));
-                });
-            team.sync();
-        }
+        const int failed_order = factorise(team, a, n);
         if (failed_order > 0 && team.rank == 0) team.fail(INDEFINITE, team.job, failed_order);
 
         team.each_cell(n, n, [&](int i, int j) {

@@ -17,6 +17,7 @@ template <class Team>
 struct Lu {
     typedef typename Team::Number Number;
     typedef typename Team::Real Real;
+    static constexpr int PANEL = Team::PANEL;
 
     const Team& team;
     const int n;
@@ -70,23 +71,77 @@ struct Lu {
     }
 
     // Calls `swapped(k, row)` for the swap of each step. A column of zeros is passed over.
+    //
+    // A step updates only the columns of its panel. The columns after those get all of a panel's
+    // steps at once, in the same order, so that they are read and written far less often.
     template <class Swapped>
     DEVICE void factorise(Swapped swapped) {
+#pragma unroll 1
+        for (int first = 0; first < n; first += PANEL) {
+            const int end = min(first + PANEL, n);
 #pragma unroll Team::UNROLL
-        for (int k = 0; k < n; k++) {
-            const int best = pivot_row(k);
-            has_odd_swaps ^= best != k;
-            team.each(0, n, [&](int j) { swap(a(k, j), a(best, j)); });
-            if (team.rank == 0) swap(order[k], order[best]), swapped(k, best);
-            team.sync();
-            const Number pivot = a(k, k);
-            if (!is_zero(pivot))
-                team.each(k + 1, n, [&](int i) { a(i, k) = quotient(a(i, k), pivot); });
-            team.sync();
-            team.fill(a, k + 1, n, k + 1, n,
-                      [&](int i, int j) { return add_product(a(i, j), -a(i, k), a(k, j)); });
-            team.sync();
+            for (int k = first; k < end; k++) {
+                const int best = pivot_row(k);
+                has_odd_swaps ^= best != k;
+                if (best != k) team.each(0, n, [&](int j) { swap(a(k, j), a(best, j)); });
+                if (team.rank == 0) swap(order[k], order[best]), swapped(k, best);
+                team.sync();
+                eliminate_in_panel(k, end);
+            }
+            if (end < n) sweep<DOWN>(a, first, end, n);
         }
+    }
+
+    // Step `k`, for the columns up to `end`. A thread takes a row.
+    DEVICE void eliminate_in_panel(int k, int end) const {
+        const Number pivot = a(k, k);
+        team.each(k + 1, n, [&](int i) {
+            Number row[PANEL];
+            row[0] = is_zero(pivot) ? a(i, k) : quotient(a(i, k), pivot);
+            UNROLLED(int p = 1; p < PANEL; p++) {
+                if (k + p < end) row[p] = add_product(a(i, k + p), -row[0], a(k, k + p));
+            }
+            UNROLLED(int p = 0; p < PANEL; p++) {
+                if (k + p < end) a(i, k + p) = row[p];
+            }
+        });
+        team.sync();
+    }
+
+    // A panel's steps of the substitution with L, going DOWN from row `start`, or with U, going UP.
+    // It works on the columns of `x` from `left` to `right`. Gives whether this thread has met an
+    // overflow, which moderate factors do not rule out.
+    enum Direction { UP = -1, DOWN = 1 };
+    template <Direction STEP>
+    DEVICE bool sweep(Tile<Number> x, int start, int left, int right) const {
+        bool has_overflowed = false;
+        team.each(left, right, [&](int j) {
+            Number solved[PANEL];
+            UNROLLED(int p = 0; p < PANEL; p++) {
+                const int k = start + STEP * p;
+                if (u32(k) >= n) break;
+                Number sum = x(k, j);
+                UNROLLED(int q = 0; q < p; q++)
+                sum = add_product(sum, -a(k, start + STEP * q), solved[q]);
+                solved[p] = STEP == UP ? quotient(sum, a(k, k)) : sum;
+                if constexpr (!Team::IS_CAREFUL) has_overflowed |= !is_finite(solved[p]);
+            }
+            UNROLLED(int p = 0; p < PANEL; p++) {
+                if (u32(start + STEP * p) < n) x(start + STEP * p, j) = solved[p];
+            }
+        });
+        team.sync();
+        // If any rows are left, the panel is a whole one.
+        const int top = STEP == UP ? 0 : start + PANEL, bottom = STEP == UP ? start + 1 - PANEL : n;
+        if (top >= bottom) return has_overflowed;
+        team.fill(x, top, bottom, left, right, [&](int i, int j) {
+            Number sum = x(i, j);
+            UNROLLED(int p = 0; p < PANEL; p++)
+            sum = add_product(sum, -a(i, start + STEP * p), x(start + STEP * p, j));
+            return sum;
+        });
+        team.sync();
+        return has_overflowed;
     }
 
     // The first of the largest. One warp looks for it.
@@ -97,7 +152,7 @@ struct Lu {
         } best{-1, k};
         const Groups group = team.groups_of(5);
         if (group.index == 0) {
-#pragma unroll Team::UNROLL
+#pragma unroll(Team::IS_OFF_CHIP ? 4 : Team::UNROLL)
             for (int i = k + group.lane; i < n; i += group.width) {
                 const Real size = pivot_measure(a(i, k));
                 if (size > best.size) best = {size, i};
@@ -176,25 +231,13 @@ struct Lu {
     }
 
     // Solves in place, for columns whose rows are in the factors' order. Gives whether this thread
-    // has met an overflow, which moderate factors do not rule out.
+    // has met an overflow.
     DEVICE bool substitute(Tile<Number> x, int columns) const {
         bool has_overflowed = false;
-        auto eliminate = [&](int k, int top, int bottom) {
-            team.fill(x, top, bottom, 0, columns,
-                      [&](int i, int j) { return add_product(x(i, j), -a(i, k), x(k, j)); });
-            team.sync();
-        };
-#pragma unroll Team::UNROLL
-        for (int k = 0; given < UPPER && k < n - 1; k++) eliminate(k, k + 1, n);
-#pragma unroll Team::UNROLL
-        for (int k = n - 1; k >= 0; k--) {
-            team.each(0, columns, [&](int j) {
-                x(k, j) = quotient(x(k, j), a(k, k));
-                if constexpr (!Team::IS_CAREFUL) has_overflowed |= !is_finite(x(k, j));
-            });
-            team.sync();
-            eliminate(k, 0, k);
-        }
+#pragma unroll 1
+        for (int k = 0; given < UPPER && k < n; k += PANEL) sweep<DOWN>(x, k, 0, columns);
+#pragma unroll 1
+        for (int k = n - 1; k >= 0; k -= PANEL) has_overflowed |= sweep<UP>(x, k, 0, columns);
         return has_overflowed;
     }
 };

@@ -73,8 +73,12 @@ struct Team {
     typedef Computed Number;
     typedef RealOf<Number> Real;
     static constexpr bool IS_CAREFUL = CAREFUL, IS_BLOCK = LANES <= BLOCK, IS_ALONE = LANES == 1;
+    static constexpr bool IS_OFF_CHIP = LANES == BLOCK_OFF_CHIP;
     // Unrolling pays only for a known side, and else just slows the compiler.
     static constexpr int UNROLL = SIDE > 0 ? SIDE : 1;
+    // The columns that an elimination takes at a time. A careful team is rare, so its code is kept
+    // short.
+    static constexpr int PANEL = CAREFUL ? 1 : SIDE > 0 ? SIDE : IS_BLOCK ? 8 : 4;
 
     const Jobs& jobs;
     const int rank, size;
@@ -89,7 +93,7 @@ struct Team {
         extern __shared__ __align__(16) char on_chip[];
         const int size = IS_BLOCK ? blockDim.x : LANES, teams = IS_BLOCK ? 1 : 32 / size;
         const int own = IS_BLOCK ? 0 : threadIdx.x / size;
-        Number* workspace = LANES == BLOCK_OFF_CHIP
+        Number* workspace = IS_OFF_CHIP
                                 ? (Number*)jobs.workspaces + blockIdx.x * jobs.workspace_len
                                 : (Number*)on_chip + own * int(jobs.workspace_len);
         for (i64 first = i64(blockIdx.x) * teams; first < jobs.count; first += gridDim.x * teams) {
