@@ -129,6 +129,37 @@ tests! {
         check_rows(&gpu(), &shapes, coarse)
     }
 
+    fn isin_finds_just_the_members() {
+        fn check<T: cuda_array::Ordered>(members: &[T], others: &[T]) -> Result<()> {
+            let (gpu, all) = (gpu(), [members, others].concat());
+            let set = Array::from_slice(&gpu, [members.len()], members)?;
+            let found = Array::from_slice(&gpu, [all.len()], &all)?.isin(set.flip(0)?).to_vec()?;
+            assert_eq!(found, Vec::from_iter(all.iter().map(|x| members.contains(x))));
+            Ok(())
+        }
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut draw = |len| Vec::from_iter((0..len).map(|_| rng.i64(-900..900) << 40));
+        check(&draw(1024), &draw(2000))?;
+        check(&[u64::MAX, 0], &[1, u64::MAX - 1])?;
+        check(&[-1i8], &[127, -128, 0])?;
+        check(&[true, true], &[false])?;
+        check(&[1e-45, -0.0, f32::INFINITY, f32::NAN], &[0.0, -1e-45, f32::NEG_INFINITY])?;
+        check(&[f64::NAN, 0.0], &[-0.0, 5e-324])
+    }
+
+    fn searchsorted_is_right_in_nearly_consecutive_integers() {
+        let (gpu, values) = (gpu(), Vec::from_iter([i32::MIN, i32::MAX].into_iter().chain(-5..9)));
+        let queries = Array::from_slice(&gpu, [values.len()], &values)?;
+        for table in [&[-2, -1, 0, 1, 2, 3][..], &[0, 0, 1, 1, 3, 3, 3, 6], &[4], &[i32::MAX - 1, i32::MAX]] {
+            let sorted = Array::from_slice(&gpu, [table.len()], table)?;
+            for (side, has_equals) in [(Side::Left, false), (Side::Right, true)] {
+                let place = |x| table.partition_point(|own| own < x || (has_equals && own == x)) as i64;
+                assert_eq!(sorted.searchsorted(&queries, side).to_vec()?, Vec::from_iter(values.iter().map(place)));
+            }
+        }
+        Ok(())
+    }
+
     fn sets_and_searches_match_numpy() {
         let mut numpy = numpy("sets");
         let [x, y, edges] = ["x", "y", "edges"].map(|name| numpy.input::<f64>(name));

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod members;
 mod partition;
 mod rows;
 mod search;

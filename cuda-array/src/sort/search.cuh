@@ -4,12 +4,17 @@
 
 namespace cuda_array::search {
 
-// The number of leading elements of the table for which `holds` is true.
+// The number of leading elements of the table for which `holds` is true. It is `guess`, if that is
+// right.
 template <class Table, class Holds>
-DEVICE i64 count_while(Table table, Holds holds) {
+DEVICE i64 count_while(Table table, u64 guess, Holds holds) {
     i64 low = 0, high = table.length;
+    if (guess - 1 < max(high - 1, 0ll) && holds(table[guess - 1]) && !holds(table[guess]))
+        return guess;
     while (low < high) {
-        i64 middle = u64(low + high) / 2;
+        // With exact halves, a warp's probes would be powers of two apart, in one bank of the
+        // cache.
+        const i64 middle = low + (u64(high - low) * 15 >> 5);
         if (holds(table[middle]))
             low = middle + 1;
         else
@@ -24,14 +29,26 @@ DEVICE bool precedes(T a, T b) {
     return a < b || (b != b && a == a);
 }
 
+// The place of `x` if the table holds consecutive integers, as a list of labels often does.
+template <class T, class Table>
+DEVICE u64 guessed_place(T x, Table table) {
+    if constexpr (is_integer<T>) {
+        if (table.length > 0 && u64(table[table.length - 1]) - u64(table[0]) < 2 * table.length)
+            return u64(x) - u64(table[0]);
+    }
+    return -2;
+}
+
 template <class T, class Table>
 DEVICE i64 left(T x, Table table) {
-    return count_while(table, [&](T element) { return precedes(element, x); });
+    return count_while(table, guessed_place(x, table),
+                       [&](T element) { return precedes(element, x); });
 }
 
 template <class T, class Table>
 DEVICE i64 right(T x, Table table) {
-    return count_while(table, [&](T element) { return !precedes(x, element); });
+    return count_while(table, guessed_place(x, table) + 1,
+                       [&](T element) { return !precedes(x, element); });
 }
 
 // The index of the bin that holds x, or an index out of range if none does. The last bin includes

@@ -76,14 +76,4 @@ methods! {
             Ok(where_(rise, &place, -&place + edges.len() as i64))
         })
     }
-
-    /// Whether each element is among `others`. This sorts a copy of `others` at once, not lazily.
-    #[doc(alias = "in1d")]
-    pub fn isin(self, others: impl Operand<T>) -> Expr<bool> where T: Ordered {
-        Expr::attempt("isin", || {
-            let sorted = materialize(self.beside(others))?.ravel()?.sort(0)?;
-            let place = sorted.searchsorted(&self, Side::Left);
-            Ok(self.equal(sorted.look_up(place.clone())) & place.less(sorted.len() as i64))
-        })
-    }
 }
