@@ -3,9 +3,11 @@
 
 use cuda_safe::Result;
 
+use super::copy::{Copying, Lines};
 use super::qr::{Factors, qr};
-use super::stack::{Scalar, adjoint, check_finite, is_single};
-use super::svd::{Svd, decompose, kernels};
+use super::stack::{Scalar, adjoint, check_finite, is_single, merge_batch, with_batch_of};
+use super::svd::{Svd, by_gram_matrix, decompose, kernels};
+use super::teams::Failure;
 use crate::error::ensure;
 use crate::expr::materialize;
 use crate::kernel::compile_ahead;
@@ -16,6 +18,11 @@ use crate::{Array, Axes, Expr, Keep, Operand, where_};
 
 /// The default cutoff grows with the longer side only until that is this many times the shorter.
 const MAX_ASPECT: usize = 8;
+/// With fewer rows, one kernel decomposes a matrix as quickly as its Gram matrix.
+const MIN_GRAM_ROWS: usize = 1024;
+/// A fit magnifies the rounding errors of a Gram matrix by the ratio of its eigenvalues. Down to
+/// this ratio they stay below single precision, however long its sums are.
+const MIN_GRAM_SQUARE: f64 = 1e-5;
 
 /// The decomposition of matrices that have each been divided by a power of two.
 pub(super) struct Truncated<D: Scalar> {
@@ -37,6 +44,12 @@ impl<D: Scalar<Real = f64>> Truncated<D> {
         let (short, long) = (m.min(n), m.max(n));
         let fraction = cutoff.unwrap_or(long.min(MAX_ASPECT * short) as f64 * f64::EPSILON);
         ensure!((0.0..).contains(&fraction), "the cutoff must be at least 0, not {fraction}");
+        if is_single::<T>()
+            && let Some((a, svd)) = well_conditioned(a, factors)?
+        {
+            let counts = svd.s.greater(svd.s.slice_axis(-1, ..1)? * fraction);
+            return Ok(Self { exponent: Array::zeros(a.stream(), [1, 1])?, a, svd, counts });
+        }
         let (a, exponent, mut svd) =
             compile_ahead(a.stream(), &kernels::<D>(a.stream(), [m, n])?, || {
                 let (a, exponent) = in_double("the matrix", a, Keep([-2, -1]))?;
@@ -67,6 +80,27 @@ impl<D: Scalar<Real = f64>> Truncated<D> {
         }
         Ok(Self { counts: exceeds(&svd, fraction)? & may_count, a, exponent, svd })
     }
+}
+
+/// A single-precision `a` in double precision and its decomposition, if `a` is tall, and so well
+/// conditioned that its Gram matrix gives that to more than single precision.
+fn well_conditioned<T: Scalar>(
+    a: &Array<T>,
+    factors: Option<Factors>,
+) -> Result<Option<(Array<T::Double>, Svd<T::Double>)>> {
+    let (stack, [m, n]) = (merge_batch(a)?, split(a.shape())?.1);
+    if a.is_empty() || m < MIN_GRAM_ROWS.max(2 * n) {
+        return Ok(None);
+    }
+    let (double, sizes) = Copying::default().pack::<T, T::Double>(&stack, Lines::Columns)?;
+    // The other way names the cause.
+    if sizes.finite(Failure::BadMatrix).is_err() {
+        return Ok(None);
+    }
+    let Some(svd) = by_gram_matrix(&double.array, factors, Some(MIN_GRAM_SQUARE))? else {
+        return Ok(None);
+    };
+    Ok(Some((with_batch_of(a, &double.array, 2)?, svd.with_batch_of(a)?)))
 }
 
 /// The binary exponent of the largest element along `axes`, and 0 if there are only zeros.

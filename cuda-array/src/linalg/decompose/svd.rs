@@ -17,6 +17,10 @@ use crate::kernel::{Instance, compile_ahead};
 use crate::linalg::matrices::Matrices;
 use crate::{Array, Element, Operand, eval_all, where_};
 
+/// From a Gram matrix, squared singular values above this fraction of the largest have errors below
+/// those of single precision.
+const ACCURATE_SQUARE: f64 = 1e-7;
+
 /// The factors of `a = u diag(s) vh`.
 ///
 /// ```
@@ -39,6 +43,15 @@ pub struct Svd<T: Scalar> {
 }
 
 impl<T: Scalar> Svd<T> {
+    /// The decomposition of a stack, with the batch axes of `a` instead.
+    pub(super) fn with_batch_of<U: Scalar>(self, a: &Array<U>) -> Result<Self> {
+        Ok(Self {
+            u: with_batch_of(a, &self.u, 2)?,
+            s: with_batch_of(a, &self.s, 1)?,
+            vh: with_batch_of(a, &self.vh, 2)?,
+        })
+    }
+
     /// The decomposition of the transposed matrices.
     pub(super) fn transposed(self) -> Result<Self> {
         Ok(Self { u: self.vh.swapaxes(-1, -2)?, s: self.s, vh: self.u.swapaxes(-1, -2)? })
@@ -50,15 +63,11 @@ impl<T: Scalar> Svd<T> {
 pub(super) fn decompose<T: Scalar>(a: &Array<T>, factors: Option<Factors>) -> Result<Svd<T>> {
     let stack = merge_batch(a)?;
     let [_, m, n] = sizes_of(&stack);
-    let Svd { u, s, vh } = match m < n {
+    let svd = match m < n {
         true => decompose_tall(&stack.swapaxes(1, 2)?, factors)?.transposed()?,
         false => decompose_tall(&stack, factors)?,
     };
-    Ok(Svd {
-        u: with_batch_of(a, &u, 2)?,
-        s: with_batch_of(a, &s, 1)?,
-        vh: with_batch_of(a, &vh, 2)?,
-    })
+    svd.with_batch_of(a)
 }
 
 /// The kernels of our own that decompose a few matrices of this shape in double precision.
@@ -138,7 +147,7 @@ fn decompose_large<T: Scalar>(
             if is_single::<T>() && !sizes.are_graded::<T>(true)
             // A tall matrix's rows are not measured. If they are graded, its singular values are
             // far apart, which `by_gram_matrix` detects.
-            && let Some(svd) = by_gram_matrix(&double.array, factors, is_reduced)?
+            && let Some(svd) = by_gram_matrix(&double.array, factors, is_reduced.then_some(ACCURATE_SQUARE))?
             {
                 return Ok(svd);
             }
@@ -149,21 +158,19 @@ fn decompose_large<T: Scalar>(
 
 /// A single-precision SVD from the eigenvectors of `aᴴ a` in double precision, which is several
 /// times as fast as any direct method. Squaring costs half of the digits, which still leaves more
-/// than single precision has. With `must_be_accurate`, it returns `None` if a singular value is not
-/// accurate relative to its own size.
-fn by_gram_matrix<T: Scalar>(
-    a: &Array<T::Double>,
+/// than single precision has. It returns `None` unless each squared singular value is above the
+/// fraction `least` of the largest.
+pub(super) fn by_gram_matrix<T: Scalar, D: Scalar<Real = f64>>(
+    a: &Array<D>,
     factors: Option<Factors>,
-    must_be_accurate: bool,
+    least: Option<f64>,
 ) -> Result<Option<Svd<T>>> {
-    /// Squares above this fraction of the largest have errors below those of single precision.
-    const ACCURATE: f64 = 1e-7;
     let (gpu, [count, _, n]) = (a.stream(), sizes_of(a));
     let wanted = if factors.is_some() { Eigen::ValuesAndVectors } else { Eigen::Values };
     let (squares, v) = hermitian(&adjoint(a)?.matmul(a)?, wanted)?;
     let squares = squares.to_vec()?;
-    let are_accurate = squares.chunks(n).all(|each| each[0] > ACCURATE * each[n - 1]);
-    if must_be_accurate && !are_accurate {
+    let are_above = |fraction| squares.chunks(n).all(|each| each[0] > fraction * each[n - 1]);
+    if !least.is_none_or(are_above) {
         return Ok(None);
     }
     let falling = || {
@@ -173,8 +180,8 @@ fn by_gram_matrix<T: Scalar>(
         Array::from_slice(gpu, [count, 1, n], &Vec::from_iter(falling().map(T::Real::nearest)))?;
     let Some((v, factors)) = v.zip(factors) else { return no_vectors(s).map(Some) };
     let (scaled, vh) = (a.matmul(&v)?.flip(2)?, adjoint(&v.flip(2)?)?);
-    if factors == Factors::Reduced && are_accurate {
-        let inverses = Vec::from_iter(falling().map(|value| T::Double::nearest(value.recip())));
+    if factors == Factors::Reduced && are_above(ACCURATE_SQUARE) {
+        let inverses = Vec::from_iter(falling().map(|value| D::nearest(value.recip())));
         let u = scaled * Array::from_slice(gpu, [count, 1, n], &inverses)?;
         let (u, vh) = eval_all((u.cast(), vh.cast()))?;
         return Ok(Some(Svd { u, s, vh }));
@@ -182,10 +189,8 @@ fn by_gram_matrix<T: Scalar>(
     // The columns for small singular values are not orthogonal enough, so use their Q factor.
     let (q, r) = factorise(&scaled, factors)?;
     let is_opposed = r.diagonal(0)?.expand_dims(2)?.real().less(0.0);
-    let (u, vh) = eval_all((
-        q.cast(),
-        (where_(is_opposed, T::Double::nearest(-1.0), T::Double::nearest(1.0)) * vh).cast(),
-    ))?;
+    let (u, vh) =
+        eval_all((q.cast(), (where_(is_opposed, D::nearest(-1.0), D::nearest(1.0)) * vh).cast()))?;
     Ok(Some(Svd { u, s, vh }))
 }
 

@@ -15,7 +15,8 @@ __global__ void __launch_bounds__(512) eigh(Jobs jobs, i64 side, Matrices<const 
         // An odd side gets a row and a column of zeros, which no rotation touches.
         const int n = Team::side(side), pairs = (n + 1) / 2, even = 2 * pairs;
         const int vector_rows = vectors.first ? n : 0;
-        const Tile<Number> a = team.take_tile(even, even);
+        // The lanes of a warp go along diagonals, which an even pitch spreads over all banks.
+        const Tile<Number> a{team.take(even * even), even, 1};
         Number* sines = team.take(pairs);
         Real* versines = team.template take<Real>(pairs);
         int* sources = team.template take<int>(n);
