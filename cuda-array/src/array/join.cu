@@ -1,7 +1,8 @@
 // Copies many arrays side by side into the rows of another, in one launch.
 //
 // Threads go through the result in order, so stores are coalesced however narrow each part is. Each
-// finds the part that holds its column by a binary search.
+// finds the part that holds its column by a division, or if the parts differ in width by a binary
+// search.
 
 namespace cuda_array {
 
@@ -26,10 +27,13 @@ struct Parts {
 };
 
 struct Band {
-    u64 first_row, pitch;
+    // The words of the result between the end of one row and the start of the next.
+    u64 gap;
     // The numbers of words and of parts.
     u32 len, count;
     Divisor width, inner;
+    // The width of a part if all have the same, and else 0.
+    Divisor part_width;
 };
 
 template <int BYTES>
@@ -38,7 +42,7 @@ struct alignas(BYTES) Word {
     Unit units[BYTES / sizeof(Unit)];
 };
 
-// The steps and the pitch are measured in words.
+// The steps and the gap are measured in words.
 template <int BYTES, int CAPACITY, int THREADS, int WORDS_PER_THREAD>
 __global__ void __launch_bounds__(THREADS) join(void* result, Band band, Parts<CAPACITY> given) {
     // Copy the parts to shared memory, since kernel parameters are slow to read when the threads of
@@ -48,32 +52,35 @@ __global__ void __launch_bounds__(THREADS) join(void* result, Band band, Parts<C
     __syncthreads();
 
     Word<BYTES> words[WORDS_PER_THREAD];
+    u32 rows[WORDS_PER_THREAD];
     u32 first = blockIdx.x * (THREADS * WORDS_PER_THREAD) + threadIdx.x;
     UNROLLED(int i = 0; i < WORDS_PER_THREAD; i++) {
         u32 index = min(first + i * THREADS, band.len - 1);
-        u32 row = band.width.divide(index), column = index - row * band.width.value;
+        u32 row = rows[i] = band.width.divide(index), column = index - row * band.width.value;
         u32 low = 0, start = 0;
+        if (band.part_width.value) {
+            low = band.part_width.divide(column), start = low * band.part_width.value;
+        } else {
 #pragma unroll 1
-        for (u32 high = band.count - 1; low < high;) {
-            u32 middle = (low + high) / 2, end = parts[middle].end;
-            if (column < end)
-                high = middle;
-            else
-                low = middle + 1, start = end;
+            for (u32 high = band.count - 1; low < high;) {
+                u32 middle = (low + high) / 2, end = parts[middle].end;
+                if (column < end)
+                    high = middle;
+                else
+                    low = middle + 1, start = end;
+            }
         }
         Part part = parts[low];
         i32 middle = band.inner.divide(column - start);
         i32 inner = column - start - middle * band.inner.value;
-        i64 offset = i64(band.first_row + row) * part.row_step + i64(middle) * part.middle_step +
+        i64 offset = i64(i32(row)) * part.row_step + i64(middle) * part.middle_step +
                      i64(inner) * part.inner_step;
         words[i] = reinterpret_cast<const Word<BYTES>*>(part.address)[offset];
     }
     UNROLLED(int i = 0; i < WORDS_PER_THREAD; i++) {
         u32 index = first + i * THREADS;
-        u32 row = band.width.divide(index), column = index - row * band.width.value;
         if (index < band.len)
-            static_cast<Word<BYTES>*>(result)[(band.first_row + row) * band.pitch + column] =
-                words[i];
+            static_cast<Word<BYTES>*>(result)[index + rows[i] * band.gap] = words[i];
     }
 }
 

@@ -99,21 +99,29 @@ impl<'a, T: Element> Rows<'a, T> {
             .instance("join", &[&word, &CAPACITY, &THREADS, &WORDS_PER_THREAD])
             .load(stream)?;
 
-        let (mut parts, mut width) = ([[0u32; 6]; CAPACITY], 0);
-        for (part, source) in parts.iter_mut().zip(sources) {
-            width += source.len * self.inner / per_word;
-            let steps =
-                if is_wide { [source.steps[0] / per_word as i32, 1, 0] } else { source.steps };
-            let [low, high] = halves(source.array.as_raw());
-            *part = [low, high, width as u32, steps[0] as u32, steps[1] as u32, steps[2] as u32];
-        }
-        let start = self.array.as_raw() + (sources[0].start * self.inner * size_of::<T>()) as u64;
+        let width_of = |source: &Source<T>| source.len * self.inner / per_word;
+        let width = sources.iter().map(width_of).sum::<usize>();
+        let are_even = sources.iter().all(|source| source.len == sources[0].len);
+        let part_width = if are_even { divisor(width / sources.len()) } else { [0; 3] };
         let rows_at_once = MAX_WORDS / width;
         for first_row in (0..self.count).step_by(rows_at_once) {
+            let (mut parts, mut end) = ([[0u32; 6]; CAPACITY], 0);
+            for (part, source) in parts.iter_mut().zip(sources) {
+                end += width_of(source) as u32;
+                let steps =
+                    if is_wide { [source.steps[0] / per_word as i32, 1, 0] } else { source.steps };
+                let skipped = first_row as i64 * i64::from(steps[0]) * word as i64;
+                let [low, high] = halves(source.array.as_raw().wrapping_add_signed(skipped));
+                *part = [low, high, end, steps[0] as u32, steps[1] as u32, steps[2] as u32];
+            }
+            let skipped = first_row * pitch + sources[0].start * self.inner;
+            let start = self.array.as_raw() + (skipped * size_of::<T>()) as u64;
             let len = rows_at_once.min(self.count - first_row) * width;
-            let places = [first_row, pitch / per_word].map(|place| halves(place as u64));
-            let counts = [len as u32, sources.len() as u32];
-            let band = [places.as_flattened(), &counts, &divisor(width), &divisor(inner)].concat();
+            let [gap, counts] =
+                [halves((pitch / per_word - width) as u64), [len as u32, sources.len() as u32]];
+            // The last word is padding.
+            let band =
+                [&gap[..], &counts, &divisor(width), &divisor(inner), &part_width, &[0]].concat();
             let mut args = Args::new();
             args.push(Address(start))?;
             args.push_bytes(bytemuck::cast_slice(&band));

@@ -65,9 +65,18 @@ DEVICE T round(T x, T scale, T more, bool has_decimals) {
 // them.
 template <class T>
 DEVICE T on_line(T x, T x0, T x1, T y0, T y1) {
+    if (x == x0) return y0;
+    {
+        // Differences of moderate size need no scaling.
+        const bool is_first_nearer = x - x0 <= x1 - x;
+        const Wide<T> rise = precise::sum(y1, -y0), run = precise::sum(x1, -x0);
+        const Wide<T> part = precise::sum(x, is_first_nearer ? -x0 : -x1);
+        const T height = ::fabs(rise.high);
+        if (::fmin(height, ::fabs(part.high)) > T(0x1p-30) && ::fmax(height, run.high) < T(0x1p30))
+            return (rise * part / run + (is_first_nearer ? y0 : y1)).high;
+    }
     auto shrinking = [](T a, T b) { return ::isinf(4 * a) || ::isinf(4 * b) ? T(0.25) : T(1); };
     T x_scale = shrinking(x0, x1), y_scale = shrinking(y0, y1);
-    if (x == x0) return y0;
     x *= x_scale, x0 *= x_scale, x1 *= x_scale, y0 *= y_scale, y1 *= y_scale;
     // Each difference is exact. Its exponent is split off and summed separately.
     int exponent = 0;
@@ -91,7 +100,9 @@ DEVICE T interp(T x, Table xs, Table ys) {
     if (x >= xs[high]) return ys[high];
     if (!(x >= xs[0])) return ys[0];
     while (high - low > 1) {
-        i64 middle = (low + high) / 2;
+        // With exact halves, a warp's probes would be powers of two apart, in one bank of the
+        // cache.
+        const i64 middle = low + 1 + (u64(high - low - 1) * 15 >> 5);
         if (xs[middle] <= x)
             low = middle;
         else

@@ -154,6 +154,27 @@ DEVICE void for_each_coefficient(const Support<Real, Index, ORDER>* supports,
     }
 }
 
+// The same sum as one interpolation after another, which takes far fewer products. `value(offset,
+// is_outside)` is a coefficient.
+template <int AXIS, int COUNT, int ORDER, class Real, class Index, class Value>
+DEVICE auto nested_sum(const Support<Real, Index, ORDER>* supports, Index offset, bool is_outside,
+                       Value value) {
+    if constexpr (AXIS == COUNT) {
+        return value(offset, is_outside);
+    } else {
+        const Support<Real, Index, ORDER>& support = supports[AXIS];
+        decltype(value(offset, is_outside)) sum(0);
+#pragma unroll(COUNT - AXIS > (ORDER > 3 ? 2 : 3) ? 1 : ORDER + 1)
+        for (int i = 0; i <= ORDER; i++) {
+            const auto term = nested_sum<AXIS + 1, COUNT>(
+                supports, offset + support.offsets[i], is_outside | support.is_outside[i], value);
+            // A point that lies on an element does not depend on its neighbour, even on a NaN.
+            if (ORDER != 1 || support.weights[i] != 0) sum += term * support.weights[i];
+        }
+        return sum;
+    }
+}
+
 constexpr int count_bits(u32 bits) { return bits ? 1 + count_bits(bits & (bits - 1)) : 0; }
 
 // The outputs that a thread makes: `each` of them, `step` apart. For a diagonal map, `step` is a
@@ -225,13 +246,20 @@ __global__ void __launch_bounds__(256, ORDER < 2 && RANK < 3 && sizeof(Sum) == 4
         const Index start = starts[0] + starts[1];
 
         Sum sum = Sum(constant);
-        if (!is_constant) {
+        constexpr bool IS_ROUNDED = is_integer<decltype(widen(T()))>;
+        auto coefficient = [&](Index at, bool outside) {
+            const Sum own = Sum(widen(coefficients[at]));
+            return outside ? Sum(constant) : own;
+        };
+        if constexpr (!IS_ROUNDED && ORDER > 0) {
+            if (!is_constant) sum = nested_sum<0, COUNT>(supports, start, false, coefficient);
+        } else if (!is_constant) {
+            // In SciPy's order, so that a result near a half is rounded the same way.
             Real weights[COUNT + 1];
             sum = Sum(0);
             for_each_coefficient<0, COUNT>(
                 supports, weights, start, false, [&](Index at, bool outside) {
-                    Sum term = Sum(widen(coefficients[at]));
-                    if (outside) term = Sum(constant);
+                    Sum term = coefficient(at, outside);
                     UNROLLED(int axis = 0; ORDER > 0 && axis < COUNT; axis++) term *= weights[axis];
                     // A point that lies on an element does not depend on its neighbour, even on a
                     // NaN.
@@ -243,8 +271,7 @@ __global__ void __launch_bounds__(256, ORDER < 2 && RANK < 3 && sizeof(Sum) == 4
         }
         sum *= Real(gain);
         // Integers round halves away from zero, and saturate.
-        if constexpr (is_integer<decltype(widen(T()))> && !is_same<T, boolean>)
-            sum += sum > 0 ? 0.5 : -0.5;
+        if constexpr (IS_ROUNDED && !is_same<T, boolean>) sum += sum > 0 ? 0.5 : -0.5;
         output[place] = narrow<T>(sum);
     }
 }
