@@ -1,8 +1,9 @@
-//! Everyday calls at everyday sizes: `everyday [--first] [--shard=I/N] [--cases=FILE] [ID...]`.
+//! Everyday calls at everyday sizes: `everyday [--first] [--memory] [--shard=I/N] [--cases=FILE] [ID...]`.
 //!
-//! With `--first` it prints the time of each row's first call, which includes compiling. A shard is
-//! every Nth row from row I, so that several processes can share the work. `--cases` is for `hunt.py`: it
-//! takes the calls from a file, and prints each one's fingerprint after its time.
+//! With `--first` it prints the time of each row's first call, which includes compiling. With
+//! `--memory` it prints the MiB that are in use before the call and at its peak. A shard is every Nth row
+//! from row I, so that several processes can share the work. `--cases` is for `hunt.py`: it takes the calls
+//! from a file, and prints each one's fingerprint after its time.
 
 mod families;
 mod fingerprint;
@@ -50,6 +51,16 @@ fn measure(gpu: &Stream, mut call: Call) -> Result<(f64, Option<Fingerprint>)> {
     Ok((median(samples), fingerprint))
 }
 
+/// The bytes that are in use before a call, and at its peak.
+fn memory(gpu: &Stream, mut call: Call) -> Result<[usize; 2]> {
+    gpu.synchronize()?;
+    let pool = gpu.context().pool();
+    pool.reset_peak();
+    let before = pool.stats()?.in_use;
+    call(false)?;
+    Ok([before, pool.stats()?.peak])
+}
+
 /// The fingerprint of a row, as `everyday.py cupy --fingerprints` prints it.
 fn expected(id: &str) -> Option<Fingerprint> {
     let line = include_str!("expected.tsv")
@@ -78,6 +89,11 @@ fn main() -> Result<ExitCode> {
         return Ok(status);
     }
     for (id, prepare) in shard(ROWS.iter()).filter(|row| support::wanted(row.0)) {
+        if option("--memory").is_some() {
+            let [before, peak] = memory(&gpu, prepare(&Inputs::new(&gpu))?)?;
+            println!("{id}\t{}\t{}", before >> 20, peak >> 20);
+            continue;
+        }
         let measured = prepare(&Inputs::new(&gpu)).and_then(|call| measure(&gpu, call));
         let (time, got) = measured.map_err(|error| error.during(id))?;
         support::report(id, time);
