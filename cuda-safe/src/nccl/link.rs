@@ -28,6 +28,10 @@ use crate::{Access, Context, Error, Event, EventFlags, Resource, Result, Stream}
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a wait spins before it starts to sleep.
 const SPIN: Duration = Duration::from_millis(2);
+/// How long connections stay open after the last call. Over a network, a kernel ends once it has
+/// handed its data to a thread of NCCL's. `ncclCommFinalize` does not wait for that thread, and an
+/// abort would stop it, so that the other ranks' last call would fail.
+const LINGER: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 pub(super) struct Link {
@@ -50,7 +54,7 @@ struct State {
     /// An event after each unfinished group, oldest first.
     pending: VecDeque<Event>,
     spare: Vec<Event>,
-    /// When the first event in `pending` became the first.
+    /// When the first event in `pending` became the first, or the last one was seen to finish.
     since: Instant,
 }
 
@@ -229,6 +233,10 @@ impl Link {
         // SAFETY: the communicator is alive and idle.
         self.step(|raw, _| self.context.with_current(|| unsafe { nccl!(ncclCommFinalize(raw)) }))?;
         self.settle()?;
+        if self.ranks > 1 {
+            let idle = self.step(|_, state| Ok(state.since.elapsed()))?;
+            std::thread::sleep(LINGER.saturating_sub(idle));
+        }
         // `ncclCommDestroy` would wait for the other ranks of this host, with no limit.
         self.abort(error!(InvalidState, "it was closed"));
         Ok(())
