@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::cargo::{self, Build, ROOT_PACKAGE, list};
-use crate::{execute, root, wheel};
+use crate::{execute, machine, root, wheel};
 
 const MIB: u64 = 1 << 20;
 const LIMIT: u64 = 50 * MIB;
@@ -27,6 +27,8 @@ pub(crate) fn run() -> Result<()> {
         programs.extend(kind.zip(target["name"].as_str()));
     }
     let mut command = cargo::command("build");
+    // The example `decoder` has kernels that are built ahead of time.
+    command.env("CUDA_SYS_TOOLKIT", machine::set_up()?);
     command.args(["--package", ROOT_PACKAGE, "--profile=bundle", "--features=gpu"]);
     command.args(programs.iter().map(|((kind, _), name)| format!("--{kind}={name}")));
     let build = Build::run(&mut command)?;
