@@ -3,15 +3,14 @@
 //! A block that is freed on another stream can be used again only once that stream has got there. A
 //! loop that produces on one stream and consumes on another, and never waits, would take new memory
 //! in every round. So once a stream has several large blocks in that state, its next large allocation
-//! comes after their frees, and the pool can hand them out again. Coming after only the oldest is not
-//! enough: driver 580 then takes new memory all the same.
+//! comes after their frees, and the stream takes those blocks back.
 
 use std::sync::{Arc, Mutex};
 
 use crate::Result;
 use crate::context::Core;
-use crate::driver::cu;
-use crate::driver::sys::{CUevent, CUevent_flags, CUstream};
+use crate::driver::sys::{CUevent, CUevent_flags, CUmemoryPool, CUstream};
+use crate::driver::{cu, cu_get};
 use crate::event::create_event;
 use crate::handle::Handle;
 use crate::order::lock;
@@ -46,27 +45,42 @@ impl Backlog {
         Ok(())
     }
 
-    /// Makes `stream` wait for all the frees, if they are too many. Gives their events, which the caller
-    /// keeps until it has allocated, so that the pool can follow them.
+    /// If the frees are too many, makes `stream` wait for them all, and moves their memory to it.
+    ///
+    /// The wait alone is not enough. The driver gives a stream another's freed memory only while it
+    /// has waited for that other's latest free, so it would reuse one block and take new memory for
+    /// the next. Memory that the stream has allocated and freed itself stays within its reach.
     ///
     /// # Safety
-    /// `stream` is alive, and its context is bound.
+    /// `stream` and `pool` are alive, and their context is bound.
     pub(super) unsafe fn catch_up(
         &self,
         stream: CUstream,
-    ) -> Result<Vec<(Handle<CUevent>, usize)>> {
-        let mut frees = lock(&self.0);
-        if frees.len() <= FREE_BLOCKS
-            || frees.iter().map(|free| free.1).sum::<usize>() <= FREE_BYTES
-        {
-            return Ok(Vec::new());
+        pool: Option<CUmemoryPool>,
+    ) -> Result<()> {
+        let are_too_many = |frees: &[(_, usize)]| {
+            frees.len() > FREE_BLOCKS && frees.iter().map(|free| free.1).sum::<usize>() > FREE_BYTES
+        };
+        let mut overdue = match &mut *lock(&self.0) {
+            frees if are_too_many(frees) => std::mem::take(frees),
+            _ => return Ok(()),
+        };
+        // Any stream can have the memory of a free that has happened.
+        // SAFETY: by this function's contract, and the events are held.
+        overdue.retain(|free| unsafe { cu!(cuEventQuery(free.0.raw())) }.is_err());
+        if !are_too_many(&overdue) {
+            lock(&self.0).append(&mut overdue);
+            return Ok(());
         }
-        let overdue = std::mem::take(&mut *frees);
-        drop(frees);
-        for (event, _) in &overdue {
-            // SAFETY: by this function's contract, and the event is held.
-            unsafe { cu!(cuStreamWaitEvent(stream, event.raw(), 0)) }?;
+        // SAFETY: by this function's contract, and the events are held. Nothing uses the memory
+        // between its allocation and its free.
+        unsafe {
+            overdue.iter().try_for_each(|free| cu!(cuStreamWaitEvent(stream, free.0.raw(), 0)))?;
+            // A block that cannot be had has been put to use elsewhere.
+            let take =
+                |free: &(_, usize)| cu_get!(cuMemAllocFromPoolAsync(_, free.1, pool?, stream)).ok();
+            let blocks = Vec::from_iter(overdue.iter().filter_map(take));
+            blocks.into_iter().try_for_each(|address| cu!(cuMemFreeAsync(address, stream)))
         }
-        Ok(overdue)
     }
 }

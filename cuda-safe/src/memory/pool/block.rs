@@ -43,8 +43,11 @@ fn try_allocate(stream: &Stream, bytes: usize) -> Result<(Arc<Tracked>, CUdevice
     stream.submit(&[], |raw| {
         let (pool, supplier) = (core.pool.handles()?.pool, core.pool.supplied());
         let backlog = (bytes >= LARGE).then(|| stream.backlog());
-        // SAFETY: this is inside a submission on that stream.
-        let _events = backlog.map(|backlog| unsafe { backlog.catch_up(raw) }).transpose()?;
+        if let Some(backlog) = backlog {
+            let own_pool = pool.filter(|_| supplier.is_none()).map(|pool| pool.get());
+            // SAFETY: this is inside a submission on that stream, and the context owns the pool.
+            unsafe { backlog.catch_up(raw, own_pool) }?;
+        }
         let in_use = count_in(core, bytes)?;
         // SAFETY: the handles are alive, and only a local is written.
         let address = unsafe {
