@@ -95,19 +95,9 @@ DEVICE T on_line(T x, T x0, T x1, T y0, T y1) {
 // Linear interpolation in the points (xs, ys). Whatever xs holds, no index leaves the tables.
 template <class T, class Table>
 DEVICE T interp(T x, Table xs, Table ys) {
-    i64 low = 0, high = xs.length - 1;
     if (x != x) return x;
-    if (x >= xs[high]) return ys[high];
-    if (!(x >= xs[0])) return ys[0];
-    while (high - low > 1) {
-        // With exact halves, a warp's probes would be powers of two apart, in one bank of the
-        // cache.
-        const i64 middle = low + 1 + (u64(high - low - 1) * 15 >> 5);
-        if (xs[middle] <= x)
-            low = middle;
-        else
-            high = middle;
-    }
+    const i64 high = op::count_while(xs, [&](T element) { return element <= x; }), low = high - 1;
+    if (high == 0 || high == xs.length) return ys[max(low, 0ll)];
     T x0 = xs[low], x1 = xs[high], y0 = ys[low], y1 = ys[high];
     if (x == x0 || y0 == y1) return y0;
     bool is_rise_finite = ::isfinite(y0) && ::isfinite(y1);

@@ -12,6 +12,7 @@ static SLOTS: Header = header!("slots.cu"; SCATTER);
 
 /// Each column of a pick takes its own atomics, so with more than these a sort costs less.
 const MAX_COLUMNS: usize = 4;
+const FEW_VALUES: usize = 1 << 14;
 /// Atomics on more memory than this miss the caches, and cost as much as a sort.
 const MAX_BYTES: usize = 256 << 20;
 /// Sums are spread over several copies of the limbs, with at most this many cells in all.
@@ -72,7 +73,9 @@ impl<T: Element> Scatter<T> {
         if picks > i32::MAX as usize || (columns > MAX_COLUMNS && self.update != Update::Set) {
             return Ok(None);
         }
-        let table = (2 * picks).next_power_of_two();
+        // The longest search sets the time of a few picks, so their table is emptier.
+        let table =
+            (picks * if self.values.len() <= FEW_VALUES { 8 } else { 2 }).next_power_of_two();
         // When whole rows are picked, most offsets are unused, and each slot costs a thread for
         // each column. So hashing pays sooner.
         let room = if columns > MAX_COLUMNS { table } else { 2 * table };

@@ -10,27 +10,24 @@ struct Product {
 
 constexpr int THREADS = 256;
 
-// For many small matrices. A block takes `each` of them, and a thread a few elements of C. The
-// elements that neighbouring threads share come from the cache.
-template <class T>
+// For many small matrices. A block has a thread for each element of `side_by_side` of them, and the
+// thread makes that element in OWN matrices. What neighbouring threads share comes from the cache.
+template <class T, int OWN>
 __global__ void __launch_bounds__(THREADS)
-    multiply_stacks(Product size, i64 each, Matrices<const T> a, Matrices<const T> b,
+    multiply_stacks(Product size, i64 side_by_side, Matrices<const T> a, Matrices<const T> b,
                     Matrices<T> c) {
     typedef decltype(widen(T())) Sum;
-    constexpr int OWN = 4;
-    const i64 first = blockIdx.x * each;
-    const int columns = size.columns, cells = size.rows * columns,
-              len = min(each, size.count - first) * cells;
-    // The indices are so small that multiplying by a float reciprocal gives the exact quotient.
-    const f32 per_cells = 1.0f / cells, per_columns = 1.0f / columns;
-    const T *left[OWN], *right[OWN];
-    T* to[OWN];
-    UNROLLED(int own = 0; own < OWN; own++) {
-        const int place = min(own * THREADS + int(threadIdx.x), len - 1);
-        const int matrix = (place + 0.5f) * per_cells, cell = place - matrix * cells;
-        const int i = (cell + 0.5f) * per_columns, j = cell - i * columns;
-        left[own] = &a[first + matrix](i, 0), right[own] = &b[first + matrix](0, j);
-        to[own] = &c[first + matrix](i, j);
+    const int columns = size.columns, cells = size.rows * columns;
+    // The indices are so small that an approximate quotient of floats has the exact integer part.
+    const int slot = __fdividef(threadIdx.x + 0.5f, cells), cell = threadIdx.x - slot * cells;
+    const int i = __fdividef(cell + 0.5f, columns), j = cell - i * columns;
+    const i64 first = blockIdx.x * side_by_side * OWN + slot;
+    if (first >= size.count) return;
+    auto exists = [&](int own) { return first + own * side_by_side < size.count; };
+    const T *left[OWN] = {&a[first](i, 0)}, *right[OWN] = {&b[first](0, j)};
+    UNROLLED(int own = 1; own < OWN; own++) {
+        left[own] = left[own - 1] + (exists(own) ? side_by_side * a.matrix_step : 0);
+        right[own] = right[own - 1] + (exists(own) ? side_by_side * b.matrix_step : 0);
     }
     Sum sums[OWN] = {};
 #pragma unroll 2
@@ -41,7 +38,8 @@ __global__ void __launch_bounds__(THREADS)
         }
     }
     UNROLLED(int own = 0; own < OWN; own++) {
-        if (own * THREADS + threadIdx.x < len) *to[own] = narrow<T>(sums[own]);
+        if (exists(own))
+            (&c[first](i, j))[own * side_by_side * c.matrix_step] = narrow<T>(sums[own]);
     }
 }
 

@@ -12,8 +12,8 @@ use crate::{Array, DType, Element};
 
 static KERNELS: Header = header!("narrow.cu"; MATRICES);
 const THREADS: usize = 256;
-/// The elements of the result that a block of `multiply_stacks` makes.
-const BLOCK_LEN: usize = 4 * THREADS;
+/// The matrices that a thread of `multiply_stacks` makes an element of.
+const OWN: usize = 4;
 /// The longest side of a result of `multiply_parts`. Larger ones keep cuBLAS busy.
 const TILE: usize = 32;
 /// With fewer terms than this, a part of a sum is not worth a block.
@@ -46,12 +46,13 @@ fn multiply_stacks<T: Element>(
     c: &Array<T>,
     size @ [count, m, n, _]: [usize; 4],
 ) -> Result<()> {
-    let kernel = KERNELS.instance("multiply_stacks", &[&T::DTYPE.cpp()]).load(c.stream())?;
-    let (each, _claim) = (BLOCK_LEN / (m * n), c.announce_write()?);
-    let arguments = (size, each, Matrices::read(a), Matrices::read(b), Matrices::write(c)?);
+    let kernel = KERNELS.instance("multiply_stacks", &[&T::DTYPE.cpp(), &OWN]).load(c.stream())?;
+    let (side_by_side, _claim) = (THREADS / (m * n), c.announce_write()?);
+    let arguments = (size, side_by_side, Matrices::read(a), Matrices::read(b), Matrices::write(c)?);
+    let launch = Launch::new(count.div_ceil(side_by_side * OWN), side_by_side * m * n);
     // SAFETY: the kernel touches only the elements of the three arrays, and exactly one thread
     // writes each element of `c`.
-    unsafe { c.stream().launch(&kernel, Launch::new(count.div_ceil(each), THREADS), arguments) }
+    unsafe { c.stream().launch(&kernel, launch, arguments) }
 }
 
 /// Splits the terms among enough blocks to fill the GPU, and adds their sums in a fixed order.

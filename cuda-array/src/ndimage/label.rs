@@ -12,6 +12,9 @@ use crate::{Array, Element, Expr, MAX_RANK, Operand};
 
 static LABEL: Header = header!("label.cu" in "kernels"; header!("boundary.cuh" in "kernels"));
 
+/// The elements that a thread of `find_roots` takes.
+const ROOTS_EACH: usize = 4;
+
 /// A thread for each element, in whole warps.
 fn over(count: usize) -> Launch {
     Launch::new(count.div_ceil(256), 256)
@@ -92,8 +95,9 @@ fn unite<Index: Element>(
     let mut sizes = [0; MAX_RANK];
     sizes[..shape.len()].copy_from_slice(shape);
 
-    let [start, find, number] = ["start_runs", "find_roots", "number_components"]
+    let [start, number] = ["start_runs", "number_components"]
         .map(|name| LABEL.instance(&format!("ndimage::{name}"), &[&index]));
+    let find = LABEL.instance("ndimage::find_roots", &[&index, &ROOTS_EACH]);
     let join = LABEL.instance("ndimage::join_neighbours", &[&index, &shape.len()]);
     // SAFETY: each kernel touches only `count` elements, or one for each 32, and writes all of its
     // output array. A neighbour is read only if it is inside the image, and a parent never comes
@@ -111,7 +115,7 @@ fn unite<Index: Element>(
         let roots = Array::<u32>::uninit(stream, [count.div_ceil(32)])?;
         let counts = Array::<u8>::uninit(stream, roots.shape())?;
         let arguments = (parents.pointer(), roots.pointer_mut()?, counts.pointer_mut()?, count);
-        stream.launch(&*find.load(stream)?, over(count), arguments)?;
+        stream.launch(&*find.load(stream)?, over(count.div_ceil(ROOTS_EACH)), arguments)?;
         let totals = counts.cumsum(0).eval()?;
         let labels = Array::<i32>::uninit(stream, image.shape())?;
         let (from, to) = (parents.pointer_mut()?, labels.pointer_mut()?);

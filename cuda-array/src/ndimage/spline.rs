@@ -292,7 +292,7 @@ impl Interpolation {
             let lines = THREADS.div_ceil(line);
             // A thread makes several outputs, which share the work that does not depend on the
             // point.
-            let most = if points.is_diagonal { points.shape[0].min(8) } else { 4 };
+            let most = if points.is_diagonal { points.shape[0].min(32) } else { 4 };
             let (each, step) = ((count >> 19).clamp(1, most), lines * line);
             let blocks = (count.div_ceil(each * step) * step).div_ceil(THREADS);
             let share = [each, step, lines];

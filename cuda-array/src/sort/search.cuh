@@ -1,26 +1,15 @@
 // Binary search in ascending tables. No index goes out of bounds, even if a table is not sorted.
 #pragma once
-#include "cuda_array/types.cuh"
+#include "cuda_array/functions.cuh"
 
 namespace cuda_array::search {
 
-// The number of leading elements of the table for which `holds` is true. It is `guess`, if that is
-// right.
+// As `op::count_while`, which it spares if `guess` is right.
 template <class Table, class Holds>
 DEVICE i64 count_while(Table table, u64 guess, Holds holds) {
-    i64 low = 0, high = table.length;
-    if (guess - 1 < max(high - 1, 0ll) && holds(table[guess - 1]) && !holds(table[guess]))
+    if (guess - 1 < max(table.length - 1, 0ll) && holds(table[guess - 1]) && !holds(table[guess]))
         return guess;
-    while (low < high) {
-        // With exact halves, a warp's probes would be powers of two apart, in one bank of the
-        // cache.
-        const i64 middle = low + (u64(high - low) * 15 >> 5);
-        if (holds(table[middle]))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return op::count_while(table, holds);
 }
 
 // NaN is last.

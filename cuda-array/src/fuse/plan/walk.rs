@@ -7,6 +7,8 @@ use crate::fuse::{Fused, Operand};
 
 /// The widest load or store, in bytes.
 const WIDEST: usize = 16;
+/// The bytes that the caches move at a time.
+const SECTOR: usize = 32;
 pub(super) const THREADS: usize = 256;
 const MAX_THREADS: usize = 1024;
 pub(super) const THREADS_PER_MULTIPROCESSOR: usize = 2048;
@@ -219,6 +221,11 @@ fn map(
         Some(bundle) if axes.kept_len() * bundle.size < FEW_POINTS => {
             flat(walk, axes, lanes.min(4))
         }
+        // Where the lanes' bundles follow each other in the result, each store of a long run would
+        // fill only a part of each sector.
+        Some(bundle) if bundle.stride(&leader(fused).strides) == 1 && bundle.size > 2 => {
+            flat(walk, axes, lanes.div_ceil(2))
+        }
         _ => flat(walk, axes, lanes),
     }
 }
@@ -290,7 +297,10 @@ fn tiled(
         true => tile,
         false => chunks(fastest).min((threads / chunks(bundle)).max(tile)),
     };
-    let warp_width = width.min(if is_aligned { 4.max(32 * width / threads) } else { 32 });
+    // A short stretch that starts inside a sector would fill few sectors whole.
+    let size = leader(fused).dtype.map_or(SECTOR, |dtype| dtype.size());
+    let fills_sectors = is_aligned && row.wrapping_mul(size).is_multiple_of(SECTOR);
+    let warp_width = width.min(if fills_sectors { 4.max(32 * width / threads) } else { 32 });
     walk.threads = threads as u16;
     (walk.lanes, walk.bundle, walk.tile) =
         (side as u8, side as u8, Some((width as u16, warp_width as u8)));

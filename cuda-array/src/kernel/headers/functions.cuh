@@ -160,6 +160,32 @@ DEVICE bool isclose(T a, T b, Real relative, Real absolute, bool equal_nan) {
     return op::isfinite(b) && op::absolute(a - b) <= absolute + relative * op::absolute(b);
 }
 
+template <class Index, class Table, class Holds>
+DEVICE Index count_while_as(Table table, Holds holds) {
+    const Index stride = table.stride;
+    Index count = 0, offset = 0;
+    // All threads take as many steps. With exact halves, a warp's probes would be powers of two
+    // apart, and so in one bank of the cache.
+#pragma unroll 1
+    for (Index choices = table.length + 1; choices > 1;) {
+        const Index step = (choices - (choices >> 5)) >> 1;
+        if (holds(widen(table.first[offset + (step - 1) * stride])))
+            count += step, offset += step * stride;
+        choices -= step;
+    }
+    return count;
+}
+
+// The number of leading elements of a table for which `holds` is true, by binary search. No index
+// goes out of bounds, even if `holds` is true for later elements too.
+template <class Table, class Holds>
+DEVICE i64 count_while(Table table, Holds holds) {
+    // Indices of 32 bits take half the instructions.
+    return table.length < 1 << 30 && table.stride == 1
+               ? count_while_as<i32>(Table{table.first, table.length, 1}, holds)
+               : count_while_as<i64>(table, holds);
+}
+
 template <class T, class Table>
 DEVICE T polyval(T x, Table coefficients) {
     T sum = coefficients.length > 0 ? coefficients[0] : T(0);

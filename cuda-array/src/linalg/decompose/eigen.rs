@@ -177,7 +177,7 @@ fn has_residual<T: Scalar>(
     let [a, values, vectors] = [a.cast::<Complex<f64>>(), values.cast(), vectors.cast()];
     let (largest, n) = (a.clone().abs().max(Keep([1, 2])).eval()?, a.shape()?[1]);
     let products = (a / &largest).eval()?.matmul(&vectors)?;
-    let limit = 100.0 * n as f64 * T::DTYPE.epsilon();
+    let limit = 4.0 * n as f64 * T::DTYPE.epsilon();
     (products - vectors * (values / &largest)).abs().greater(limit).any(..).item()
 }
 

@@ -101,7 +101,8 @@ __global__ void join_neighbours(Index* parents, i64 count, const Sizes sizes,
     auto parent = [&](i64 at) { return parent_of(parents, at); };
     auto is_set = [&](i64 at) { return parent(at) != BACKGROUND<Index>; };
     i64 place = own_place(), rest = place, column;
-    if (place >= count || !is_set(place)) return;
+    const Index own = place < count ? parent(place) : BACKGROUND<Index>;
+    if (own == BACKGROUND<Index>) return;
     u32 at_start = 0, at_end = 0;
     UNROLLED(int axis = RANK - 1; axis >= 0; axis--) {
         i64 index = axis ? split_off(rest, sizes.at[axis]) : rest;
@@ -109,26 +110,34 @@ __global__ void join_neighbours(Index* parents, i64 count, const Sizes sizes,
         at_end |= u32(index == sizes.at[axis] - 1) << axis;
         if (axis == RANK - 1) column = index;
     }
-    bool continues = joins_rows && column > 0 && is_set(place - 1);
-    if (continues && threadIdx.x % 32 == 0) unite(parents, parent(place), parent(place - 1));
+    const Index before = joins_rows && column > 0 ? parent(place - 1) : BACKGROUND<Index>;
+    const bool continues = before != BACKGROUND<Index>;
+    if (continues && threadIdx.x % 32 == 0) unite(parents, own, before);
     for (u32 i = 0; i < neighbours; i++) {
         Neighbour neighbour = ((const Neighbour*)table)[i];
         if ((neighbour.lower & at_start) | (neighbour.higher & at_end)) continue;
         i64 other = place - neighbour.distance;
-        if (!is_set(other)) continue;
+        const Index of_other = parent(other);
+        if (of_other == BACKGROUND<Index>) continue;
         // Where two runs lie side by side, their first pair of neighbours is enough to join them.
         if (continues && column > (neighbour.lower & ROW ? 1 : 0) && is_set(other - 1)) continue;
-        unite(parents, parent(place), parent(other));
+        unite(parents, own, of_other);
     }
 }
 
-// For each 32 elements, writes a mask of those that are roots, and their count.
-template <class Index>
+// For each 32 elements, writes a mask of those that are roots, and their count. A thread takes
+// EACH elements, so that several loads are in flight.
+template <class Index, int EACH>
 __global__ void find_roots(const Index* parents, u32* roots, u8* counts, i64 count) {
-    i64 place = own_place();
-    u32 found = __ballot_sync(WHOLE_WARP, place < count && parents[place] == place);
-    if (place < count && place % 32 == 0)
-        roots[place / 32] = found, counts[place / 32] = __popc(found);
+    const i64 first = i64(blockIdx.x) * blockDim.x * EACH + threadIdx.x;
+    Index loaded[EACH];
+    UNROLLED(int i = 0; i < EACH; i++) loaded[i] = parents[min(first + i * blockDim.x, count - 1)];
+    UNROLLED(int i = 0; i < EACH; i++) {
+        const i64 place = first + i * blockDim.x;
+        const u32 found = __ballot_sync(WHOLE_WARP, place < count && loaded[i] == place);
+        if (place < count && place % 32 == 0)
+            roots[place / 32] = found, counts[place / 32] = __popc(found);
+    }
 }
 
 // `totals` are the running sums of the counts.

@@ -61,7 +61,7 @@ struct Lu {
 
     template <class T>
     DEVICE void load(Matrices<const T> from) {
-        const Matrices<const T> own = from[matrix];
+        const auto own = Team::reader(from[matrix]);
         has_odd_swaps = false;
         team.each(0, n, [&](int i) { order[i] = i; });
         team.load(a, n, n, BAD_MATRIX, matrix, [&](int i, int j) {

@@ -93,9 +93,8 @@ struct Team {
         extern __shared__ __align__(16) char on_chip[];
         const int size = IS_BLOCK ? blockDim.x : LANES, teams = IS_BLOCK ? 1 : 32 / size;
         const int own = IS_BLOCK ? 0 : threadIdx.x / size;
-        Number* workspace = IS_OFF_CHIP
-                                ? (Number*)jobs.workspaces + blockIdx.x * jobs.workspace_len
-                                : (Number*)on_chip + own * int(jobs.workspace_len);
+        Number* workspace = IS_OFF_CHIP ? (Number*)jobs.workspaces + blockIdx.x * jobs.workspace_len
+                                        : (Number*)on_chip + own * int(jobs.workspace_len);
         for (i64 first = i64(blockIdx.x) * teams; first < jobs.count; first += gridDim.x * teams) {
             const i64 place = min(first + own, jobs.count - 1);
             Team team{jobs,
@@ -111,6 +110,27 @@ struct Team {
 
     // The side of a matrix, as a constant if it is one.
     static DEVICE int side(i64 given) { return SIDE > 0 ? SIDE : given; }
+
+    // Gives `element(row, column)` of the first matrix. A thread that is alone touches other cache
+    // lines than its neighbours in each load, so it takes a small matrix in as few loads as it can.
+    template <class T>
+    static DEVICE auto reader(Matrices<const T> matrix) {
+        if constexpr (SIDE > 0 && SIDE * sizeof(T) % 16 == 0) {
+            struct alignas(16) Row {
+                T at[SIDE];
+            } rows[SIDE];
+            if (matrix.column_step == 1 &&
+                (u64(matrix.first) | matrix.row_step * sizeof(T)) % 16 == 0) {
+                UNROLLED(int i = 0; i < SIDE; i++) rows[i] = (const Row&)matrix(i, 0);
+            } else {
+                UNROLLED(int i = 0; i < SIDE * SIDE; i++)
+                rows[i / SIDE].at[i % SIDE] = matrix(i / SIDE, i % SIDE);
+            }
+            return [=](int i, int j) { return rows[i].at[j]; };
+        } else {
+            return matrix;
+        }
+    }
 
     // A part of the workspace. Each item takes the room of a `Number`.
     template <class Item = Number>
