@@ -7,22 +7,36 @@ namespace cuda_array {
 
 constexpr int ITEMS = 8;
 
+// A key and its original index. It is made of words, since padding would take registers too.
 template <class Key>
-struct Placed {
-    Key key;
-    u32 place;
+struct alignas(sizeof(Key) == 4 ? 8 : 4) Placed {
+    u32 place, words[sizeof(Key) / 4];
+
+    Placed() = default;
+    DEVICE Placed(Key key, u32 place) : place(place) {
+        UNROLLED(int i = 0; i < sizeof(Key) / 4; i++) words[i] = u64(key) >> 32 * i;
+    }
+
+    DEVICE Key key() const {
+        return sizeof(Key) == 4 ? words[0] : u64(words[sizeof(Key) / 8]) << 32 | words[0];
+    }
 
     DEVICE bool operator<(const Placed& other) const {
         if constexpr (sizeof(Key) == 4)
-            return (u64(key) << 32 | place) < (u64(other.key) << 32 | other.place);
+            return (u64(key()) << 32 | place) < (u64(other.key()) << 32 | other.place);
         else
-            return key < other.key | (key == other.key & place < other.place);
+            return key() < other.key() | (key() == other.key() & place < other.place);
     }
 };
 
 template <class Item>
 DEVICE Item keep(bool lower, Item a, Item b) {
     return (b < a) == lower ? b : a;
+}
+template <class Key>
+DEVICE Placed<Key> keep(bool lower, Placed<Key> a, Placed<Key> b) {
+    const bool takes_b = (b < a) == lower;
+    return {takes_b ? b.key() : a.key(), takes_b ? b.place : a.place};
 }
 DEVICE u32 keep(bool lower, u32 a, u32 b) { return lower ? min(a, b) : max(a, b); }
 
@@ -110,7 +124,7 @@ __global__ void __launch_bounds__(THREADS)
     i64 places[ITEMS];
     UNROLLED(int i = 0; i < ITEMS; i++) {
         if constexpr (ORDER)
-            elements[i] = Keys::element(items[i].key), places[i] = items[i].place;
+            elements[i] = Keys::element(items[i].key()), places[i] = items[i].place;
         else
             elements[i] = Keys::element(items[i]);
     }

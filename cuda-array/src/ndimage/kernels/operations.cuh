@@ -337,6 +337,8 @@ struct RankByBits : Ordering<T> {
     template <class Window>
     DEVICE static auto apply(const Window& window, const void* table, Choice choice) {
         Values<Unsigned<T>, Window::OUTPUTS> found = {};
+        // How many keys are below `found`, and below the last value that was too large.
+        Values<u32, Window::OUTPUTS> passed = {}, ahead = {};
 #pragma unroll 1
         for (Unsigned<T> bit = Keys<T>::SIGN; bit; bit >>= 1) {
             Values<u32, Window::OUTPUTS> below = {};
@@ -346,6 +348,27 @@ struct RankByBits : Ordering<T> {
                     FOR_EACH_OUTPUT(i) below[i] += keys[i] < found[i];
             });
             FOR_EACH_OUTPUT(i) found[i] ^= below[i] > u32(choice.rank) ? bit : 0;
+            // Wide keys that differ are told apart long before their last bit.
+            if constexpr (sizeof(T) == 8) {
+                bool are_alone = true;
+                FOR_EACH_OUTPUT(i) {
+                    if (below[i] > u32(choice.rank))
+                        ahead[i] = below[i];
+                    else
+                        passed[i] = below[i];
+                    are_alone &= ahead[i] == passed[i] + 1;
+                }
+                if (are_alone) break;
+            }
+        }
+        if constexpr (sizeof(T) == 8) {
+            const auto floor = found;
+            FOR_EACH_OUTPUT(i) found[i] = ~0ull;
+            for_each_tap(window, [&](int tap, const auto& keys) {
+                if (Members::has(table, choice.flags, tap))
+                    FOR_EACH_OUTPUT(i)
+                    found[i] = keys[i] < floor[i] ? found[i] : min(found[i], keys[i]);
+            });
         }
         return Ordering<T>::finish(found);
     }
