@@ -40,7 +40,9 @@ template <class T, class Collector, class Shape>
 struct Sums {
     Collector collector;
     Shape shape;
-    u32 terms, greatest_rank, inverted_least_rank;
+    u32 terms;
+    // The bits of the largest magnitude so far, and the negated bits of the smallest above 0.
+    Unsigned<decltype(op::real(widen(T())))> greatest, negated_least;
     Scale<T> scale;
     const u32* ranks;
 
@@ -56,18 +58,23 @@ struct Sums {
     }
 
     template <class X>
-    DEVICE void add_to_range(u64 place, X x) {
+    DEVICE void add_to_range(u64, X x) {
         terms += terms < ~0u;
-        for_each_cell(place, x, [&](u64, f64 part) {
-            greatest_rank = ::max(greatest_rank, rank_of(part));
-            if (part != 0) inverted_least_rank = ::max(inverted_least_rank, ~rank_of(part));
-        });
+        auto add = [&](auto part) {
+            const auto bits = from_bits<decltype(greatest)>(part) << 1 >> 1;
+            greatest = ::max(greatest, bits), negated_least = ::max(negated_least, 0 - bits);
+        };
+        add(op::real(x));
+        if constexpr (is_complex<X>) add(x.imag());
     }
 
     DEVICE void report_range() const {
         collector.update(MOST_TERMS_OF_A_POINT, terms);
-        collector.update(GREATEST_RANK, greatest_rank);
-        collector.update(INVERTED_LEAST_RANK, inverted_least_rank);
+        auto rank = [](auto bits) {
+            return rank_of(from_bits<decltype(op::real(widen(T())))>(bits));
+        };
+        collector.update(GREATEST_RANK, rank(greatest));
+        if (negated_least) collector.update(INVERTED_LEAST_RANK, ~rank(0 - negated_least));
     }
 
     template <class X>

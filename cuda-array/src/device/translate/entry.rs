@@ -247,6 +247,7 @@ impl Parameters<'_> {
                 if let Some(start) = start {
                     self.body.advance(&view.text, element, &start);
                 }
+                self.body.line(format_args!("rust::make_readable<Place>({});", view.text));
                 Ok(view)
             }
             Form::Accumulator(sums, rank) => {
@@ -264,7 +265,10 @@ impl Parameters<'_> {
                     self.body.line(format_args!("{name}.scale = {{{range}, {points}}};"));
                 }
                 if sums.pass == Pass::Ranks {
-                    self.body.line(format_args!("if ({name}.scale.suits_all_cells) return true;"));
+                    // No thread then has anything to do, so each ends at its first point.
+                    self.body.line(format_args!(
+                        "if ({name}.scale.suits_all_cells) asm volatile(\"exit;\");"
+                    ));
                 } else if sums.pass == Pass::Limbs {
                     let ranks = self.take("Table<u32>");
                     self.body.line(format_args!("{name}.ranks = {ranks}.first;"));

@@ -1,5 +1,7 @@
 //! `for` loops. Every sequence is treated as items that are numbered from 0 to a last number.
 
+use std::fmt::Write;
+
 use super::facts::Facts;
 use super::{Body, Flow, Operand, unsupported};
 use crate::device::syntax::{Pattern, Sequence, Syntax};
@@ -11,6 +13,8 @@ const MAX_COPIES: usize = 64;
 const MAX_UNROLLED: usize = 16;
 /// A loop with deferred checks tests for a failure after every this many iterations.
 const STRETCH: usize = 1024;
+/// One instruction loads an element of up to this size.
+const MAX_PRELOADED_BYTES: usize = 16;
 
 /// A sequence whose operands have been evaluated.
 struct Items {
@@ -29,6 +33,14 @@ enum Item {
     Counter(Operand, Facts),
     /// The elements of a container. The flag says whether they are borrowed with `&mut`.
     Element(Operand, bool),
+    /// The elements of a slice. If the C++ constant `flag` is true, each is loaded into `next` one
+    /// iteration early, so that the load overlaps the work on the element before it.
+    Preloaded {
+        whole: Operand,
+        next: Operand,
+        flag: String,
+        last: String,
+    },
     Copied(Box<Item>),
     Pair(Box<Item>, Box<Item>),
     /// The items of another sequence, from number `first` in steps of `step`, in wrapping
@@ -67,7 +79,7 @@ impl Body<'_> {
         sequence: &Sequence,
         round: &Syntax,
     ) -> Flow {
-        let (items, copies) = (self.items(sequence)?, self.copies);
+        let (mut items, copies) = (self.items(sequence)?, self.copies);
         let count = items.count.and_then(|count| usize::try_from(count).ok());
         let unrolled = count.filter(|&count| count <= MAX_UNROLLED && count * copies <= MAX_COPIES);
         self.program.has_loops |= unrolled.is_none();
@@ -80,12 +92,19 @@ impl Body<'_> {
             self.line(format_args!("{last} = {};", items.last));
             last
         });
+        let flag = self.program.name('v');
+        if let Some(last) = &last {
+            self.preload(&mut items.item, &items.any, &flag, last)?;
+        }
         let (start, deferred) = (self.code.len(), self.deferred);
         self.branch(&[], |body| {
             let item = body.item(&items.item, &format!("(u64){counter}"))?;
             body.bind(pattern, item)?;
             body.value(round)
         })?;
+        // A loop with loads of its own has those to overlap, and gains nothing.
+        let _ =
+            writeln!(self.declarations, "constexpr bool {flag} = {};", self.deferred == deferred);
         let any = &items.any;
         let head = match (last, unrolled.unwrap_or(0)) {
             (None, count) => format!(
@@ -114,6 +133,33 @@ impl Body<'_> {
         self.copies = copies;
         self.labels.remove(&label);
         self.unit()
+    }
+
+    /// Turns the small elements of slices into [`Item::Preloaded`], and loads the first of each.
+    fn preload(&mut self, item: &mut Item, any: &str, flag: &str, last: &str) -> Flow<()> {
+        match item {
+            Item::Element(whole, false) => {
+                let Type::View(element, ..) = &whole.kind else { return Ok(()) };
+                if whole.is_fixed && element.is_flat() && element.size() <= MAX_PRELOADED_BYTES {
+                    let (next, is_needed) =
+                        (self.declare((**element).clone())?, format!("{flag} && {any}"));
+                    let next = self.element_if(&is_needed, whole, "0".into(), next)?;
+                    *item = Item::Preloaded {
+                        whole: whole.clone(),
+                        next,
+                        flag: flag.into(),
+                        last: last.into(),
+                    };
+                }
+                Ok(())
+            }
+            Item::Copied(inner) => self.preload(inner, any, flag, last),
+            Item::Pair(first, second) => {
+                self.preload(first, any, flag, last)?;
+                self.preload(second, any, flag, last)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Declares a counter for these items. Most counters fit 32 bits, which cost the GPU half as
@@ -153,6 +199,18 @@ impl Body<'_> {
             Item::Element(whole, is_lent) => {
                 let element = self.element(whole, &Operand::fixed(number, Type::USIZE))?;
                 Ok(if *is_lent { self.pointer_to(element) } else { self.read(element) }?)
+            }
+            Item::Preloaded { whole, next, flag, last } => {
+                let place = format!(
+                    "({flag} ? ::min(Place(Place({number}) + 1), Place({last})) : {number})"
+                );
+                let loaded = self.element(whole, &Operand::fixed(place, Type::USIZE))?;
+                let own = self.define(
+                    next.kind.clone(),
+                    format_args!("{flag} ? {} : {}", next.text, loaded.text),
+                )?;
+                self.line(format_args!("{} = {};", next.text, loaded.text));
+                Ok(own)
             }
             Item::Copied(item) => {
                 let item = self.item(item, number)?;

@@ -210,10 +210,11 @@ impl Body<'_> {
                 if conditions.is_empty() {
                     return self.element(&whole, &Operand::fixed(offset, Type::USIZE));
                 }
-                let (zeros, inside) =
-                    (self.define((**element).clone(), "{}")?, conditions.join(" & "));
+                let inside = conditions.join(" & ");
                 self.line(format_args!("run.has_failed = {inside} ? run.has_failed : 1;"));
-                self.element_if(&inside, &whole, offset, zeros)
+                let whole = self.read(whole.clone())?;
+                let readable = format!("::min(Place({offset}), Place({}.last))", whole.text);
+                self.element(&whole, &Operand::fixed(readable, Type::USIZE))
             }
             _ => {
                 let len = self.size_along(&whole, 0)?;
@@ -224,7 +225,7 @@ impl Body<'_> {
     }
 
     /// Assigns the element at `offset` to `variable` if `condition` holds.
-    fn element_if(
+    pub(super) fn element_if(
         &mut self,
         condition: &str,
         view: &Operand,
@@ -335,6 +336,7 @@ impl Body<'_> {
             Type::View(element, ..) => {
                 self.advance(&part.text, element, start);
                 self.line(format_args!("{}.shape.at[0] = Place({count});", part.text));
+                self.line(format_args!("rust::make_readable<Place>({});", part.text));
             }
             _ => self.line(format_args!("{0}.start += {start}, {0}.len = {count};", part.text)),
         }

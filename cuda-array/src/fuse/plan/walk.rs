@@ -57,6 +57,8 @@ pub(crate) struct Walk {
     pub(crate) split: bool,
     /// How many blocks' worth of work each block does in sequence.
     pub(crate) rounds: u8,
+    /// Whether each block goes on, a grid further each time, until no work is left.
+    pub(crate) strides_over_blocks: bool,
     /// How many blocks must fit a multiprocessor's registers; 0 leaves that to the compiler.
     pub(crate) least_blocks: u8,
     /// How many lines of the array a block takes.
@@ -132,7 +134,7 @@ pub(super) fn choose(
         }
     }
 
-    let grid = match axes.reduced[..] {
+    let mut grid = match axes.reduced[..] {
         _ if fused.program.epilogue().is_some() => {
             epilogues::choose(&mut walk, fused, axes, (lanes, scale), multiprocessors)
         }
@@ -159,6 +161,15 @@ pub(super) fn choose(
         }
         _ => reduction(&mut walk, fused, axes, (lanes, scale), multiprocessors),
     };
+    // A thread with one point of a heavy function would spend much of its time on its setup.
+    walk.strides_over_blocks = fused.program.is_heavy()
+        && fused.program.epilogue().is_none()
+        && (fused.reduced.is_none() || fused.program.has_rows())
+        && (walk.group, walk.split, walk.tile, walk.stack, walk.rounds) == (1, false, None, 1, 1)
+        && grid[0] < 1 << 31;
+    if walk.strides_over_blocks {
+        grid[0] = grid[0].div_ceil(ROUNDS).max(grid[0].min(MANY_BLOCKS / 2));
+    }
     walk.has_bundle = axes.bundle.is_some();
     walk.reduced_axes = axes.reduced.len() as u8;
     walk.rank = (usize::from(walk.has_bundle) + axes.kept.len() + axes.reduced.len()) as u8;
