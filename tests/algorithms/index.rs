@@ -260,6 +260,28 @@ tests! {
         Ok(())
     }
 
+    fn many_terms_are_added_exactly_whether_or_not_one_scale_suits_them() {
+        // Only a GPU has time for enough picks to look for one scale.
+        let (gpu, picks) = (gpu(), if cfg!(feature = "gpu") { 3 << 20 } else { 600 });
+        for (len, tiny, idle) in [(9, 1.0, 7.0), (9, 1e-30, 7.0), (9, 1.0, -0.0), (picks / 5, 1.0, 0.5), (picks / 5, 1e-30, -0.0)] {
+            // The last element is never picked, and the terms of the first are `tiny` times the others.
+            let places = Vec::from_iter((0..picks).map(|pick| (pick % (len - 1)) as i64));
+            let term = |pick: usize| (pick % 7) as f32 - 2.5;
+            let scale = |place: usize| if place == 0 { 2f32.powi(f32::log2(tiny) as i32) } else { 1.0 };
+            let terms = Vec::from_iter((0..picks).map(|pick| term(pick) * scale(pick % (len - 1))));
+            let mut sums = vec![0.0f64; len];
+            places.iter().zip(&terms).for_each(|(&place, &term)| sums[place as usize] += f64::from(term));
+            let mut expected = Vec::from_iter(sums.iter().map(|&sum| sum as f32));
+            expected[len - 1] = idle;
+            let target = Array::<f32>::zeros(&gpu, [len])?;
+            target.slice(idx![-1..])?.assign(idle)?;
+            target.at(Array::from_slice(&gpu, [picks], &places)?).add(Array::from_slice(&gpu, [picks], &terms)?)?;
+            let bits = |all: Vec<f32>| Vec::from_iter(all.into_iter().map(f32::to_bits));
+            assert!(bits(target.to_vec()?) == bits(expected), "{len} elements, {tiny}, {idle}");
+        }
+        Ok(())
+    }
+
     fn one_value_goes_through_a_mask_without_a_wait() {
         let gpu = gpu();
         let (x, rows) = (Array::arange(&gpu, 0, 6, 1)?.reshape([3, 2])?, vector(&gpu, &[true, false, true]));

@@ -28,6 +28,11 @@ struct Limbs {
     // The exponent of one unit of the first limb.
     DEVICE i32 exponent() const { return i32(rank - ZERO) - 1022 - bits; }
 
+    // Whether it holds every digit of the terms from rank `least` up.
+    DEVICE bool is_exact_down_to(u32 least) const {
+        return rank != NOT_FINITE && i32(rank - least) + (COUNT == 2 ? 24 : 53) <= COUNT * bits;
+    }
+
     // Calls `add(limb, amount)` for each limb of a term.
     template <class Add>
     DEVICE void split(f64 x, Add add) const {

@@ -12,7 +12,7 @@ namespace cuda_array {
 struct Slots {
     // [limb][copy][cell]. Warps add to different copies, to lessen contention if cells are few.
     u64* limbs;
-    // The largest `rank_of` in each cell.
+    // The largest `rank_of` in each cell, and then the two words of `find_range`.
     u32* ranks;
     // The number of one pick of each slot, counted from 1. For SET it is the last pick.
     u32* owners;
@@ -32,6 +32,13 @@ struct Slots {
             if (owner == 0) owner = atomicCAS(owners + slot, 0, pick + 1);
             if (owner == 0 || offsets[owner - 1] == offset) return slot;
         }
+    }
+
+    // The rank of a scale that holds every term exactly, or 0 if each cell needs its own.
+    template <class T>
+    DEVICE u32 common_rank() const {
+        const u32 greatest = ranks[cells], least = min(~ranks[cells + 1], greatest);
+        return Limbs<LIMBS<T>>{greatest, i32(limb_bits)}.is_exact_down_to(least) ? greatest : 0;
     }
 
     template <class Word>
@@ -75,24 +82,56 @@ DEVICE f64 value_of(u64 key) {
     return UPDATE == MAX ? x : -x;
 }
 
-// A thread takes one pick. Integers have at most 16 bits here, since wider ones need no slots.
+// Finds the greatest rank of single real values, and the least above 0, inverted. Mostly one scale
+// then suits all cells, which spares the pass that ranks each. But that pass also tells which cells
+// are picked, and a negative zero in the target changes if it is. So such a zero rules one scale
+// out.
+template <class T>
+__global__ void find_range(Slots slots, Shape shape, const T* values, const T* target) {
+    const i64 first = i64(blockIdx.x) * blockDim.x + threadIdx.x,
+              step = i64(gridDim.x) * blockDim.x;
+    u32 greatest = 0, inverted_least = 0;
+#pragma unroll 8
+    for (i64 pick = first; pick < shape.picks; pick += step) {
+        const u32 rank = rank_of(widen(values[pick * shape.strides[1]]));
+        greatest = max(greatest, rank),
+        inverted_least = max(inverted_least, rank > ZERO ? ~rank : 0);
+    }
+#pragma unroll 4
+    for (i64 place = first; place < shape.target_length; place += step)
+        greatest = rank_of(widen(target[place])) == NEGATIVE_ZERO ? NOT_FINITE : greatest;
+    for (u32 distance = 1; distance < 32; distance *= 2) {
+        greatest = max(greatest, shuffle_xor(greatest, distance));
+        inverted_least = max(inverted_least, shuffle_xor(inverted_least, distance));
+    }
+    if (threadIdx.x % 32 > 0) return;
+    slots.raise(slots.ranks + slots.cells, greatest);
+    slots.raise(slots.ranks + slots.cells + 1, inverted_least);
+}
+
+// A thread takes one pick at a time. Integers have at most 16 bits here, since wider ones need no
+// slots.
 template <Update UPDATE, class T, class Offset>
 __global__ void fill_slots(Slots slots, Shape shape, const Offset* offsets, const T* values) {
+    if constexpr (UPDATE == ADD && !is_integer<typename Cells<T>::Wide>) {
+        if (slots.common_rank<T>()) return;
+    }
     // The last picks go first, and leave the earlier ones of a SET nothing to do.
-    const i64 pick = shape.picks - 1 - (i64(blockIdx.x) * blockDim.x + threadIdx.x);
-    if (pick < 0) return;
-    const u64 slot = slots.find(offsets, pick);
-    if constexpr (UPDATE == SET) {
-        slots.raise(slots.owners + slot, u32(pick + 1));
-    } else {
-        Cells<T>::for_each(shape, values, slot, pick, [&](u64 cell, auto x) {
-            if constexpr (UPDATE != ADD)
-                slots.raise(slots.limbs + cell, key_of<UPDATE>(x));
-            else if constexpr (is_integer<decltype(x)>)
-                atomicAdd(slots.limbs + blockIdx.x % slots.copies * slots.cells + cell, x);
-            else
-                slots.raise(slots.ranks + cell, rank_of(x));
-        });
+    const i64 thread = i64(blockIdx.x) * blockDim.x + threadIdx.x;
+    for (i64 pick = shape.picks - 1 - thread; pick >= 0; pick -= i64(gridDim.x) * blockDim.x) {
+        const u64 slot = slots.find(offsets, pick);
+        if constexpr (UPDATE == SET) {
+            slots.raise(slots.owners + slot, u32(pick + 1));
+        } else {
+            Cells<T>::for_each(shape, values, slot, pick, [&](u64 cell, auto x) {
+                if constexpr (UPDATE != ADD)
+                    slots.raise(slots.limbs + cell, key_of<UPDATE>(x));
+                else if constexpr (is_integer<decltype(x)>)
+                    atomicAdd(slots.limbs + blockIdx.x % slots.copies * slots.cells + cell, x);
+                else
+                    slots.raise(slots.ranks + cell, rank_of(x));
+            });
+        }
     }
 }
 
@@ -125,11 +164,13 @@ __global__ void add_limbs(Slots slots, Shape shape, const Offset* offsets, const
     const u64 slot = slots.find(offsets, pick);
     const Crowd first(slot, 0), last(slot, 31);
     u64* const copy = slots.limbs + (u32(thread / 32) & (slots.copies - 1)) * slots.cells;
+    const u32 common = slots.common_rank<T>();
     Cells<T>::for_each(shape, values, slot, pick, [&](u64 cell, f64 x) {
-        Limbs<LIMBS<T>>{slots.ranks[cell], i32(slots.limb_bits)}.split(x, [&](int limb, u64 own) {
-            const u64 amount = last.gathered(first.gathered(thread == pick ? own : 0));
-            if (amount) atomicAdd(copy + limb * slots.copies * slots.cells + cell, amount);
-        });
+        Limbs<LIMBS<T>>{common ? common : slots.ranks[cell], i32(slots.limb_bits)}.split(
+            x, [&](int limb, u64 own) {
+                const u64 amount = last.gathered(first.gathered(thread == pick ? own : 0));
+                if (amount) atomicAdd(copy + limb * slots.copies * slots.cells + cell, amount);
+            });
     });
 }
 
@@ -165,6 +206,7 @@ template <class T, class Offset>
 __global__ void __launch_bounds__(ON_CHIP_THREADS)
     rank_on_chip(Slots slots, Shape shape, const Offset* offsets, const T* values) {
     extern __shared__ u32 on_chip[];
+    if (slots.common_rank<T>()) return;
     for (u32 i = threadIdx.x; i < slots.count; i += ON_CHIP_THREADS) on_chip[i] = 0;
     for_each_pick(slots, shape, offsets, values, [&](bool, u32 slot, f64 x) {
         const u32 rank = rank_of(x);
@@ -185,7 +227,7 @@ __global__ void __launch_bounds__(ON_CHIP_THREADS)
     u32 *const lows = on_chip, *const highs = lows + len, *const ranks = highs + len;
     for (u32 i = threadIdx.x; i < len; i += ON_CHIP_THREADS) {
         lows[i] = highs[i] = 0;
-        if (!IS_WHOLE && i < count) ranks[i] = slots.ranks[i];
+        if (!IS_WHOLE && i < count) ranks[i] = max(slots.ranks[i], slots.common_rank<T>());
     }
     for_each_pick(slots, shape, offsets, values, [&](bool exists, u32 slot, auto x) {
         const Crowd first(slot, 0), last(slot, 31);
@@ -231,12 +273,18 @@ __global__ void apply_slots(Slots slots, Shape shape, const Offset* offsets, con
             element = narrow<T>(updated<UPDATE>(widen(element), Wide(value_of<UPDATE>(key))));
     } else if constexpr (is_integer<Wide>) {
         if (const i64 total = limb_total(slots, 0, cell)) element = T(u64(element) + total);
-    } else if (slots.ranks[cell]) {
+    } else {
+        const u32 common = slots.common_rank<T>();
+        bool changes = slots.ranks[cell];
+        for (int limb = 0; common && limb < LIMBS<T>; limb++)
+            changes |= limb_total(slots, limb, cell) != 0;
+        if (!changes) return;
         add_totals(element, [&](int part) {
             i64 totals[LIMBS<T>];
             UNROLLED(int limb = 0; limb < LIMBS<T>; limb++)
             totals[limb] = limb_total(slots, limb, cell + part);
-            return Limbs<LIMBS<T>>{slots.ranks[cell + part], i32(slots.limb_bits)}.join(totals);
+            return Limbs<LIMBS<T>>{common ? common : slots.ranks[cell + part], i32(slots.limb_bits)}
+                .join(totals);
         });
     }
 }

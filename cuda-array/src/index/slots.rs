@@ -12,7 +12,10 @@ static SLOTS: Header = header!("slots.cu"; SCATTER);
 
 /// Each column of a pick takes its own atomics, so with more than these a sort costs less.
 const MAX_COLUMNS: usize = 4;
+/// Up to this many values, a scatter takes as long as its launches and its longest search.
 const FEW_VALUES: usize = 1 << 14;
+/// From this many picks on, a pass over them costs more than another launch.
+const MANY_PICKS: usize = 1 << 21;
 /// Atomics on more memory than this miss the caches, and cost as much as a sort.
 const MAX_BYTES: usize = 256 << 20;
 /// Sums are spread over several copies of the limbs, with at most this many cells in all.
@@ -33,6 +36,8 @@ pub(super) struct Slots {
     cells: usize,
     copies: usize,
     picks: usize,
+    /// Whether `find_range` looks for a scale that suits all cells.
+    tries_one_scale: bool,
     /// How many 64-bit words the limbs, the ranks and the owners take.
     words: [usize; 3],
     /// The number of blocks and each one's bytes of shared memory, if blocks have their own slots.
@@ -104,8 +109,15 @@ impl<T: Element> Scatter<T> {
             _ => 1,
         };
         let owners = if is_hashed || self.update == Update::Set { count } else { 0 };
-        let words = [limbs * copies * cells, ranks.div_ceil(2), owners.div_ceil(2)];
-        let slots = Slots { count, is_hashed, cells, copies, picks, words, on_chip };
+        let words = [
+            limbs * copies * cells,
+            if ranks > 0 { ranks.div_ceil(2) + 1 } else { 0 },
+            owners.div_ceil(2),
+        ];
+        let tries_one_scale =
+            ranks > 0 && columns * parts == 1 && picks >= MANY_PICKS.max(4 * self.target.len());
+        let slots =
+            Slots { tries_one_scale, count, is_hashed, cells, copies, picks, words, on_chip };
         Ok((8 * words.iter().sum::<usize>() <= MAX_BYTES).then_some(slots))
     }
 
@@ -125,11 +137,26 @@ impl<T: Element> Scatter<T> {
             None => Launch::new(slots.picks.div_ceil(256), 256),
         };
         let apply = named("apply_slots");
-        let offsets = compile_ahead(stream, passes.iter().chain([&apply]), || offsets.eval())?;
+        let range = slots.tries_one_scale.then(|| SLOTS.instance("find_range", &[&element]));
+        let offsets =
+            compile_ahead(stream, passes.iter().chain([&apply]).chain(&range), || offsets.eval())?;
         let (memory, apply) =
             (stream.zeros(slots.words.iter().sum())?.into_span(), apply.load(stream)?);
         let (shape, columns) = (self.shape(self.values.parts().1), &self.columns);
-        for pass in &passes {
+        let full_grid = Launch::new(8 * multiprocessors(stream.context())?, 256);
+        if let Some(range) = &range {
+            let arguments =
+                (InMemory(slots, &memory), shape, self.values.pointer(), target.pointer());
+            // SAFETY: it reads a value for each pick and all of the target, and the ranks have two spare words.
+            unsafe { stream.launch(&*range.load(stream)?, full_grid, arguments) }?;
+        }
+        for (index, pass) in passes.iter().enumerate() {
+            // A pass that mostly has nothing to do should not start a block for each 256 picks.
+            let launch = if index == 0 && range.is_some() && !slots.is_on_chip() {
+                full_grid
+            } else {
+                launch
+            };
             let arguments =
                 (InMemory(slots, &memory), shape, offsets.pointer(), self.values.pointer());
             // SAFETY: there is an offset for each pick. Every slot index is below `count`, and

@@ -22,12 +22,10 @@ struct Scale {
     Scale() = default;
 
     DEVICE Scale(Table<u32> range, u64 points) {
-        constexpr i32 DIGITS = LIMBS<T> == 2 ? 24 : 53;
         // A limb leaves room for the carries of all terms.
         const i32 spare = __clzll(points) + __clzll(range[MOST_TERMS_OF_A_POINT]) - 66;
         common = {range[GREATEST_RANK], ::max(::min(spare, 52), 1)};
-        const i32 spread = common.rank - ::min(~range[INVERTED_LEAST_RANK], common.rank);
-        suits_all_cells = common.rank != NOT_FINITE && spread + DIGITS <= LIMBS<T> * common.bits;
+        suits_all_cells = common.is_exact_down_to(::min(~range[INVERTED_LEAST_RANK], common.rank));
     }
 
     DEVICE Limbs<LIMBS<T>> of_cell(const u32* ranks, u64 cell) const {
