@@ -217,6 +217,27 @@ fn eigenvectors_survive_scales_that_are_far_apart() {
 }
 
 #[support::test_with_nvrtc]
+fn a_repeated_eigenvalue_keeps_its_vectors_apart_when_they_are_mended() -> Result<()> {
+    let block = [
+        0.4,
+        -4.9999999999999996e-6,
+        -0.004,
+        0.1,
+        -3.0000000000000004e-8,
+        0.08,
+        -0.0004,
+        -4.9999999999999996e-6,
+        -0.8,
+    ];
+    let a =
+        Array::<f64>::eye(&gpu(), [2, 2], 0)?.kron(Array::from_slice(&gpu(), [3, 3], &block)?)?;
+    check_eig(&a)?;
+    // NumPy's vectors have a condition number of 1.3.
+    assert!(linalg::cond(linalg::eig(&a)?.1, linalg::MatrixNorm::MaxRow)?.item()? < 10.0);
+    Ok(())
+}
+
+#[support::test_with_nvrtc]
 fn one_kernel_serves_a_function_at_every_small_size() -> Result<()> {
     let gpu = private_gpu();
     for n in 1..12 {

@@ -9,7 +9,7 @@ use super::copy::{Copying, Lines, Part, rescale, unscaled};
 use super::kernels::{EIG, EIGH};
 use super::stack::{Packed, Scalar, merge_batch, sizes_of, with_batch_of};
 use super::teams::{Failure, Work, tile_len};
-use crate::error::named;
+use crate::error::{named, numerical};
 use crate::expr::materialize;
 use crate::linalg::matrices::Matrices;
 use crate::linalg::products::square;
@@ -21,6 +21,10 @@ const MAX_JACOBI_SIDE: usize = 80;
 const MAX_SCHUR_SIDE: usize = 32;
 /// If the exponents of all rows, and of all columns, are this close, balancing does no harm.
 const MAX_BALANCED_SPREAD: i32 = 4;
+/// Mending takes one block a time that grows with the fourth power of the side. So above the first
+/// of these it is only for vectors that have lost half their digits, and above the second for none.
+const MAX_POLISHED_SIDE: usize = 128;
+const MAX_MENDED_SIDE: usize = 512;
 
 /// Eigenvalues, and a matrix with the eigenvector of each as a column.
 type Pairs<Value, T> = (Array<Value>, Array<T>);
@@ -165,6 +169,11 @@ fn general_by_library<T: Scalar, W: Scalar>(
         Some(vectors) if sizes.spread() > MAX_BALANCED_SPREAD => has_residual(a, &values, vectors)?,
         _ => false,
     };
+    if is_spoilt && n > MAX_MENDED_SIDE {
+        return Err(numerical!(
+            "the scales of the rows and columns are too far apart for the eigenvectors of a side above {MAX_MENDED_SIDE}"
+        ));
+    }
     Ok((!is_spoilt).then_some((values, vectors)))
 }
 
@@ -177,7 +186,8 @@ fn has_residual<T: Scalar>(
     let [a, values, vectors] = [a.cast::<Complex<f64>>(), values.cast(), vectors.cast()];
     let (largest, n) = (a.clone().abs().max(Keep([1, 2])).eval()?, a.shape()?[1]);
     let products = (a / &largest).eval()?.matmul(&vectors)?;
-    let limit = 4.0 * n as f64 * T::DTYPE.epsilon();
+    let epsilon = T::DTYPE.epsilon();
+    let limit = if n <= MAX_POLISHED_SIDE { 4.0 * n as f64 * epsilon } else { epsilon.sqrt() };
     (products - vectors * (values / &largest)).abs().greater(limit).any(..).item()
 }
 

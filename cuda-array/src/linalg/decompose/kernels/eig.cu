@@ -70,15 +70,20 @@ DEVICE void normalise(const Schur<Team>& schur, const c128* values) {
     schur.team.sync();
 }
 
-// Eliminates the nearly singular `schur.a` with complete pivoting. If the last pivot is below
-// `residual`, the null vector that this gives replaces column `k` of Z. `order` has room for `n`.
+// Eliminates the nearly singular `schur.a` with complete pivoting, until what is left is
+// `negligible`. If that rest is below `residual`, a null vector replaces column `k` of Z. Its free
+// variables keep their values, so that the vectors of a repeated eigenvalue stay apart. `order` has
+// room for `n`.
 template <class Team>
-DEVICE void replace_by_null_vector(const Schur<Team>& schur, int k, f64 residual, int* order) {
+DEVICE void replace_by_null_vector(const Schur<Team>& schur, int k, f64 negligible, f64 residual,
+                                   int* order) {
     const Team& team = schur.team;
     const Tile<c128> a = schur.a, z = schur.z;
     const int n = schur.n;
     team.each(0, n, [&](int j) { order[j] = j; });
-    for (int step = 0; step < n - 1; step++) {
+    int step = 0;
+    f64 rest;
+    for (;; step++) {
         struct Pivot {
             f64 size;
             int place;
@@ -90,7 +95,8 @@ DEVICE void replace_by_null_vector(const Schur<Team>& schur, int k, f64 residual
         best = team.reduce(best, [](Pivot x, Pivot y) {
             return y.size > x.size || (y.size == x.size && y.place < x.place) ? y : x;
         });
-        if (best.size == 0) break;
+        rest = best.size;
+        if (rest <= negligible || step == n - 1) break;
         team.each(0, n, [&](int j) { swap(a(step, j), a(best.place / n, j)); });
         team.sync();
         team.each(0, n, [&](int i) { swap(a(i, step), a(i, best.place % n)); });
@@ -102,9 +108,13 @@ DEVICE void replace_by_null_vector(const Schur<Team>& schur, int k, f64 residual
                   [&](int i, int j) { return add_product(a(i, j), -a(i, step), a(step, j)); });
         team.sync();
     }
-    if (team.rank == 0 && size_of(a(n - 1, n - 1)) < residual) {
-        for (int i = n - 1; i >= 0; i--) {
-            c128 sum = i == n - 1;
+    if (team.rank == 0 && rest < residual) {
+        f64 most = 0;
+        for (int i = step; i < n; i++) most = fmax(most, size_of(z(order[i], k)));
+        for (int i = step; i < n; i++)
+            z(order[i], k) = most > 0 ? z(order[i], k) / most : c128(i == n - 1);
+        for (int i = step - 1; i >= 0; i--) {
+            c128 sum = 0;
 #pragma unroll 1
             for (int j = i + 1; j < n; j++) sum = add_product(sum, -a(i, j), z(order[j], k));
             z(order[i], k) = sum;
@@ -137,8 +147,9 @@ DEVICE void mend_vectors(const Schur<Team>& schur, Matrices<const T> given, cons
             residual = fmax(residual, size_of(sum));
         });
         residual = team.largest(residual);
-        if (residual > 4 * n * EPSILON<T> * ldexp(largest, shift))
-            replace_by_null_vector(schur, k, residual, order);
+        const f64 unit = n * ldexp(largest, shift);
+        if (residual > 4 * EPSILON<T> * unit)
+            replace_by_null_vector(schur, k, EPSILON<T> * unit, residual, order);
     }
 }
 
