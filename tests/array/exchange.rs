@@ -369,3 +369,19 @@ fn an_ndarray_of_any_layout_goes_there_and_back() -> Result<()> {
     refused(single.to_ndarray::<Ix1>(), InvalidArgument, &["shape []", "1 axes"]);
     Ok(())
 }
+
+#[test]
+fn lent_memory_is_ordered_though_an_older_borrow_covers_it() -> Result<()> {
+    let gpu = gpu();
+    let (x, other) = (gpu.zeros::<u32>(8)?, sibling(&gpu));
+    gpu.synchronize()?;
+    // SAFETY: `x` outlives the work on both spans. The first has none, and `lend` orders the second's.
+    let borrow = || unsafe { cuda_safe::Span::<u32>::borrow_raw(gpu.context(), x.as_raw(), 8, ()) };
+    let (_older, _lending) = (borrow()?, x.lend());
+    let newer = borrow()?;
+    support::slow(&gpu)?;
+    gpu.fill(&x, 1)?;
+    other.fill(&newer, 2)?;
+    assert_eq!(gpu.download(&x)?, [2; 8]);
+    Ok(())
+}

@@ -2,8 +2,8 @@
 //!
 //! Each borrowed span has a record of its own, which tells when its owner can have it back. Its
 //! addresses also lie in *zones*, which do not overlap, and a submission names the zones' records too.
-//! So two spans meet in the record of a zone that both cover. The zones of our own memory, while other
-//! code has it, have the record of its allocation.
+//! So two spans meet in the record of a zone that both cover. Our own memory, while other code
+//! has it, has a second set of zones, with the record of its allocation.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,12 +18,17 @@ use crate::context::Core;
 use crate::{Span, driver};
 
 /// By a zone's last address plus one, its first address and the zone. None is dropped under this lock.
-static ZONES: Mutex<BTreeMap<u64, (u64, Weak<Zone>)>> = Mutex::new(BTreeMap::new());
+type Map = Mutex<BTreeMap<u64, (u64, Weak<Zone>)>>;
+
+static BORROWED: Map = Mutex::new(BTreeMap::new());
+/// These are apart, since memory may be lent at addresses that an older borrow still covers.
+static LENT: Map = Mutex::new(BTreeMap::new());
 
 /// In the order of their addresses.
 type Zones = SmallVec<[Arc<Zone>; 1]>;
 
 struct Zone {
+    map: &'static Map,
     addresses: Range<u64>,
     tracked: Arc<Tracked>,
     /// The address from which `tracked` counts bytes.
@@ -35,7 +40,7 @@ impl Drop for Zone {
         if driver::forked() {
             return;
         }
-        let (mut all, key) = (lock(&ZONES), self.addresses.end);
+        let (mut all, key) = (lock(self.map), self.addresses.end);
         // Another thread may have put a new zone in its place.
         if all.get(&key).is_some_and(|(_, zone)| std::ptr::eq(zone.as_ptr(), self)) {
             all.remove(&key);
@@ -43,13 +48,13 @@ impl Drop for Zone {
     }
 }
 
-/// The zones of `addresses`. `new` makes one for each gap between those that exist.
-fn cover(addresses: Range<u64>, new: impl Fn(Range<u64>) -> Zone) -> Zones {
+/// The zones of `addresses`. `new` may make one for each gap between those that exist.
+fn cover(map: &Map, addresses: Range<u64>, new: impl Fn(Range<u64>) -> Option<Zone>) -> Zones {
     let mut zones = Zones::new();
     if driver::forked() {
         return zones;
     }
-    let (mut all, mut at) = (lock(&ZONES), addresses.start);
+    let (mut all, mut at) = (lock(map), addresses.start);
     while at < addresses.end {
         let zone = match all.range(at + 1..).next() {
             Some((&key, (start, known))) if *start <= at => {
@@ -61,7 +66,10 @@ fn cover(addresses: Range<u64>, new: impl Fn(Range<u64>) -> Zone) -> Zones {
             }
             next => {
                 let end = next.map_or(u64::MAX, |(_, (start, _))| *start).min(addresses.end);
-                let zone = Arc::new(new(at..end));
+                let Some(zone) = new(at..end).map(Arc::new) else {
+                    at = end;
+                    continue;
+                };
                 all.insert(end, (at, Arc::downgrade(&zone)));
                 zone
             }
@@ -75,31 +83,34 @@ fn cover(addresses: Range<u64>, new: impl Fn(Range<u64>) -> Zone) -> Zones {
 /// Where a borrowed span lies.
 pub(super) struct Place {
     address: u64,
-    zones: Zones,
+    /// Its borrowed zones, and the lent ones that it overlaps.
+    zones: [Zones; 2],
 }
 
 impl Place {
     pub(super) fn new(core: &Arc<Core>, address: u64, bytes: usize) -> Self {
-        let zones = cover(address..address + bytes as u64, |addresses| {
+        let addresses = address..address + bytes as u64;
+        let borrowed = cover(&BORROWED, addresses.clone(), |addresses| {
             let (origin, extent) = (addresses.start, (addresses.end - addresses.start) as usize);
             let tracked = Tracked::new(core, Reach::Peers, Owner::Nothing, extent);
-            Zone { addresses, tracked, origin }
+            Some(Zone { map: &BORROWED, addresses, tracked, origin })
         });
-        Self { address, zones }
+        Self { address, zones: [borrowed, cover(&LENT, addresses, |_| None)] }
     }
 
     /// What `access` to the span does to each zone. These only order work, and raise no watch.
     fn accesses(&self, access: Touch) -> impl Iterator<Item = Access<'_>> {
         let [start, end] = [access.start, access.end].map(|offset| self.address + offset as u64);
-        let first = self.zones.partition_point(|zone| zone.addresses.end <= start);
-        self.zones[first..].iter().take_while(move |zone| zone.addresses.start < end).map(
-            move |zone| {
-                let Zone { addresses, tracked, origin } = &**zone;
-                let [start, end] = [start.max(addresses.start), end.min(addresses.end)]
-                    .map(|address| (address - origin) as usize);
-                Touch { start, end, changes_nothing: true, ..access }.of(tracked)
-            },
-        )
+        let touched = self.zones.iter().flat_map(move |zones| {
+            let first = zones.partition_point(|zone| zone.addresses.end <= start);
+            zones[first..].iter().take_while(move |zone| zone.addresses.start < end)
+        });
+        touched.map(move |zone| {
+            let Zone { addresses, tracked, origin, .. } = &**zone;
+            let [start, end] = [start.max(addresses.start), end.min(addresses.end)]
+                .map(|address| (address - origin) as usize);
+            Touch { start, end, changes_nothing: true, ..access }.of(tracked)
+        })
     }
 }
 
@@ -138,7 +149,8 @@ impl<T: Pod> Span<T> {
             return Lending(Zones::new());
         }
         let origin = address - self.read().start as u64;
-        let new = |addresses| Zone { addresses, tracked: Arc::clone(tracked), origin };
-        Lending(cover(address..address + self.byte_len() as u64, new))
+        let new =
+            |addresses| Some(Zone { map: &LENT, addresses, tracked: Arc::clone(tracked), origin });
+        Lending(cover(&LENT, address..address + self.byte_len() as u64, new))
     }
 }

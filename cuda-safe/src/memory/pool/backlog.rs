@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use crate::Result;
 use crate::context::Core;
 use crate::driver::sys::{CUevent, CUevent_flags, CUmemoryPool, CUstream};
-use crate::driver::{cu, cu_get};
+use crate::driver::{self, cu, cu_get};
 use crate::event::create_event;
 use crate::handle::Handle;
 use crate::order::lock;
@@ -66,8 +66,11 @@ impl Backlog {
             _ => return Ok(()),
         };
         // Any stream can have the memory of a free that has happened.
-        // SAFETY: by this function's contract, and the events are held.
-        overdue.retain(|free| unsafe { cu!(cuEventQuery(free.0.raw())) }.is_err());
+        for free in std::mem::take(&mut overdue) {
+            // SAFETY: by this function's contract, and the event is held.
+            let status = unsafe { driver::api()?.cuEventQuery(free.0.raw()) };
+            overdue.extend((!driver::check_ready("cuEventQuery", status)?).then_some(free));
+        }
         if !are_too_many(&overdue) {
             lock(&self.0).append(&mut overdue);
             return Ok(());
