@@ -338,6 +338,7 @@ pub(super) struct Arguments {
 pub(super) struct Sizes {
     /// The size of the largest view in elements, counting an empty axis as 1.
     pub(super) largest_view: usize,
+    pub(super) has_empty_view: bool,
     pub(super) shortest_window: Option<usize>,
 }
 
@@ -452,6 +453,7 @@ impl Arguments {
         }
         let (own, sizes) = (shape[outer..].iter().copied(), &mut self.sizes);
         sizes.largest_view = sizes.largest_view.max(own.clone().map(|size| size.max(1)).product());
+        sizes.has_empty_view |= own.clone().any(|size| size == 0);
         sizes.shortest_window = own.filter(|_| is_window).chain(sizes.shortest_window).min();
         self.forms.push(Form::View { element, rank, border, has_start: outer > 0 });
         self.terms.push(terms);

@@ -202,10 +202,6 @@ impl<'a> Emitter<'a> {
         let block = if self.program.is_ordered() {
             line!(self, "const Place place = take_place<S>(p.statuses);");
             "place.block"
-        } else if self.program.walk.strides_over_blocks {
-            // The first block past the end returns.
-            line!(self, "for (u32 block = blockIdx.x;; block += gridDim.x)");
-            "block"
         } else if rounds > 1 {
             line!(self, "#pragma unroll 1\nfor (u32 round = 0; round < {rounds}; round++)");
             &format!("blockIdx.x * {rounds} + round")

@@ -28,11 +28,12 @@ pub(in crate::device) struct Entry {
 }
 
 impl Entry {
-    /// Picks the version for these sizes. Views are *near* if each can be indexed with 32 bits, and
+    /// Picks the version for these sizes. Views are *near* if each has elements and can be indexed with 32 bits, and
     /// no offset in a window reaches past a whole axis. Folding an index back into the array then
     /// takes no branch.
     pub(in crate::device) fn call(&self, sizes: Sizes) -> &Arc<Call> {
         let is_near = sizes.largest_view < 1 << 29
+            && !sizes.has_empty_view
             && sizes.shortest_window.is_none_or(|size| size as i128 > self.reach);
         &self.calls[usize::from(is_near)]
     }
@@ -247,7 +248,10 @@ impl Parameters<'_> {
                 if let Some(start) = start {
                     self.body.advance(&view.text, element, &start);
                 }
-                self.body.line(format_args!("rust::make_readable<Place>({});", view.text));
+                self.body.line(format_args!(
+                    "rust::make_readable<Place, sizeof(Place) == 8>({});",
+                    view.text
+                ));
                 Ok(view)
             }
             Form::Accumulator(sums, rank) => {

@@ -7,8 +7,8 @@
 //!
 //! An early return would keep a loop that indexes a table from being unrolled. So each function is
 //! a template, and unless it is `EXACT` such a check is *deferred*: the check records only that
-//! something has failed, and execution continues with some other element until a loop tests for failure. A point
-//! that has failed is then run again with `EXACT`, to find where it failed.
+//! something has failed, and execution continues with some other element until a loop tests for
+//! failure. A point that has failed is then run again with `EXACT`, to find where it failed.
 
 mod builtins;
 mod control;

@@ -336,7 +336,7 @@ impl Body<'_> {
             Type::View(element, ..) => {
                 self.advance(&part.text, element, start);
                 self.line(format_args!("{}.shape.at[0] = Place({count});", part.text));
-                self.line(format_args!("rust::make_readable<Place>({});", part.text));
+                self.line(format_args!("rust::make_readable<Place, true>({});", part.text));
             }
             _ => self.line(format_args!("{0}.start += {start}, {0}.len = {count};", part.text)),
         }

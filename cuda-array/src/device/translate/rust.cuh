@@ -54,13 +54,13 @@ __device__ const uint4 NO_ELEMENT[4] = {};
 
 // After this, every place up to `view.last` can be read. So a read whose check has been deferred
 // needs no branch, only a minimum.
-template <class Place, int COLUMNS, int RANK, class Outside>
+template <class Place, bool MAY_BE_EMPTY, int COLUMNS, int RANK, class Outside>
 DEVICE void make_readable(View<COLUMNS, RANK, Outside>& view) {
     Place len = 1;
     UNROLLED(int axis = 0; axis < RANK; axis++) len *= Place(view.shape.at[axis]);
     view.last = len - (len > 0);
     UNROLLED(int i = 0; i < COLUMNS; i++)
-    view.columns[i] = len > 0 ? view.columns[i] : (const u8*)NO_ELEMENT;
+    view.columns[i] = len > 0 || !MAY_BE_EMPTY ? view.columns[i] : (const u8*)NO_ELEMENT;
 }
 
 // Narrows an index to a Place. Left to itself, the compiler would keep 64 bits and mask them, which

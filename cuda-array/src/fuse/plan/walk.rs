@@ -3,7 +3,7 @@
 use super::axes::{Axes, Axis, footprint, leader};
 use super::scale::SMALL_POINTS;
 use super::{Scale, epilogues};
-use crate::fuse::{Fused, Operand};
+use crate::fuse::{Fused, Operand, Step};
 
 /// The widest load or store, in bytes.
 const WIDEST: usize = 16;
@@ -57,8 +57,6 @@ pub(crate) struct Walk {
     pub(crate) split: bool,
     /// How many blocks' worth of work each block does in sequence.
     pub(crate) rounds: u8,
-    /// Whether each block goes on, a grid further each time, until no work is left.
-    pub(crate) strides_over_blocks: bool,
     /// How many blocks must fit a multiprocessor's registers; 0 leaves that to the compiler.
     pub(crate) least_blocks: u8,
     /// How many lines of the array a block takes.
@@ -134,7 +132,7 @@ pub(super) fn choose(
         }
     }
 
-    let mut grid = match axes.reduced[..] {
+    let grid = match axes.reduced[..] {
         _ if fused.program.epilogue().is_some() => {
             epilogues::choose(&mut walk, fused, axes, (lanes, scale), multiprocessors)
         }
@@ -147,7 +145,7 @@ pub(super) fn choose(
             walk.along_reduced = true;
             [axes.kept_len().div_ceil(THREADS), 1]
         }
-        [] if scale == Scale::Small => flat(&mut walk, axes, lanes),
+        [] if scale == Scale::Small => in_rounds(&mut walk, fused, axes),
         _ if scale == Scale::Small => {
             reduction(&mut walk, fused, axes, (lanes, scale), multiprocessors)
         }
@@ -161,15 +159,6 @@ pub(super) fn choose(
         }
         _ => reduction(&mut walk, fused, axes, (lanes, scale), multiprocessors),
     };
-    // A thread with one point of a heavy function would spend much of its time on its setup.
-    walk.strides_over_blocks = fused.program.is_heavy()
-        && fused.program.epilogue().is_none()
-        && (fused.reduced.is_none() || fused.program.has_rows())
-        && (walk.group, walk.split, walk.tile, walk.stack, walk.rounds) == (1, false, None, 1, 1)
-        && grid[0] < 1 << 31;
-    if walk.strides_over_blocks {
-        grid[0] = grid[0].div_ceil(ROUNDS).max(grid[0].min(MANY_BLOCKS / 2));
-    }
     walk.has_bundle = axes.bundle.is_some();
     walk.reduced_axes = axes.reduced.len() as u8;
     walk.rank = (usize::from(walk.has_bundle) + axes.kept.len() + axes.reduced.len()) as u8;
@@ -199,6 +188,20 @@ fn flat(walk: &mut Walk, axes: &Axes, lanes: usize) -> [usize; 2] {
     walk.bundle = axes.bundle.map_or(1, |axis| axis.size as u8);
     let lanes = set_lanes(walk, axes, lanes);
     [axes.kept_len().div_ceil(lanes * usize::from(walk.threads)), 1]
+}
+
+/// One point at a time. A thread with a single point of a heavy function would spend much of its
+/// time on its setup, so with many points it takes several.
+#[inline]
+fn in_rounds(walk: &mut Walk, fused: &Fused, axes: &Axes) -> [usize; 2] {
+    let [blocks, _] = flat(walk, axes, 1);
+    if (MANY_BLOCKS..1 << 31).contains(&blocks) {
+        // Loops can take far longer in one block than in the next, so their blocks must stay many.
+        let has_loops =
+            fused.program.steps.iter().filter_map(Step::call).any(|call| call.has_loops());
+        walk.rounds = if has_loops || blocks < 4 * MANY_BLOCKS { 2 } else { ROUNDS as u8 };
+    }
+    [blocks.div_ceil(walk.rounds.into()), 1]
 }
 
 #[inline]
@@ -310,7 +313,8 @@ fn tiled(
     };
     // A short stretch that starts inside a sector would fill few sectors whole.
     let size = leader(fused).dtype.map_or(SECTOR, |dtype| dtype.size());
-    let fills_sectors = is_aligned && row.wrapping_mul(size).is_multiple_of(SECTOR);
+    let fills_sectors =
+        is_aligned && (row | fastest.size).wrapping_mul(size).is_multiple_of(SECTOR);
     let warp_width = width.min(if fills_sectors { 4.max(32 * width / threads) } else { 32 });
     walk.threads = threads as u16;
     (walk.lanes, walk.bundle, walk.tile) =
