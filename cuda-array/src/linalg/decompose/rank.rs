@@ -84,15 +84,15 @@ impl<D: Scalar<Real = f64>> Truncated<D> {
 
 /// A single-precision `a` in double precision and its decomposition, if `a` is tall, and so well
 /// conditioned that its Gram matrix gives that to more than single precision.
-fn well_conditioned<T: Scalar>(
+fn well_conditioned<T: Scalar<Double = D>, D: Scalar<Real = f64>>(
     a: &Array<T>,
     factors: Option<Factors>,
-) -> Result<Option<(Array<T::Double>, Svd<T::Double>)>> {
+) -> Result<Option<(Array<D>, Svd<D>)>> {
     let (stack, [m, n]) = (merge_batch(a)?, split(a.shape())?.1);
     if a.is_empty() || m < MIN_GRAM_ROWS.max(2 * n) {
         return Ok(None);
     }
-    let (double, sizes) = Copying::default().pack::<T, T::Double>(&stack, Lines::Columns)?;
+    let (double, sizes) = Copying::default().pack::<T, D>(&stack, Lines::Columns)?;
     // The other way names the cause.
     if sizes.finite(Failure::BadMatrix).is_err() {
         return Ok(None);
