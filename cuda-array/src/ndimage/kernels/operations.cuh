@@ -365,9 +365,9 @@ struct RankByBits : Ordering<T> {
             const auto floor = found;
             FOR_EACH_OUTPUT(i) found[i] = ~0ull;
             for_each_tap(window, [&](int tap, const auto& keys) {
-                if (Members::has(table, choice.flags, tap))
-                    FOR_EACH_OUTPUT(i)
-                    found[i] = keys[i] < floor[i] ? found[i] : min(found[i], keys[i]);
+                if (!Members::has(table, choice.flags, tap)) return;
+                FOR_EACH_OUTPUT(i)
+                found[i] = keys[i] < floor[i] ? found[i] : min(found[i], keys[i]);
             });
         }
         return Ordering<T>::finish(found);
