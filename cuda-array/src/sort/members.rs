@@ -1,5 +1,7 @@
 //! Testing membership, through the hash set of `members.cu`.
 
+#![allow(unsafe_code)]
+
 use cuda_safe::Launch;
 
 use crate::expr::{materialize, methods};
