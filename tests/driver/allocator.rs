@@ -120,3 +120,42 @@ fn buffers_can_come_from_the_devices_default_pool() -> Result<()> {
     assert_eq!(gpu.context().pool().stats()?.in_use, 0);
     Ok(())
 }
+
+/// The driver reuses memory at once only on the stream that has freed it.
+#[test]
+fn a_large_block_is_freed_on_its_own_stream_if_that_follows_all_its_uses() -> Result<()> {
+    const MIB: usize = 1 << 20;
+    struct Recorder(Span<u8>, Arc<Mutex<Vec<usize>>>);
+    // SAFETY: the test allocates from it once.
+    unsafe impl Allocator for Recorder {
+        unsafe fn allocate(&self, _: usize, _: CUstream) -> Result<CUdeviceptr> {
+            Ok(self.0.as_raw())
+        }
+
+        unsafe fn free(&self, _: CUdeviceptr, _: usize, stream: CUstream) -> Result<()> {
+            self.1.lock().unwrap().push(stream as usize);
+            Ok(())
+        }
+
+        fn is_stream_ordered(&self) -> bool {
+            true
+        }
+    }
+    let gpu = private_gpu();
+    let (other, freed_on) = (sibling(&gpu), Arc::default());
+    let (memory, baton) = (gpu.zeros(MIB)?.into_span(), gpu.zeros::<u8>(1)?.into_span());
+    gpu.synchronize()?;
+    gpu.context().pool().set_allocator(Recorder(memory, Arc::clone(&freed_on)))?;
+
+    let block = gpu.zeros::<u8>(MIB)?.into_span();
+    // Memory cannot be freed on a borrowed stream, such as that of a Python library.
+    let raw = other.submit(&[], Ok)?;
+    // SAFETY: the handle keeps that stream alive.
+    let consumer = unsafe { Stream::borrow_raw(gpu.context(), raw, other) };
+    consumer.submit(&[block.read(), baton.write()], |_| Ok(()))?;
+    let own = gpu.submit(&[baton.write()], |raw| Ok(raw as usize))?;
+    drop(block);
+    assert_eq!(*freed_on.lock().unwrap(), [own]);
+    gpu.context().pool().clear_allocator();
+    Ok(())
+}

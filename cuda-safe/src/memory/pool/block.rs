@@ -198,11 +198,17 @@ impl Block {
             }
         };
 
-        // On the stream that used it last, the next allocation there can take it at once.
+        // On the stream that used it last, the next allocation there can take it at once. The uses
+        // are not always in order of time, so a large block also tries the stream that allocated it.
         let all = uses.iter().map(|earlier| (&*earlier.timeline, earlier.epoch()));
-        let last = uses.last().map(|last| &last.timeline);
-        if let Some(last) = last.filter(|last| last.core().raw() == core.raw())
-            && last.if_after(all.clone(), |stream| free(stream, Some(last.id()))).is_some()
+        let free_after_all = |candidate: &Use| {
+            let own = &candidate.timeline;
+            own.core().raw() == core.raw()
+                && own.if_after(all.clone(), |stream| free(stream, Some(own.id()))).is_some()
+        };
+        let at_origin = |origin: &(u64, _)| uses.iter().find(|it| it.timeline.id() == origin.0);
+        if uses.last().is_some_and(free_after_all)
+            || self.origin.as_ref().and_then(at_origin).is_some_and(free_after_all)
         {
             return Some(());
         }
