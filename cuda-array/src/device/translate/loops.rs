@@ -143,13 +143,16 @@ impl Body<'_> {
                 if whole.is_fixed && element.is_flat() && element.size() <= MAX_PRELOADED_BYTES {
                     let (next, is_needed) =
                         (self.declare((**element).clone())?, format!("{flag} && {any}"));
-                    let next = self.element_if(&is_needed, whole, "0".into(), next)?;
-                    *item = Item::Preloaded {
-                        whole: whole.clone(),
-                        next,
-                        flag: flag.into(),
-                        last: last.into(),
-                    };
+                    // Treating the slice as possibly empty keeps its address in a register. Otherwise
+                    // each early load would first wait to fetch that from the kernel's parameters.
+                    let own = self.define(whole.kind.clone(), &whole.text)?;
+                    let whole = Operand { text: own.text, ..whole.clone() };
+                    self.line(format_args!(
+                        "if ({flag}) rust::make_readable<Place, true>({});",
+                        whole.text
+                    ));
+                    let next = self.element_if(&is_needed, &whole, "0".into(), next)?;
+                    *item = Item::Preloaded { whole, next, flag: flag.into(), last: last.into() };
                 }
                 Ok(())
             }
