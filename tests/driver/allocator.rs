@@ -155,7 +155,10 @@ fn a_large_block_is_freed_on_its_own_stream_if_that_follows_all_its_uses() -> Re
     consumer.submit(&[block.read(), baton.write()], |_| Ok(()))?;
     let own = gpu.submit(&[baton.write()], |raw| Ok(raw as usize))?;
     drop(block);
-    assert_eq!(*freed_on.lock().unwrap(), [own]);
+    gpu.context().pool().trim()?;
+    // A device without pools frees only after the work has finished, and names no stream.
+    let has_pools = gpu.device().attribute(DeviceAttribute::MemoryPoolsSupported)? != 0;
+    assert_eq!(*freed_on.lock().unwrap(), [if has_pools { own } else { 0 }]);
     gpu.context().pool().clear_allocator();
     Ok(())
 }
