@@ -123,6 +123,17 @@ fn huge_results_that_other_streams_consume_are_reused_without_a_wait() -> Result
     assert!(read_only <= 5 * HALF_GIB, "{read_only}");
     let piped = reserved_after(&|x, other| other.fill(&x.span()?, 2))?;
     assert!(piped <= 5 * HALF_GIB, "{piped}");
+    let from_legacy = {
+        let other = private_gpu();
+        // SAFETY: the legacy stream lives as long as its context.
+        let legacy = unsafe { Stream::borrow_raw(other.context(), std::ptr::null_mut(), ()) };
+        (0..5).try_for_each(|_| slow(&legacy))?;
+        for _ in 0..100 {
+            other.fill(&Array::<u8>::full(&legacy, [HALF_GIB], 1)?.span()?, 2)?;
+        }
+        other.context().pool().stats()?.reserved
+    };
+    assert!(from_legacy <= 5 * HALF_GIB, "{from_legacy}");
     Ok(())
 }
 

@@ -107,8 +107,9 @@ impl Stream {
     }
 
     fn wrap(context: &Context, handle: Handle<CUstream>, borrowed: bool) -> Self {
+        let backlog = Arc::new(Backlog::of(handle.raw()));
         let timeline = Timeline::new(handle, borrowed);
-        let (locals, cache, backlog) = Default::default();
+        let (locals, cache) = Default::default();
         context.core().pool.register(&cache);
         Self(Arc::new(Shared { locals, cache, backlog, timeline, context: context.clone() }))
     }

@@ -57,7 +57,9 @@ impl Stream {
     /// default stream, and `CU_STREAM_PER_THREAD` the calling [thread's](Self::per_thread).
     /// `keep_alive` is dropped after the last clone, and the last [`Buffer`] made on it.
     ///
-    /// Each submission to a borrowed stream also records an event, and no memory is freed on it.
+    /// Each submission to a borrowed stream also records an event. No memory is freed on it, except
+    /// on the legacy stream, once more than three large buffers of this `Stream`, with over 512 MiB
+    /// in all, would be waiting to be freed on other streams.
     ///
     /// # Safety
     /// `raw` is a stream of `context` that lives at least as long as `keep_alive`.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use super::allocator::Supplied;
 use super::backlog::{Backlog, LARGE};
 use crate::context::Core;
-use crate::driver::sys::{CUdeviceptr, CUresult, CUstream};
+use crate::driver::sys::{CU_STREAM_LEGACY, CUdeviceptr, CUresult, CUstream};
 use crate::driver::{self, cu, cu_get};
 use crate::error::{Bytes, error};
 use crate::graph::capture;
@@ -198,9 +198,24 @@ impl Block {
             }
         };
 
+        let all = uses.iter().map(|earlier| (&*earlier.timeline, earlier.epoch()));
+        let wait_and_free = |stream: CUstream, id: Option<u64>| {
+            for (timeline, epoch) in all.clone() {
+                // SAFETY: this is the legacy or the freeing stream, which live as long as `core`,
+                // and that is bound.
+                unsafe { timeline.hold_up(stream, epoch) }.ok()?;
+            }
+            free(stream, id);
+            Some(())
+        };
+        if let Some((id, backlog)) = &self.origin
+            && backlog.upgrade().is_some_and(|it| it.needs_free_on_legacy_stream(self.bytes))
+        {
+            return wait_and_free(CU_STREAM_LEGACY, Some(*id));
+        }
+
         // On the stream that used it last, the next allocation there can take it at once. The uses
         // are not always in order of time, so a large block also tries the stream that allocated it.
-        let all = uses.iter().map(|earlier| (&*earlier.timeline, earlier.epoch()));
         let free_after_all = |candidate: &Use| {
             let own = &candidate.timeline;
             own.core().raw() == core.raw()
@@ -212,11 +227,6 @@ impl Block {
         {
             return Some(());
         }
-        for (timeline, epoch) in all {
-            // SAFETY: the stream lives as long as `core`, which is bound.
-            unsafe { timeline.hold_up(freeing_stream, epoch) }.ok()?;
-        }
-        free(freeing_stream, None);
-        Some(())
+        wait_and_free(freeing_stream, None)
     }
 }
