@@ -5,8 +5,8 @@
 //! in every round. So once a stream has several large blocks in that state, its next large allocation
 //! comes after their frees, and the stream takes those blocks back.
 //!
-//! The legacy default stream does not get memory back that way: the pool grows although the stream
-//! has waited. So once it has several such blocks, it frees the further ones itself.
+//! For blocks that the legacy default stream allocated, the pool was seen to grow despite that wait.
+//! So once that stream has several such blocks, it frees the further ones itself.
 
 use std::sync::{Arc, Mutex};
 
@@ -106,8 +106,8 @@ impl Backlog {
         }
     }
 
-    /// Takes out the frees that have yet to happen, if they are too many, together with a further
-    /// block of `next` bytes.
+    /// Takes out the frees that have yet to happen, if they exceed the limits. `next` is the size
+    /// of a block that is about to be freed, which counts as one of them.
     fn take_if_too_many(&self, next: Option<usize>) -> Result<Option<Vec<Free>>> {
         let are_too_many = |frees: &[Free]| {
             let sizes = frees.iter().map(|free| free.1).chain(next);
