@@ -20,4 +20,5 @@ mod retention;
 mod saving;
 mod shapes;
 mod sharded;
+mod transposes;
 mod writes;

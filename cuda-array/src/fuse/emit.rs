@@ -98,6 +98,11 @@ impl<'a> Emitter<'a> {
         self.value(id).replace("lane % RESULTS", "0")
     }
 
+    /// The namespace of the kernel's `Walker`, `Chunk`, `Operand` and `Indices`.
+    fn scope(&self) -> &'static str {
+        if self.program.walk.fold.is_some() { "folded::" } else { "" }
+    }
+
     fn includes(&mut self) {
         let has_complex =
             self.steps().any(|(_, step)| step.dtype.is_complex()) || self.calls.has_complex();
@@ -115,6 +120,7 @@ impl<'a> Emitter<'a> {
             (_, Some(Sink::Collect { .. })) => "collect",
             (Some(_), None) => "scan",
             _ if self.program.state_sizes().next().is_some() => "reduce",
+            _ if self.program.walk.fold.is_some() => "folds",
             _ => "walker",
         };
         line!(self, "#include \"cuda_array/functions.cuh\"\n#include \"cuda_array/{walker}.cuh\"");
@@ -124,7 +130,7 @@ impl<'a> Emitter<'a> {
     fn constants(&mut self) {
         let Walk { rank, reduced_axes, has_bundle, along_reduced, lanes, bundle, ragged, .. } =
             self.program.walk;
-        let Walk { wide, threads, group, slots, resident, split, tile, stack, .. } =
+        let Walk { wide, threads, group, slots, resident, split, tile, fold, stack, .. } =
             self.program.walk;
         let (tiled, (tile_width, warp_width)) = (tile.is_some(), tile.unwrap_or((1, 1)));
         line!(self, "struct S {{\ntypedef {} Index;", if wide { "i64" } else { "i32" });
@@ -136,7 +142,9 @@ impl<'a> Emitter<'a> {
             self,
             "static constexpr int THREADS = {threads}, GROUP = {group}, SLOTS = {slots}, STACK = {stack};"
         );
+        let (tile_width, wide_axes) = fold.unwrap_or((tile_width, 0));
         line!(self, "static constexpr int TILE_WIDTH = {tile_width}, WARP_WIDTH = {warp_width};");
+        line!(self, "static constexpr int WIDE_AXES = {wide_axes};");
         line!(
             self,
             "static constexpr bool HAS_BUNDLE = {has_bundle}, ALONG_REDUCED = {along_reduced}, RAGGED = {ragged};"
@@ -148,7 +156,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn parameters(&mut self) {
-        let (program, mut words) = (self.program, 0);
+        let (program, scope, mut words) = (self.program, self.scope(), 0);
         line!(self, "struct Parameters {{");
         for (field, _) in program.fields() {
             let declaration = match field {
@@ -156,14 +164,14 @@ impl<'a> Emitter<'a> {
                 Field::Operand { step: id, operand } => {
                     match (self.step(id), &program.accesses[operand]) {
                         (step, access) if step.action == Action::Load => {
-                            format!("{} s{id}", operand_type(step, access))
+                            format!("{scope}{} s{id}", operand_type(step, access))
                         }
-                        (_, access) => format!("Indices<S, {}> s{id}", facts(access)),
+                        (_, access) => format!("{scope}Indices<S, {}> s{id}", facts(access)),
                     }
                 }
                 Field::Output { index, operand } => {
                     let step = self.step(program.outputs[index].step);
-                    format!("{} out{index}", operand_type(step, &program.accesses[operand]))
+                    format!("{scope}{} out{index}", operand_type(step, &program.accesses[operand]))
                 }
                 Field::Scalar(id) => format!("Scalar<{}> s{id}", self.step(id).dtype.cpp()),
                 Field::Table(id) => format!("Table<{}> s{id}", self.step(id).dtype.cpp()),
@@ -208,11 +216,12 @@ impl<'a> Emitter<'a> {
         } else {
             "blockIdx.x"
         };
+        let scope = self.scope();
         line!(
             self,
-            "{{\nconst Walker<S> walker(p.space, {block});\nif (walker.is_spare()) return;"
+            "{{\nconst {scope}Walker<S> walker(p.space, {block});\nif (walker.is_spare()) return;"
         );
-        line!(self, "constexpr int RESULTS = Walker<S>::RESULTS;");
+        line!(self, "constexpr int RESULTS = {scope}Walker<S>::RESULTS;");
         if let Some(Sink::Collect { few_bins, takes_maximum }) = self.program.sink() {
             line!(
                 self,
@@ -287,7 +296,11 @@ impl<'a> Emitter<'a> {
         let loads: Vec<_> = loads.map(|load| load.0).collect();
         line!(self, "struct Loaded{pass} {{");
         loads.iter().for_each(|id| line!(self, "decltype(p.s{id})::Tile s{id};"));
-        line!(self, "}};\nauto load{pass} = [&](const Chunk<S>& chunk) {{ return Loaded{pass}{{");
+        let scope = self.scope();
+        line!(
+            self,
+            "}};\nauto load{pass} = [&](const {scope}Chunk<S>& chunk) {{ return Loaded{pass}{{"
+        );
         loads.iter().for_each(|id| line!(self, "p.s{id}.load(chunk),"));
         line!(self, "}}; }};");
     }
@@ -436,9 +449,10 @@ impl<'a> Emitter<'a> {
         let is_new = |id: usize| used[id] && self.computed_in[id].is_none_or(|first| first == pass);
         let is_new: Vec<_> = (0..used.len()).map(is_new).collect();
         self.loader(pass, &is_new);
+        let scope = self.scope();
         line!(
             self,
-            "walker.for_each(load{pass}, [&](const Chunk<S>& chunk, const Loaded{pass}& loaded, int slot) {{"
+            "walker.for_each(load{pass}, [&](const {scope}Chunk<S>& chunk, const Loaded{pass}& loaded, int slot) {{"
         );
         self.chunk(pass, used, kept);
         line!(self, "}});");

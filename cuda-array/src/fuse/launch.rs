@@ -79,8 +79,11 @@ impl Plan {
             Some((_, height)) if Some(axis) == axes.bundle => axis.size.div_ceil(height),
             _ => axis.size,
         };
-        let bundle = axes.bundle.map_or(1, |axis| axis.size);
-        let totals = [axes.kept_len(), axes.reduced_len(), lane_axis.size, bundle, self.group];
+        let [height, width] = match walk.fold {
+            Some(_) => walk.folded_axes(axes).map(|all| all.iter().map(|axis| axis.size).product()),
+            None => [axes.bundle.map_or(1, |axis| axis.size), lane_axis.size],
+        };
+        let totals = [axes.kept_len(), axes.reduced_len(), width, height, self.group];
         let axes = axes.all().flat_map(move |axis| [size(axis).max(1) as u64, divider(size(axis))]);
         axes.chain(totals.map(|total| total as u64))
     }

@@ -11,6 +11,7 @@ static HEADERS: &[Header] = &[
     header!("space.cuh" in "kernels"),
     header!("operands.cuh" in "kernels"),
     header!("walker.cuh" in "kernels"),
+    header!("folds.cuh" in "kernels"),
     header!("reducers.cuh" in "kernels"),
     header!("moments.cuh" in "kernels"),
     header!("reduce.cuh" in "kernels"),

@@ -27,6 +27,7 @@ struct Space {
 
     // If S::TILED, the sizes of the bundle and lane axes count tiles.
     Axis axes[S::RANK];
+    // In `folds.cuh`, the last two are the numbers of columns and of rows.
     i64 kept, reduced, lane_axis_size, bundle_axis_size;
     // How many threads share a row, for a kernel whose S::GROUP is 0.
     i64 group;

@@ -33,6 +33,18 @@ impl Access {
         same_bundle: false,
     };
 
+    /// An input is loaded down the columns of a folded tile if its elements lie closer that way.
+    pub(super) fn folded(operand: &Operand, axes: &Axes, walk: &Walk) -> Self {
+        let [down, across] = walk.folded_axes(axes).map(|group| {
+            group.last().map_or(0, |fastest| fastest.stride(&operand.strides).unsigned_abs())
+        });
+        let is_turned = !operand.is_output && (1..across).contains(&down);
+        Self {
+            pattern: if is_turned { Pattern::Across } else { Pattern::Scattered },
+            ..Self::ANYHOW
+        }
+    }
+
     #[inline]
     pub(super) fn of(operand: &Operand, axes: &Axes, walk: &Walk) -> Self {
         let strides = &operand.strides[..];

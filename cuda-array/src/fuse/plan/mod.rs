@@ -3,6 +3,7 @@
 mod access;
 mod axes;
 mod epilogues;
+mod folds;
 mod scale;
 mod walk;
 
@@ -35,6 +36,7 @@ impl Fused {
         walk.wide = needs_wide_indices(self, &axes);
         let access = |operand| match scale {
             Scale::Small => Access::ANYHOW,
+            _ if walk.fold.is_some() => Access::folded(operand, &axes, &walk),
             _ => Access::of(operand, &axes, &walk),
         };
         self.program.accesses = self.operands.iter().map(access).collect();
@@ -53,7 +55,7 @@ impl Plan {
         let (walk, [blocks, splits]) = (&program.walk, self.blocks);
         let mut text = format!("{} × {} threads", blocks * splits, self.threads);
         text += &format!(", {} at a time", usize::from(walk.lanes) * usize::from(walk.bundle));
-        if walk.tile.is_some() {
+        if walk.tile.is_some() || walk.fold.is_some() {
             text += ", transposing in tiles";
         }
         if walk.reduced_axes > 0 {

@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, Axis, footprint, leader};
 use super::scale::SMALL_POINTS;
-use super::{Scale, epilogues};
+use super::{Scale, epilogues, folds};
 use crate::fuse::{Fused, Operand, Step};
 
 /// The widest load or store, in bytes.
@@ -13,7 +13,7 @@ pub(super) const THREADS: usize = 256;
 const MAX_THREADS: usize = 1024;
 pub(super) const THREADS_PER_MULTIPROCESSOR: usize = 2048;
 /// An axis up to this long is unrolled as the bundle, where lanes along it would be wasted.
-const SHORT_AXIS: usize = 4;
+pub(super) const SHORT_AXIS: usize = 4;
 /// A reduced axis up to this long is unrolled as the bundle, given enough rows to fill the GPU.
 const SHORT_REDUCTION: usize = 16;
 /// A line of more elements than this fills several sectors of memory.
@@ -63,6 +63,9 @@ pub(crate) struct Walk {
     pub(crate) stack: u8,
     /// The width of a block's tile and of a warp's, in chunks.
     pub(crate) tile: Option<(u16, u8)>,
+    /// If the axes are folded into a matrix: the width of a tile, and how many axes number the
+    /// columns.
+    pub(crate) fold: Option<(u16, u8)>,
 }
 
 impl Walk {
@@ -70,6 +73,12 @@ impl Walk {
     pub(super) fn forget_group(&mut self) {
         let most = if self.along_reduced { 2 * THREADS } else { THREADS };
         (self.group, self.threads) = (0, most as u16);
+    }
+
+    /// The axes that number the rows of a fold, and those that number its columns.
+    pub(crate) fn folded_axes<'a>(&self, axes: &'a Axes) -> [&'a [Axis]; 2] {
+        let wide = self.fold.map_or(0, |fold| fold.1.into());
+        axes.kept.split_at(axes.kept.len() - wide).into()
     }
 
     /// The points along the lane and the bundle axis in a tile.
@@ -221,10 +230,13 @@ fn map(
         }
         return [blocks.div_ceil(walk.rounds.into()), 1];
     };
-    let bundle = if fastest.size <= SHORT_AXIS {
-        Some(axes.kept.len() - 1)
-    } else {
-        transposed_axis(fused, axes, fastest)
+    let transposed = transposed_input(fused, axes, fastest);
+    if let Some(grid) = transposed.and_then(|(input, _)| folds::choose(walk, fused, axes, input)) {
+        return grid;
+    }
+    let bundle = match fastest.size {
+        ..=SHORT_AXIS => Some(axes.kept.len() - 1),
+        _ => transposed.map(|(_, axis)| axis),
     };
     axes.bundle = bundle.map(|axis| axes.kept.remove(axis));
     match axes.bundle {
@@ -272,8 +284,12 @@ fn stacked(walk: &mut Walk, axes: &Axes, lanes: usize) -> [usize; 2] {
     [line.div_ceil(width), stacks]
 }
 
-/// The axis along which a large input is contiguous, if that is not the output's fastest.
-fn transposed_axis(fused: &Fused, axes: &Axes, fastest: Axis) -> Option<usize> {
+/// A large input and the axis along which it is contiguous, if that is not the output's fastest.
+fn transposed_input<'a>(
+    fused: &'a Fused,
+    axes: &Axes,
+    fastest: Axis,
+) -> Option<(&'a Operand, usize)> {
     let jumping =
         fused.operands.iter().filter(|operand| fastest.stride(&operand.strides).unsigned_abs() > 1);
     let largest = jumping
@@ -286,7 +302,7 @@ fn transposed_axis(fused: &Fused, axes: &Axes, fastest: Axis) -> Option<usize> {
         .enumerate()
         .filter(|axis| distance(axis.1) > 0)
         .min_by_key(|axis| distance(axis.1))?;
-    (distance(axis) < distance(&fastest)).then_some(closest)
+    (distance(axis) < distance(&fastest)).then_some((largest, closest))
 }
 
 /// Each thread transposes a square in its registers.
