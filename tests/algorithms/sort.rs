@@ -267,6 +267,37 @@ tests! {
         Ok(())
     }
 
+    fn the_largest_few_are_found_along_any_axis_of_any_view() {
+        let gpu = gpu();
+        for (shape, k) in [([3, 17, 5], 4), ([2, 2100, 3], 9), ([2, 2100, 2], 1500)] {
+            let x = sample(&gpu, &shape, coarse).1;
+            for x in [x.view(), x.to_column_major()?, x.flip([0, 1])?] {
+                let order = x.argsort_descending(1)?.slice_axis(1, ..k)?;
+                let (values, indices) = x.top_k(k, 1)?;
+                assert!(values.is_contiguous() && indices.is_contiguous());
+                same(&indices.to_vec()?, &order.to_vec()?, (shape, x.strides()));
+                assert!(values.array_equal(x.take_along_axis(&order, 1))?);
+            }
+        }
+        Ok(())
+    }
+
+    fn a_scalar_quantile_equals_the_same_one_in_an_array() {
+        use cuda_array::QuantileMethod::{Higher, Linear, Lower, Midpoint, Nearest};
+        let gpu = gpu();
+        for length in [1, 6, 101, 2101] {
+            let x = sample(&gpu, &[2, length], coarse).1;
+            for method in [Linear, Lower, Higher, Nearest, Midpoint] {
+                let shares = [0.0, 0.3, 0.5, 1.0];
+                let together = x.quantile_with(vector(&gpu, &shares), 1, method)?.to_vec()?;
+                for (&share, wanted) in shares.iter().zip(together.chunks(2)) {
+                    same(&x.quantile_with(share, 1, method)?.to_vec()?, wanted, (length, method, share));
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn ranks_among_a_few_elements_are_found_along_any_axes() {
         let gpu = gpu();
         for (shape, axes) in [([5, 9, 3], &[1][..]), ([25, 2, 70], &[0]), ([3, 4, 2], &[0, 2]), ([2, 8, 8], &[1, 2]), ([4, 3, 1], &[2])] {
@@ -323,6 +354,8 @@ gpu_tests! {
 
     fn many_and_long_rows_give_their_largest_few() {
         let gpu = gpu();
+        check_top_k(&gpu, [5, 8192], &[5000])?;
+        check_top_k(&gpu, [100_000, 30], &[3])?;
         check_top_k(&gpu, [700, 2049], &[1, 1024, 1025])?;
         check_top_k(&gpu, [3, 1_000_003], &[100, 20_000])?;
         check_partition(&sample(&gpu, &[600, 8000], |rng| rng.u8(..9)).1, 4000)

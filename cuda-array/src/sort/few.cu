@@ -30,12 +30,13 @@ DEVICE void sort_keys(Key* keys) {
     }
 }
 
-// The elements have the shape [count / inner, length, inner], and `length` is at most N. `ranks`
+// The elements have the shape [count / inner, length, inner], and `length` is at most N. The ranks
 // and `found` are as for `select`, with `count` as the number of rows.
 template <class T, int N>
 __global__ void __launch_bounds__(128)
     select_few(const typename Keys<T>::Stored* elements, i64 count, u32 length, i64 inner,
-               const i64* ranks, i64 searches, typename Keys<T>::Stored* found, bool spreads_nan) {
+               const i64* ranks, i64 same_rank, i64 searches, typename Keys<T>::Stored* found,
+               bool spreads_nan) {
     typedef Keys<T> Keys;
     typedef typename Keys::Key Key;
     const i64 own = i64(blockIdx.x) * blockDim.x + threadIdx.x;
@@ -51,8 +52,9 @@ __global__ void __launch_bounds__(128)
     sort_keys<N>(keys);
 
     for (i64 search = own; search < searches; search += count) {
-        const u32 rank =
-            spreads_nan && Keys::is_nan(highest) ? N : min(max(ranks[search], 0ll), i64(N));
+        const u32 rank = spreads_nan && Keys::is_nan(highest)
+                             ? N
+                             : min(max(ranks ? ranks[search] : same_rank, 0ll), i64(N));
         Key at = highest, next = highest;
         UNROLLED(u32 i = 0; i + 1 < N; i++) {
             if (i == rank) at = keys[i], next = keys[i + 1];

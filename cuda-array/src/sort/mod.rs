@@ -16,6 +16,7 @@ pub use search::{Closed, Side};
 pub use unique::Unique;
 
 use self::rows::{Job, before_sorting};
+pub(crate) use self::select::Ranks;
 use crate::error::{ensure, invalid};
 use crate::expr::{materialize, methods};
 use crate::graph::{Term, View};

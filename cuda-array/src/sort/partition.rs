@@ -4,8 +4,8 @@
 
 use cuda_safe::{Launch, Result};
 
-use super::rows::parts;
-use super::select::SORTED_ROW;
+use super::rows::{SHORT, SHORT_ROW, parts, short_shape};
+use super::select::{Ranks, SORTED_ROW};
 use crate::error::ensure;
 use crate::expr::{materialize, methods};
 use crate::graph::View;
@@ -17,6 +17,8 @@ static PARTITION: Header = header!("partition.cu");
 
 /// As in `partition.cu`.
 const WARPS: usize = 16;
+/// An array of up to this many bytes stays in the cache, so it is read quickly in any order.
+const CACHED_BYTES: usize = 4 << 20;
 
 /// Which end of the order comes first.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +30,7 @@ enum Direction {
 impl<T: Ordered> Array<T> {
     /// The first `limit` indices along `axis` of a stable partition. The pivot is the element that
     /// sorting in `direction` would put at `rank`. The array must not be empty, and `rank` and
-    /// `limit` must fit the axis.
+    /// `limit` must fit the axis. That axis is the last of the result, which is row-major.
     fn arranged(
         &self,
         axis: usize,
@@ -53,11 +55,7 @@ impl<T: Ordered> Array<T> {
         };
         let is_done = rows.undisturbed(|| {
             let pivots = compile_ahead(stream, [&kernel], || {
-                let ranks = Array::full(
-                    stream,
-                    [count],
-                    if is_falling { length - 1 - rank } else { rank } as i64,
-                )?;
+                let ranks = Ranks::Same(if is_falling { length - 1 - rank } else { rank });
                 let [pivots, _] = rows.at_ranks(AxisSet::only(1), &ranks, false)?;
                 materialize(pivots)?.to_contiguous()
             })?;
@@ -92,7 +90,57 @@ impl<T: Ordered> Array<T> {
         if !is_done {
             return self.copy()?.arranged(axis, direction, rank, limit);
         }
-        order.moveaxis(-1, axis)?.to_contiguous()
+        Ok(order)
+    }
+
+    /// [`first_k`](Self::first_k) by one launch, which sorts whole lines of at most [`SHORT_ROW`]
+    /// elements, or else the elements that [`arranged`](Self::arranged) has `chosen`. `k` is from 1
+    /// to that number of elements.
+    fn first_k_in_blocks(
+        &self,
+        k: usize,
+        axis: usize,
+        direction: Direction,
+        chosen: Option<&Array<i64>>,
+    ) -> Result<(Self, Array<i64>)> {
+        let (stream, along, mut shape) = (self.stream(), self.shape()[axis], self.shape().to_vec());
+        let (count, inner) = (self.len() / along, shape[axis + 1..].iter().product::<usize>());
+        let length = chosen.map_or(along, |chosen| chosen.len() / count);
+        let (group, threads) = short_shape(length);
+        let kernel = SHORT.instance("first_k", &[&T::DTYPE.cpp(), &threads]).load(stream)?;
+        let reads_well = self.strides()[axis] == 1
+            || chosen.is_some()
+            || self.len() * size_of::<T>() <= CACHED_BYTES;
+        let lines = match self.parts().1.layout.reshaped(&[count / inner, along, inner]) {
+            // Where few threads share a line, a warp's loads from neighbouring lines fill sectors.
+            Some(layout) if reads_well || (group <= 4 && layout.strides[2] == 1) => {
+                self.with(layout)
+            }
+            _ => {
+                let rows = self.as_rows(AxisSet::only(axis))?;
+                rows.reshape([count / inner, inner, along])?.swapaxes(1, 2)?
+            }
+        };
+        let sizes = [&[count as isize, inner as isize], lines.strides()].concat();
+        shape[axis] = k;
+        // SAFETY: a group of threads reads only its own line, at places below `length` or at chosen
+        // indices, which are in range. It writes all `k` elements of that line in both results.
+        unsafe {
+            let (values, indices) = (Self::uninit(stream, &shape)?, Array::uninit(stream, &shape)?);
+            let arguments = (
+                lines.pointer(),
+                std::array::from_fn::<_, 5, _>(|word| sizes[word]),
+                Pointer::or_null(chosen.map(Array::pointer)),
+                length as u32,
+                group as u32,
+                k as u32,
+                direction == Direction::Falling,
+                values.pointer_mut()?,
+                indices.pointer_mut()?,
+            );
+            let launch = Launch::new((count * group).div_ceil(threads), threads);
+            stream.launch(&kernel, launch, arguments).map(|()| (values, indices))
+        }
     }
 
     /// As `argsort`, in either direction.
@@ -124,11 +172,19 @@ impl<T: Ordered> Array<T> {
             let none = self.slice_axis(axis, ..k)?;
             return Ok((none.copy()?, Array::zeros(self.stream(), none.shape())?));
         }
+        let sorts_all = length <= SORTED_ROW || k > length / 2;
+        if sorts_all && length <= SHORT_ROW {
+            return self.first_k_in_blocks(k, axis, direction, None);
+        }
         let pick = |indices: &Array<i64>| self.along_axis(indices, axis).trusted().get().eval();
-        let indices = if length <= SORTED_ROW || k > length / 2 {
+        let indices = if sorts_all {
             self.order_along(axis, direction)?.slice_axis(axis, ..k).eval()?
         } else {
             let chosen = self.arranged(axis, direction, k - 1, k)?;
+            if k <= SHORT_ROW {
+                return self.first_k_in_blocks(k, axis, direction, Some(&chosen));
+            }
+            let chosen = chosen.moveaxis(-1, axis)?;
             let order = pick(&chosen)?.order_along(axis, direction)?;
             chosen.along_axis(order, axis).trusted().get().eval()?
         };
@@ -164,7 +220,8 @@ methods! {
             if length <= SORTED_ROW {
                 return array.argsort(axis);
             }
-            array.arranged(axis, Direction::Rising, kth.rem_euclid(length as i128) as usize, length)
+            let kth = kth.rem_euclid(length as i128) as usize;
+            array.arranged(axis, Direction::Rising, kth, length)?.moveaxis(-1, axis)?.to_contiguous()
         })
     }
 

@@ -8,7 +8,7 @@ use crate::DType;
 use crate::graph::View;
 use crate::kernel::{Header, Instance, Pointer, compile_ahead, header, multiprocessors};
 
-static SHORT: Header = header!("short.cu");
+pub(super) static SHORT: Header = header!("short.cu");
 static RADIX: Header = header!("radix.cu");
 
 /// The longest row that one block sorts in its registers.
@@ -61,10 +61,15 @@ impl Radix {
     }
 }
 
-/// The kernel for rows that fit a block, how many threads share a row, and how many a block has.
-fn short_sort(dtype: DType, length: usize, has_order: bool) -> (Instance, usize, usize) {
+/// For a row that fits a block: how many threads share the row, and how many a block has.
+pub(super) fn short_shape(length: usize) -> (usize, usize) {
     let group = length.div_ceil(8).next_power_of_two();
-    let threads = group.max(128);
+    (group, group.max(128))
+}
+
+/// The kernel for rows that fit a block, and its [`short_shape`].
+fn short_sort(dtype: DType, length: usize, has_order: bool) -> (Instance, usize, usize) {
+    let (group, threads) = short_shape(length);
     (SHORT.instance("sort_short", &[&dtype.cpp(), &has_order, &threads]), group, threads)
 }
 

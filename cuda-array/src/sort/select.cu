@@ -19,15 +19,15 @@ struct Search {
     u64 counts[2][DIGITS];
 };
 
-// Search `s` looks in row `s % rows` for rank `ranks[s]` and the next rank, both clamped to the
-// last, and writes `found[0][s]` and `found[1][s]`. If `spreads_nan`, a NaN in the row makes both
-// NaN. With several `parts` (blocks) to a search, each launch makes one pass. A block must have
-// fewer than 2^32 elements.
+// Search `s` looks in row `s % rows` for rank `ranks[s]`, or `same_rank` if `ranks` is null, and
+// the next rank, both clamped to the last, and writes `found[0][s]` and `found[1][s]`. If
+// `spreads_nan`, a NaN in the row makes both NaN. With several `parts` (blocks) to a search, each
+// launch makes one pass. A block must have fewer than 2^32 elements.
 template <class T>
 __global__ void __launch_bounds__(THREADS)
     select(const typename Keys<T>::Stored* elements, u32 rows, i64 length, const i64* ranks,
-           typename Keys<T>::Stored* found, bool spreads_nan, Search* searches, u32 parts,
-           u32 pass) {
+           i64 same_rank, typename Keys<T>::Stored* found, bool spreads_nan, Search* searches,
+           u32 parts, u32 pass) {
     typedef Keys<T> Keys;
     typedef typename Keys::Key Key;
     constexpr int PER_THREAD = DIGITS / THREADS;
@@ -72,8 +72,8 @@ __global__ void __launch_bounds__(THREADS)
 
         for (int which = 0; which < 2; which++) {
             const int table = have_parted ? which : 0;
-            const u64 rank =
-                min(max(ranks[number], 0ll) + which, length - 1) - progress.passed[which];
+            const u64 rank = min(max(ranks ? ranks[number] : same_rank, 0ll) + which, length - 1) -
+                             progress.passed[which];
             u64 own[PER_THREAD], sum = 0;
             UNROLLED(int i = 0; i < PER_THREAD; i++) {
                 const u32 digit = threadIdx.x * PER_THREAD + i;

@@ -85,6 +85,24 @@ DEVICE void store_items(T* to, i32 present, const T* values) {
     }
 }
 
+// Sorts the items of each `group` threads, which then have consecutive ones. The whole block calls
+// it.
+template <int THREADS, class Item>
+DEVICE void sort_items(Item* items, u32 group) {
+    __shared__ Item board[sizeof(Item) * ITEMS * THREADS <= 32768 ? ITEMS * THREADS : 2 * THREADS];
+    order_in_thread<1>(items);
+    order_in_thread<3>(items), order_in_thread<1>(items);
+    order_in_thread<7>(items), order_in_thread<2>(items), order_in_thread<1>(items);
+#pragma unroll 1
+    for (u32 half = 1; half < group; half *= 2) {
+        order_across<true, THREADS>(items, 2 * half - 1, half, board);
+#pragma unroll 1
+        for (u32 mask = half / 2; mask > 0; mask /= 2)
+            order_across<false, THREADS>(items, mask, mask, board);
+        order_in_thread<4>(items), order_in_thread<2>(items), order_in_thread<1>(items);
+    }
+}
+
 // `group` threads sort each row. `sorted` may be the same as `rows`, and may be null if ORDER.
 template <class T, bool ORDER, int THREADS>
 __global__ void __launch_bounds__(THREADS)
@@ -92,7 +110,6 @@ __global__ void __launch_bounds__(THREADS)
                i64 count, u32 length, u32 group) {
     typedef Keys<T> Keys;
     typedef typename Choose<ORDER, Placed<typename Keys::Key>, typename Keys::Key>::Type Item;
-    __shared__ Item board[sizeof(Item) * ITEMS * THREADS <= 32768 ? ITEMS * THREADS : 2 * THREADS];
     const u32 member = threadIdx.x & (group - 1);
     const i64 row = (i64(blockIdx.x) * THREADS + threadIdx.x) >> (31 - __clz(group));
     const i32 present = row < count ? length : 0;
@@ -107,17 +124,7 @@ __global__ void __launch_bounds__(THREADS)
         else
             items[i] = key;
     }
-    order_in_thread<1>(items);
-    order_in_thread<3>(items), order_in_thread<1>(items);
-    order_in_thread<7>(items), order_in_thread<2>(items), order_in_thread<1>(items);
-#pragma unroll 1
-    for (u32 half = 1; half < group; half *= 2) {
-        order_across<true, THREADS>(items, 2 * half - 1, half, board);
-#pragma unroll 1
-        for (u32 mask = half / 2; mask > 0; mask /= 2)
-            order_across<false, THREADS>(items, mask, mask, board);
-        order_in_thread<4>(items), order_in_thread<2>(items), order_in_thread<1>(items);
-    }
+    sort_items<THREADS>(items, group);
 
     const i64 first = row * length + member * ITEMS;
     typename Keys::Stored elements[ITEMS];
@@ -130,6 +137,50 @@ __global__ void __launch_bounds__(THREADS)
     }
     if (sorted) store_items(sorted + first, present - member * ITEMS, elements);
     if constexpr (ORDER) store_items(order + first, present - member * ITEMS, places);
+}
+
+// The lines of an array with the axes [outer, along, inner].
+struct Lines {
+    // How many lines there are, and the size of the inner axis.
+    i64 count, inner;
+    i64 strides[3];
+};
+
+// `group` threads sort `length` elements of each line: the first ones, or else those whose indices
+// are in the line's row of `chosen`. They write the first `k` of them, and their indices, to arrays
+// of the shape [outer, k, inner]. If `is_falling`, larger elements come first.
+template <class T, int THREADS>
+__global__ void __launch_bounds__(THREADS)
+    first_k(const typename Keys<T>::Stored* elements, Lines lines, const i64* chosen, u32 length,
+            u32 group, u32 k, bool is_falling, typename Keys<T>::Stored* values, i64* indices) {
+    typedef Keys<T> Keys;
+    typedef typename Keys::Key Key;
+    const u32 member = threadIdx.x & (group - 1);
+    const i64 line = (i64(blockIdx.x) * THREADS + threadIdx.x) >> (31 - __clz(group));
+    const i64 outer = line / lines.inner, inner = line - outer * lines.inner;
+    const u32 present = line < lines.count ? length : 0;
+    const Key turn = is_falling ? Keys::LAST : 0;
+    auto index = [&](u32 place) { return chosen ? chosen[line * length + place] : place; };
+    auto element = [&](i64 index) {
+        return elements[outer * lines.strides[0] + index * lines.strides[1] +
+                        inner * lines.strides[2]];
+    };
+
+    Placed<Key> items[ITEMS];
+    UNROLLED(int i = 0; i < ITEMS; i++) {
+        const u32 place = member + i * group;
+        items[i] = {
+            place < present ? Keys::template of<true>(element(index(place))) ^ turn : Keys::LAST,
+            place};
+    }
+    sort_items<THREADS>(items, group);
+    UNROLLED(int i = 0; i < ITEMS; i++) {
+        const u32 rank = member * ITEMS + i;
+        if (rank >= min(k, present)) break;
+        // The element is read again, since its key has lost a zero's sign and a NaN's bits.
+        const i64 to = (outer * k + rank) * lines.inner + inner, found = index(items[i].place);
+        values[to] = element(found), indices[to] = found;
+    }
 }
 
 }  // namespace cuda_array

@@ -5,6 +5,7 @@ use cuda_safe::Result;
 use crate::expr::wide::STATS;
 use crate::expr::{materialize, methods};
 use crate::graph::Term;
+use crate::sort::Ranks;
 use crate::{Array, Axes, Element, Expr, Float, Operand, Real, where_};
 
 /// How to compute a quantile that falls between two elements: NumPy's `method`.
@@ -76,6 +77,36 @@ impl QuantileMethod {
         };
         (place.clip(0.0, last), rule)
     }
+
+    /// For the first five methods: the rank of the quantile `share` among `length` elements, and how
+    /// far above that rank it lies. Knowing those on the host saves a launch.
+    fn on_host(self, length: usize, share: f64) -> Option<(usize, f64)> {
+        let place = (length - 1) as f64 * share;
+        let rank = match self {
+            Self::Linear | Self::Lower | Self::Midpoint => place.floor(),
+            Self::Higher => place.ceil(),
+            Self::Nearest => place.round_ties_even(),
+            _ => return None,
+        };
+        Some((rank as usize, place - rank))
+    }
+
+    /// The quantile that lies `fraction` of the way from one element to the next, by one of the
+    /// first five methods. `None` stands for 0.
+    fn between<T: Real>(self, ends: [Expr<T>; 2], fraction: Option<Expr<f64>>) -> Expr<T::Mean> {
+        let [low, high] = ends.map(Expr::cast::<T::Mean>);
+        let (Some(fraction), Self::Linear | Self::Midpoint) = (fraction, self) else { return low };
+        let (dtype, ends) = (T::Mean::DTYPE, [low.term.clone(), high.term]);
+        let between = Expr::new(match (self, ends) {
+            (Self::Linear, [low, high]) => Term::call(
+                STATS.callee("stats::between"),
+                dtype,
+                [low, high, fraction.term.clone()],
+            ),
+            (_, ends) => Term::call(STATS.callee("stats::midpoint"), dtype, ends),
+        });
+        where_(fraction.equal(0.0), low, between)
+    }
 }
 
 impl<T: Real> Expr<T> {
@@ -104,6 +135,13 @@ impl<T: Real> Expr<T> {
             if length == 0 {
                 return Array::full(stream, shape, T::Mean::nearest(f64::NAN));
             }
+            let share = shares.as_scalar().filter(|_| !skips_nan);
+            if let Some((rank, fraction)) = share.and_then(|it| method.on_host(length, it / whole))
+            {
+                let found = array.at_ranks(set, &Ranks::Same(rank), true)?;
+                let fraction = (fraction != 0.0).then(|| Expr::of(fraction));
+                return method.between(found, fraction).eval()?.reshape(shape);
+            }
             let lengths = match skips_nan {
                 true => (!array.isnan()).sum(axes.clone()).eval()?.reshape([count])?.expr(),
                 false => Expr::new(Term::indices(stream, &[count], &[0])) + length as i64,
@@ -114,22 +152,9 @@ impl<T: Real> Expr<T> {
                 QuantileMethod::Nearest => place.clone().rint(),
                 _ => place.clone().floor(),
             };
-            let found = array.at_ranks(set, &rank.clone().cast().eval()?, !skips_nan)?;
-            let [low, high] = found.map(Expr::cast::<T::Mean>);
-            let fraction = place - rank;
-            let ends = [low.term.clone(), high.term];
-            let between = Expr::new(match (method, ends) {
-                (QuantileMethod::Linear, [low, high]) => Term::call(
-                    STATS.callee("stats::between"),
-                    T::Mean::DTYPE,
-                    [low, high, fraction.term.clone()],
-                ),
-                (QuantileMethod::Midpoint, ends) => {
-                    Term::call(STATS.callee("stats::midpoint"), T::Mean::DTYPE, ends)
-                }
-                _ => return low.eval()?.reshape(shape),
-            });
-            where_(fraction.equal(0.0), low, between).eval()?.reshape(shape)
+            let found =
+                array.at_ranks(set, &Ranks::Each(rank.clone().cast().eval()?), !skips_nan)?;
+            method.between(found, Some(place - rank)).eval()?.reshape(shape)
         })
     }
 }
