@@ -91,8 +91,29 @@ fn check_all<T: Number>(
 fn lines_are_merged_and_multiplied_in_any_pair_of_formats() -> Result<()> {
     check_all::<f64>([400, 150], 60, [Format::Csr, Format::Csr])?;
     check_all::<f64>([60, 40], 30, [Format::Csc, Format::Coo])?;
-    // A line of this product has too many terms for a block.
+    // A line of this product has too many terms for a small block.
     check_all::<f64>([400, 60], 2000, [Format::Csr, Format::Csc])
+}
+
+#[test]
+fn a_line_of_a_product_may_have_any_number_of_terms() -> Result<()> {
+    let gpu = gpu();
+    // These are on both sides of what a small block holds, and of what a large one does.
+    for [inner, columns] in [[32, 32], [41, 25], [112, 64], [67, 107]] {
+        let full = |rows: usize, columns: usize| -> Entries {
+            let places =
+                (0..(rows * columns) as i64).map(|i| [i / columns as i64, i % columns as i64]);
+            places.map(|at| (at, ((at[0] * 3 + at[1] * 7) % 5 + 1) as f64)).collect()
+        };
+        let (a, b) = (full(2, inner), full(inner, columns));
+        let terms = a.iter().flat_map(|(&[row, k], own)| {
+            b.range([k, 0]..[k + 1, 0]).map(move |(at, other)| ([row, at[1]], own * other))
+        });
+        let left = matrix::<f32>(&gpu, [2, inner], &a, Format::Csr)?;
+        let right = matrix::<f32>(&gpu, [inner, columns], &b, Format::Csr)?;
+        check(left.dot(&right)?, Format::Csr, &summed(terms))?;
+    }
+    Ok(())
 }
 
 #[test]

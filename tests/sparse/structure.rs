@@ -198,6 +198,12 @@ fn check_rows<T: Number>(lengths: &[usize], columns: &[usize]) -> Result<()> {
         let product = a.dot(Array::from_slice(&gpu, [width, count], &x)?.cast::<T>())?;
         assert!(product.cast::<f64>().to_vec()? == expected, "{count} columns of {:?}", T::DTYPE);
     }
+    let y: Vec<_> = lengths.iter().map(|_| f64::from(random.i8(-1..=1))).collect();
+    let mut expected = vec![0.0; width];
+    entries.iter().for_each(|(&(row, at), value)| expected[at] += value * y[row]);
+    let product = a.t().dot(vector(&gpu, &y).cast::<T>())?;
+    assert!(product.cast::<f64>().to_vec()? == expected, "the transpose of {:?}", T::DTYPE);
+
     let (mut sums, mut least) = (vec![0.0; lengths.len()], vec![0.0f64; lengths.len()]);
     for (&(row, _), value) in &entries {
         (sums[row], least[row]) = (sums[row] + value, least[row].min(*value));
@@ -275,6 +281,9 @@ fn other_element_types() -> Result<()> {
 fn large_products_are_right_and_repeat_their_bits() -> Result<()> {
     let lengths: Vec<_> = (1..20_000).map(|row| 200_000 / (row * 7919 % 20_011)).collect();
     check_rows::<f32>(&lengths, &[1, 3, 70])?;
+
+    // The transpose's product takes these entries in several panels.
+    check_rows::<f32>(&Vec::from_iter((0..9000).map(|row| 500 + row % 700)), &[])?;
 
     // More terms than are sorted at once.
     let gpu = gpu();

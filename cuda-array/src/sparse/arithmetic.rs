@@ -138,6 +138,9 @@ impl<T: Number> Matrix<T> {
         let (other, own) = (dense(self.stream(), other)?, self.shape());
         let fits = matches!(*other.shape(), [rows] | [rows, _] if rows == own[1]);
         ensure!(fits, "shapes {own:?} and {:?} do not fit", other.shape());
+        if self.by_columns && other.ndim() == 1 && self.nnz() > 0 && widened(T::DTYPE) == T::DTYPE {
+            return self.pattern.sum_across(&self.data, &other);
+        }
         let rows = self.by_rows()?;
         rows.pattern.reduce(Join::Sum, &rows.data, Some(&other))
     }

@@ -3,7 +3,7 @@
 use cuda_safe::{Result, Stream};
 
 use super::entries::{Entries, Repeats, Stretches, gather};
-use super::pattern::Pattern;
+use super::pattern::{Indices, Pattern};
 use super::{Format, Matrix, dense, iota};
 use crate::extend::{
     Choice, Lines, Positions, argsort_up_to, broadcast_shapes, check_range, ensure, look_up, named,
@@ -223,7 +223,7 @@ impl<T: Number> Matrix<T> {
                 let pointers = look_up(&stretches.totals, iota(self.stream(), lines.len() + 1) - 1);
                 let pattern = Pattern::compressed(
                     self.swapped(shape),
-                    pointers,
+                    Indices::new(pointers, places.len())?,
                     pattern.indices.taken(&places)?,
                 )?;
                 return Ok(Self { pattern, data: values, ..*self });

@@ -6,7 +6,7 @@ use cuda_safe::{Launch, Result};
 
 use super::pattern::Pattern;
 use crate::extend::{Header, Pointer, compile_ahead, cpp_name, header, widened};
-use crate::{Array, Element};
+use crate::{Array, Element, Number};
 
 static LINES: Header = header!("lines.cu" in "kernels");
 
@@ -76,20 +76,57 @@ impl Pattern {
         factor: Option<&Array<T>>,
     ) -> Result<Array<T>> {
         if widened(T::DTYPE) != T::DTYPE && self.len > 0 && self.tiles()?.cuts_lines {
-            return self.reduce_to::<T, f32>(join, values, factor)?.cast().eval();
+            return self.reduce_to::<T, f32>(join, Some(values), factor)?.cast().eval();
         }
-        self.reduce_to(join, values, factor)
+        self.reduce_to(join, Some(values), factor)
     }
 
+    /// For each index, the sum of its entries' `values`, each times its line's element of `vector`.
+    /// `T` must be its own widened type, and there must be entries.
+    ///
+    /// Multiplying comes first, in the order of memory. That leaves one scattered read for each
+    /// entry, which [`panels`](Self::panels) keep within the cache.
+    pub(super) fn sum_across<T: Number>(
+        &self,
+        values: &Array<T>,
+        vector: &Array<T>,
+    ) -> Result<Array<T>> {
+        assert!(values.len() == self.len && vector.shape() == [self.size[0]]);
+        let (stream, pointers, tiles) = (values.stream(), self.pointers()?, self.tiles()?);
+        let (values, vector) = (values.to_contiguous()?, vector.to_contiguous()?);
+        let [t, p] = [T::DTYPE, pointers.dtype()].map(cpp_name);
+        let kernel = LINES.instance("sparse::scale_lines", &[&t, &p, &THREADS, &EACH]);
+        let panels = compile_ahead(stream, [&kernel], || self.panels())?;
+        // SAFETY: the tiles cover the entries, so the kernel writes every term. It reads only the
+        // pointers and the vector's elements of its tile's lines.
+        let terms = unsafe {
+            let terms = Array::<T>::uninit(stream, [self.len])?;
+            let (boundaries, pointers) = (tiles.boundaries.pointer(), pointers.pointer());
+            let arguments =
+                (boundaries, pointers, values.pointer(), vector.pointer(), terms.pointer_mut()?);
+            stream.launch(&*kernel.load(stream)?, Launch::new(tiles.count, THREADS), arguments)?;
+            terms
+        };
+        let sums = panels.reduce_to::<T, T>(Join::Sum, None, Some(&terms))?;
+        if sums.len() == self.size[1] {
+            return Ok(sums);
+        }
+        sums.reshape([sums.len() / self.size[1], self.size[1]])?.sum(0).cast().eval()
+    }
+
+    /// [`reduce`](Self::reduce). Without `values`, the factor is a vector of the terms themselves.
+    ///
     /// `R` is `T` or its widened type. It must be the widened type if a tile boundary cuts a line.
     fn reduce_to<T: Element, R: Element>(
         &self,
         join: Join,
-        values: &Array<T>,
+        values: Option<&Array<T>>,
         factor: Option<&Array<T>>,
     ) -> Result<Array<R>> {
-        assert!(values.len() == self.len && factor.is_none_or(|x| x.shape()[0] == self.size[1]));
-        let (stream, values) = (values.stream(), values.to_contiguous()?);
+        assert!(values.is_none_or(|values| values.len() == self.len));
+        assert!(factor.is_none_or(|factor| factor.shape()[0] == self.size[1]));
+        let stream = values.or(factor).expect("there are terms").stream();
+        let values = values.map(Array::to_contiguous).transpose()?;
         let factor = factor.map(Array::to_contiguous).transpose()?;
         let columns = factor.as_ref().and_then(|factor| factor.shape().get(1).copied());
         let (shape, width) = ([self.size[0], columns.unwrap_or(1)], columns.unwrap_or(1));
@@ -103,8 +140,17 @@ impl Pattern {
         let [t, r, p, i] =
             [T::DTYPE, R::DTYPE, pointers.dtype(), self.indices.dtype()].map(cpp_name);
         let kernel = if width < WIDE {
-            let arguments: [&dyn std::fmt::Display; 8] =
-                [&join.cpp(), &t, &r, &p, &i, &factor.is_some(), &THREADS, &EACH];
+            let arguments: [&dyn std::fmt::Display; 9] = [
+                &join.cpp(),
+                &t,
+                &r,
+                &p,
+                &i,
+                &values.is_some(),
+                &factor.is_some(),
+                &THREADS,
+                &EACH,
+            ];
             LINES.instance("sparse::reduce_lines", &arguments)
         } else {
             LINES.instance("sparse::multiply_wide", &[&t, &r, &p, &i])
@@ -124,7 +170,7 @@ impl Pattern {
             tiles.boundaries.pointer(),
             pointers.pointer(),
             self.indices.pointer(),
-            values.pointer(),
+            Pointer::or_null(values.as_ref().map(Array::pointer)),
             Pointer::or_null(factor.as_ref().map(Array::pointer)),
             width,
             result.pointer_mut()?,

@@ -24,6 +24,7 @@
 mod arithmetic;
 mod construct;
 pub mod csgraph;
+mod draft;
 mod entries;
 mod index;
 pub mod linalg;

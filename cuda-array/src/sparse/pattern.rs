@@ -12,6 +12,9 @@ use super::lines::Tiles;
 use crate::extend::{Pointer, argsort_up_to, look_up};
 use crate::{Array, DType, Expr, Operand, Side};
 
+/// The values of this many entries fit in the cache of a large GPU.
+const PANEL: usize = 3 << 20;
+
 /// A contiguous vector of indices, of 32 bits where they fit.
 pub(super) enum Indices {
     Narrow(Array<i32>),
@@ -29,7 +32,7 @@ macro_rules! either {
 
 impl Indices {
     /// A copy of `values`, which are in `0..=highest`.
-    fn new(values: impl Operand<i64>, highest: usize) -> Result<Self> {
+    pub(super) fn new(values: impl Operand<i64>, highest: usize) -> Result<Self> {
         match i32::try_from(highest) {
             Ok(_) => Expr::of(values).cast().eval().map(Self::Narrow),
             Err(_) => Expr::of(values).eval().map(Self::Wide),
@@ -101,6 +104,7 @@ pub(super) struct Pattern {
     pointers: OnceLock<Indices>,
     tiles: OnceLock<Tiles>,
     flipped: OnceLock<(Arc<Self>, Indices)>,
+    panels: OnceLock<Arc<Self>>,
 }
 
 /// The cached value, made on first use. It is computed outside any capture, so that it exists at
@@ -135,6 +139,7 @@ impl Pattern {
             pointers: OnceLock::new(),
             tiles: OnceLock::new(),
             flipped: OnceLock::new(),
+            panels: OnceLock::new(),
         };
         if compressed {
             pattern.pointers()?;
@@ -143,18 +148,28 @@ impl Pattern {
         Ok(Arc::new(pattern))
     }
 
-    /// A pattern from [`pointers`](Self::pointers) and new `indices`, which must have the index
-    /// type for this size. Both must satisfy invariants 1 and 2.
+    /// A pattern from new [`pointers`](Self::pointers) and `indices`, which must have the types
+    /// for their ranges. Both must satisfy invariants 1 and 2.
     pub(super) fn compressed(
         size: [usize; 2],
-        pointers: Expr<i64>,
+        pointers: Indices,
         indices: Indices,
     ) -> Result<Arc<Self>> {
         check_not_captured()?;
         let (stream, len) = either!(&indices, array => (array.stream().clone(), array.len()));
-        let pointers = OnceLock::from(Indices::new(pointers, len)?);
-        let (tiles, flipped) = (OnceLock::new(), OnceLock::new());
-        Ok(Arc::new(Self { stream, size, len, indices, lines: None, pointers, tiles, flipped }))
+        let pointers = OnceLock::from(pointers);
+        let (tiles, flipped, panels) = Default::default();
+        Ok(Arc::new(Self {
+            stream,
+            size,
+            len,
+            indices,
+            lines: None,
+            pointers,
+            tiles,
+            flipped,
+            panels,
+        }))
     }
 
     /// The range of entries of each of `lines`, which must be in range.
@@ -204,5 +219,20 @@ impl Pattern {
             Ok((pattern, Indices::new(&order, self.len)?))
         })?;
         Ok((pattern, order.all()))
+    }
+
+    /// The entries, cut into *panels* of consecutive ones, and sorted by index within each panel. The
+    /// result has a line for each panel and index, and its indices are positions in this pattern.
+    /// There must be entries.
+    pub(super) fn panels(&self) -> Result<&Arc<Self>> {
+        kept(&self.panels, || {
+            // Each panel costs a sum for each index, so those should be fewer than the entries.
+            let width = self.size[1];
+            let count = self.len.div_ceil(PANEL).min(self.len / width / 2).max(1);
+            let panel = iota(&self.stream, self.len) / self.len.div_ceil(count) as i64;
+            let lines = (panel * width as i64 + self.indices.all()).eval()?;
+            let order = argsort_up_to(lines.expr(), (count * width) as u64)?;
+            Self::new([count * width, self.len], [&gather(&lines, &order)?, &order], true)
+        })
     }
 }

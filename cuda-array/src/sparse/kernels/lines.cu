@@ -80,9 +80,39 @@ __global__ void find_boundaries(const P* pointers, i64 lines, i64 step, i64 slac
     ((Boundary*)boundaries)[own] = {low, cuts ? place - low : start, cuts};
 }
 
+// A block for each tile multiplies each value by its line's element of `factor`.
+template <class T, class P, int THREADS, int EACH>
+__global__ void __launch_bounds__(THREADS)
+    scale_lines(const i64* __restrict__ boundaries, const P* __restrict__ pointers,
+                const T* __restrict__ values, const T* __restrict__ factor,
+                T* __restrict__ scaled) {
+    const Boundary from = ((const Boundary*)boundaries)[blockIdx.x];
+    const Boundary to = ((const Boundary*)boundaries)[blockIdx.x + 1ull];
+    const u32 count = to.entry - from.entry, lines = to.line - from.line + to.cuts;
+    if (count == 0) return;
+    pointers += from.line, factor += from.line, values += from.entry, scaled += from.entry;
+    T value[EACH];
+    u32 line[EACH] = {};
+    auto place = [&](u32 i) { return min(threadIdx.x + i * THREADS, count - 1); };
+    UNROLLED(u32 i = 0; i < EACH; i++) value[i] = read_once(values + place(i));
+    // A binary search for the last line that starts at or before each entry.
+    for (u32 step = 1 << (31 - __clz(lines)); step > 0; step /= 2) {
+        UNROLLED(u32 i = 0; i < EACH; i++) {
+            const u32 probe = min(line[i] + step, lines - 1);
+            if (pointers[probe] <= P(from.entry) + P(place(i))) line[i] = probe;
+        }
+    }
+    UNROLLED(u32 i = 0; i < EACH; i++) {
+        if (threadIdx.x + i * THREADS < count)
+            scaled[place(i)] = op::multiply(value[i], factor[line[i]]);
+    }
+}
+
 // A block for each tile and column of the result. The block loads its terms with coalesced reads,
-// and then divides its threads evenly among the lines.
-template <class Op, class T, class R, class P, class I, bool HAS_FACTOR, int THREADS, int EACH>
+// and then divides its threads evenly among the lines. An entry's term is its value, or its index's
+// element of the factor, or the product of the two.
+template <class Op, class T, class R, class P, class I, bool HAS_VALUES, bool HAS_FACTOR,
+          int THREADS, int EACH>
 __global__ void __launch_bounds__(THREADS)
     reduce_lines(const i64* __restrict__ boundaries, const P* __restrict__ pointers,
                  const I* __restrict__ indices, const T* __restrict__ values,
@@ -116,11 +146,13 @@ __global__ void __launch_bounds__(THREADS)
         UNROLLED(u32 i = 0; i < EACH; i++) {
             u32 at = min(threadIdx.x + i * THREADS, count - 1);
             if constexpr (HAS_FACTOR) index[i] = read_once(indices + at);
-            value[i] = widen(read_once(values + at));
+            if constexpr (HAS_VALUES) value[i] = widen(read_once(values + at));
         }
         UNROLLED(u32 i = 0; i < EACH; i++) {
-            if constexpr (HAS_FACTOR)
-                value[i] = op::multiply(value[i], widen(factor[index[i] * width]));
+            if constexpr (HAS_FACTOR) {
+                const W other = widen(factor[index[i] * width]);
+                value[i] = HAS_VALUES ? op::multiply(value[i], other) : other;
+            }
             term(threadIdx.x + i * THREADS) = value[i];
         }
     }

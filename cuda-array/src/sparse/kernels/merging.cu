@@ -5,8 +5,6 @@
 
 namespace cuda_array::sparse {
 
-constexpr u32 THREADS = 256;
-
 // The first place in `low..high` whose element is above `value`, or `high`.
 template <class T>
 DEVICE i64 first_above(const T* rising, i64 low, i64 high, i64 value) {
@@ -20,21 +18,35 @@ DEVICE i64 first_above(const T* rising, i64 low, i64 high, i64 value) {
     return low;
 }
 
-// Writes one matrix's entries to their positions in the merged list of both. An entry's position is
-// its own index, plus the number of the other matrix's entries before it, found by binary search in
-// the line. Where both matrices have an entry, the first one's gets the sum or the product.
-template <bool IS_PRODUCT, class T, class P, class Q, class I, int EACH>
-__global__ void __launch_bounds__(THREADS)
-    interleave(const P* __restrict__ pointers, const I* __restrict__ indices,
-               const T* __restrict__ values, const Q* __restrict__ other_pointers,
-               const I* __restrict__ other_indices, const T* __restrict__ other_values, i64 lines,
-               bool is_second, I* all_indices, T* all_values) {
+// The same, by a whole warp, which cuts the range in 32 at each step.
+template <class T>
+DEVICE i64 first_above_by_warp(const T* rising, i64 low, i64 high, i64 value) {
+    while (low < high) {
+        const i64 step = (high - low + 31) / 32, probe = low + (threadIdx.x % 32 + 1) * step - 1;
+        low += step * __popc(__ballot_sync(~0u, probe < high && rising[probe] <= value));
+        high = min(high, low + step - 1);
+    }
+    return low;
+}
+
+// Writes one block's share of a matrix's entries to their positions in the merged list of both. An
+// entry's position is its own index, plus the number of the other matrix's entries before it, found
+// by binary search in the line. Where both matrices have an entry, the first one's gets the sum or
+// the product.
+template <bool IS_PRODUCT, int THREADS, int EACH, class T, class P, class Q, class I>
+DEVICE void place_entries(const P* __restrict__ pointers, const I* __restrict__ indices,
+                          const T* __restrict__ values, const Q* __restrict__ other_pointers,
+                          const I* __restrict__ other_indices, const T* __restrict__ other_values,
+                          i64 lines, i64 share, bool is_second, I* __restrict__ all_indices,
+                          T* __restrict__ all_values) {
     typedef decltype(widen(T())) W;
-    const i64 first = i64(blockIdx.x) * THREADS * EACH;
+    const i64 first = share * THREADS * EACH;
     const i64 end = min(first + THREADS * EACH, i64(pointers[lines]));
     __shared__ i64 bounds[2];
-    if (threadIdx.x < 2)
-        bounds[threadIdx.x] = first_above(pointers, 1, lines, threadIdx.x ? end - 1 : first);
+    if (const u32 warp = threadIdx.x / 32; warp < 2) {
+        const i64 bound = first_above_by_warp(pointers, 1, lines, warp ? end - 1 : first);
+        if (threadIdx.x % 32 == 0) bounds[warp] = bound;
+    }
     __syncthreads();
     for (i64 entry = first + threadIdx.x; entry < end; entry += THREADS) {
         const I index = indices[entry];
@@ -53,10 +65,30 @@ __global__ void __launch_bounds__(THREADS)
     }
 }
 
+// The `first_blocks` of the first matrix are spread evenly among those of the second. So the two
+// write the same part of the list at about the same time, and the cache puts their stores together.
+template <bool IS_PRODUCT, class T, class P, class Q, class I, int THREADS, int EACH>
+__global__ void __launch_bounds__(THREADS)
+    interleave(const P* pointers, const I* indices, const T* values, const Q* other_pointers,
+               const I* other_indices, const T* other_values, i64 lines, u64 first_blocks,
+               I* all_indices, T* all_values) {
+    const u64 before = blockIdx.x * first_blocks / gridDim.x;
+    if ((blockIdx.x + 1) * first_blocks >= (before + 1) * gridDim.x) {
+        place_entries<IS_PRODUCT, THREADS, EACH>(pointers, indices, values, other_pointers,
+                                                 other_indices, other_values, lines, before, false,
+                                                 all_indices, all_values);
+    } else {
+        place_entries<IS_PRODUCT, THREADS, EACH>(
+            other_pointers, other_indices, other_values, pointers, indices, values, lines,
+            blockIdx.x - before, true, all_indices, all_values);
+    }
+}
+
 // A block takes the lines `tiles[block]..tiles[block + 1]`, which have at most THREADS * EACH
 // terms. The terms of line `l` start at `starts[l]`. The terms of the left entry `e` end at
-// `totals[e]`, and come from the right entries that end at `ends[e]`.
-template <class T, class P, class I, int EACH>
+// `totals[e]`, and come from the right entries that end at `ends[e]`. Shared memory has a value and
+// an index for each term.
+template <class T, class P, class I, int THREADS, int EACH>
 __global__ void __launch_bounds__(THREADS)
     multiply_lines(const i64* __restrict__ tiles, const i64* __restrict__ starts,
                    const i64* __restrict__ totals, const i64* __restrict__ ends,
@@ -64,12 +96,14 @@ __global__ void __launch_bounds__(THREADS)
                    const I* __restrict__ right_indices, const T* __restrict__ right_values,
                    u32 longest_line, I* all_indices, T* all_values) {
     typedef decltype(widen(T())) W;
-    __shared__ I indices[THREADS * EACH];
-    __shared__ W values[THREADS * EACH];
+    extern __shared__ uint4 on_chip[];
+    W* const values = (W*)on_chip;
+    I* const indices = (I*)(values + THREADS * EACH);
     const i64 first_line = tiles[blockIdx.x], end_line = tiles[blockIdx.x + 1ull];
     const i64 first_entry = left_pointers[first_line], end_entry = left_pointers[end_line];
     const i64 first = starts[first_line];
     const u32 count = starts[end_line] - first;
+    if (count == 0) return;
 
     struct Term {
         u32 line_begin, line_end, rank;
