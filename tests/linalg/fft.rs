@@ -150,6 +150,24 @@ fn real_transforms_keep_their_input_and_ignore_what_numpy_does() {
     wrong.finish();
 }
 
+#[test]
+fn a_transposed_array_gives_what_its_copy_gives() -> Result<()> {
+    let gpu = gpu();
+    let (real, complex) =
+        (sample::<f64>(&gpu, 1, &[3, 10, 5, 6]), sample::<Z>(&gpu, 2, &[3, 10, 5, 6]));
+    for order in [[3, 2, 1, 0], [1, 3, 0, 2], [0, 1, 3, 2]] {
+        let (real, complex) = (real.transpose(order)?, complex.transpose(order)?);
+        for axes in [&[0][..], &[1], &[2], &[3], &[0, 1], &[0, 2]] {
+            let what = format!("along {axes:?} of the order {order:?}");
+            let [got, wanted] = [complex.view(), complex.copy()?].map(|x| fft::fftn(x, axes));
+            near(&what, &host(&got?)?, &host(&wanted?)?, 1e-13)?;
+            let [got, wanted] = [real.view(), real.copy()?].map(|x| fft::rfftn(x, axes));
+            near(&what, &host(&got?)?, &host(&wanted?)?, 1e-13)?;
+        }
+    }
+    Ok(())
+}
+
 /// A middle axis takes one of three routes, and an odd length puts real data off its alignment.
 #[test]
 #[cfg_attr(not(feature = "gpu"), ignore = "cuFFT needs a GPU")]

@@ -121,13 +121,17 @@ fn scale(over: &Over, axes: &[usize], signal: &[usize], is_inverse: bool) -> f64
     over.norm.scale(axes.iter().map(|&axis| signal[axis] as f64).product(), is_inverse)
 }
 
-/// The operand's own memory, if cuFFT can read it without a copy.
-fn as_it_lies<T: Element>(x: &Expr<T>, shape: &[usize], scale: f64) -> Result<Option<Array<T>>> {
+/// The operand's own memory, if the transform along `group` needs no copy in row-major order.
+fn as_it_lies<T: Element>(
+    x: &Expr<T>,
+    (shape, group): (&[usize], &Range<usize>),
+    scale: f64,
+) -> Result<Option<Array<T>>> {
     let is_array = x.term.parts()?.0.as_input().is_some();
     if !is_array || scale != 1.0 || x.shape()? != shape {
         return Ok(None);
     }
-    Ok(Some(materialize(x)?).filter(Array::is_contiguous))
+    Ok(Some(materialize(x)?).filter(|x| x.is_contiguous() || pass::moves_axes(x, group)))
 }
 
 /// Transforms `data` along `axes` in place. Only the last pass writes to the target, if there is
@@ -179,10 +183,14 @@ fn complex<C: Signal>(
         return Ok(result);
     }
     // A transform of one point changes nothing.
-    let mut axes = Vec::from_iter(axes.into_iter().filter(|&axis| shape[axis] > 1));
-    if let Some((source, &last)) = as_it_lies(&x, &shape, scale)?.zip(axes.iter().max()) {
-        drop(x);
-        return all_passes(&source, &shape, (take_group(&mut axes, last), axes), direction, target);
+    let axes = Vec::from_iter(axes.into_iter().filter(|&axis| shape[axis] > 1));
+    if let Some(&last) = axes.iter().max() {
+        let mut others = axes.clone();
+        let group = take_group(&mut others, last);
+        if let Some(source) = as_it_lies(&x, (&shape, &group), scale)? {
+            drop(x);
+            return all_passes(&source, &shape, (group, others), direction, target);
+        }
     }
     let data = staged(&x, &shape, scale)?;
     drop(x);
@@ -228,7 +236,8 @@ pub(super) fn from_real<T: Signal>(
     {
         return Ok(result);
     }
-    let source = as_it_lies(&x, &signal, scale)?.map_or_else(|| staged(&x, &signal, scale), Ok)?;
+    let source = as_it_lies(&x, (&signal, &group), scale)?;
+    let source = source.map_or_else(|| staged(&x, &signal, scale), Ok)?;
     drop(x);
     all_passes(&source, &half, (group, others), Direction::Forward, target)
 }

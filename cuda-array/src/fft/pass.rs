@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use cuda_safe::fft::{Plan, Shape, make_hermitian};
@@ -32,9 +33,22 @@ pub(super) fn take_group(axes: &mut Vec<usize>, last: usize) -> Range<usize> {
     group
 }
 
+/// Whether the transform along `axes` is quicker with those axes moved to the end. The move takes
+/// an input of any layout.
+pub(super) fn moves_axes<T: Element>(input: &Array<T>, axes: &Range<usize>) -> bool {
+    let [outer, inner] = outer_and_inner(input.shape(), axes);
+    let lie_last = input.strides()[axes.end - 1] == 1 && !input.is_contiguous();
+    inner > 1 && (lie_last || (outer > FEW && input.len() / outer < LARGE))
+}
+
+/// The numbers of indices before and after `axes`.
+fn outer_and_inner(shape: &[usize], axes: &Range<usize>) -> [usize; 2] {
+    [&shape[..axes.start], &shape[axes.end..]].map(|part| part.iter().product())
+}
+
 /// Transforms `input` along `axes` into `output`. Their shapes differ only where one is a half
-/// spectrum. The input must be row-major, and is overwritten by a transform to real numbers. The
-/// output may be any writable view.
+/// spectrum. The input must be row-major unless [`moves_axes`] holds, and is overwritten by a
+/// transform to real numbers. The output may be any writable view.
 pub(super) fn run<I: Element, O: Element>(
     input: &Array<I>,
     output: &Array<O>,
@@ -44,23 +58,23 @@ pub(super) fn run<I: Element, O: Element>(
     if output.is_empty() {
         return Ok(());
     }
+    if moves_axes(input, &axes) {
+        // With the other axes in the order of memory, a transposed input often needs no copy.
+        let mut order = Vec::from_iter((0..input.ndim()).filter(|axis| !axes.contains(axis)));
+        order.sort_by_key(|&axis| Reverse(input.strides()[axis].unsigned_abs()));
+        order.extend(axes.clone());
+        let (rows, target) = (input.transpose(&order)?.to_contiguous()?, output.transpose(&order)?);
+        // SAFETY: the transform writes every element.
+        let result = unsafe { Array::<O>::uninit(output.stream(), target.shape()) }?;
+        run(&rows, &result, order.len() - axes.len()..order.len(), direction)?;
+        return target.assign(result);
+    }
     let has_cufft = Api::get().is_ok_and(|api| api.has(c"cufftCreate"));
     if !has_cufft && block::rows::without_cufft(input, output, axes.clone(), direction)? {
         return Ok(());
     }
     let signal = if I::DTYPE.is_complex() { output.shape() } else { input.shape() };
-    let [outer, inner] =
-        [&signal[..axes.start], &signal[axes.end..]].map(|part| part.iter().product::<usize>());
-    if inner > 1 && outer > FEW && output.len() / outer < LARGE {
-        let order = Vec::from_iter(
-            (0..signal.len()).filter(|axis| !axes.contains(axis)).chain(axes.clone()),
-        );
-        let (rows, target) = (input.transpose(&order)?.copy()?, output.transpose(&order)?);
-        // SAFETY: the transform writes every element.
-        let result = unsafe { Array::<O>::uninit(output.stream(), target.shape()) }?;
-        run(&rows, &result, signal.len() - axes.len()..signal.len(), direction)?;
-        return target.assign(result);
-    }
+    let [outer, inner] = outer_and_inner(signal, &axes);
     let are_same =
         I::DTYPE == O::DTYPE && input.as_raw() == output.as_raw() && output.is_contiguous();
     if input.may_share_memory(output) && !are_same {
