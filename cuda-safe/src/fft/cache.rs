@@ -8,8 +8,8 @@ use crate::{Context, Resource, Result};
 
 /// The plans that [`Plan::cached`](super::Plan::cached) keeps for a context, shared by all threads.
 ///
-/// By default the cache holds up to 64 plans and 1 GiB, and drops the least recently used plans
-/// beyond that. It is emptied by [`Pool::trim`](crate::Pool::trim), and when device memory runs
+/// By default the cache holds up to 64 plans, in 1 GiB or a sixteenth of the device's memory if that is
+/// more. It drops the least recently used plans beyond that. It is emptied by [`Pool::trim`](crate::Pool::trim), and when device memory runs
 /// out.
 ///
 /// ```
@@ -62,7 +62,9 @@ impl PlanCache {
     pub fn of(context: &Context) -> Result<&Self> {
         context.local(|| {
             context.pool().on_trim(|context| drop(Self::of(context).map(Self::clear)));
-            let stats = PlanCacheStats { max_plans: 64, max_bytes: 1 << 30, ..Default::default() };
+            // One plan for a long prime length takes over a gibibyte, and tens of milliseconds to make.
+            let max_bytes = (context.device().total_memory()? / 16).max(1 << 30);
+            let stats = PlanCacheStats { max_plans: 64, max_bytes, ..Default::default() };
             let state = Mutex::new(State { plans: Vec::new(), stats });
             Ok(Self { state, planning: Mutex::default() })
         })
