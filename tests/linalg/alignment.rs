@@ -102,5 +102,6 @@ routines! {
         solver::geev(gpu, a, &it.zeros(it.vector.len())?, Some(b))
     };
     gesvd, SINGLE, |it, gpu, [a, u, v]| solver::gesvd(gpu, a, it.vector, Some([u, v]));
+    gesvdp, SINGLE, |it, gpu, [a, u, v]| solver::gesvdp(gpu, a, it.vector, u, v).map(drop);
     gesvdj, SMALL_BATCHES, |it, gpu, [a, u, v]| solver::gesvdj(gpu, a, it.vector, u, v);
 }

@@ -136,6 +136,26 @@ fn tall_matrices_are_reduced_first<T: Scalar>() {
 
 for_each_type!(tall_matrices_are_reduced_first, c128);
 
+/// Ordinary matrices go by the polar decomposition, and those of lower rank must not.
+fn large_matrices_of_any_rank_have_an_svd<T: Scalar>() {
+    let (gpu, mut wrong) = (gpu(), Mismatches::default());
+    for [count, m, n] in cases(&[[1, 4, 3]], &[[1, 301, 301], [2, 400, 250], [1, 250, 3001]]) {
+        let a = sample::<T>(&gpu, 1, &[count, m, n]);
+        wrong.note(format_args!("{m} by {n}"), || check_svd(&a));
+        wrong.note(format_args!("{m} by {n}, with a line twice"), || {
+            a.slice(idx![-1, 0])?.assign(a.slice(idx![-1, 1])?)?;
+            a.slice(idx![-1, .., 0])?.assign(a.slice(idx![-1, .., 1])?)?;
+            check_svd(&a)
+        });
+        wrong.note(format_args!("{m} by {n} zeros"), || {
+            check_svd(&Array::<T>::zeros(&gpu, a.shape())?)
+        });
+    }
+    wrong.finish();
+}
+
+for_each_type!(large_matrices_of_any_rank_have_an_svd, c128);
+
 /// Repeated values, zeros on the diagonal and cycles, at which iterations can stall.
 fn matrices_with_structure_are_decomposed<T: Scalar>() {
     type Formula = fn(usize, usize, usize) -> f64;

@@ -34,7 +34,7 @@ mod svd;
 
 pub use eigen::{Eigen, geev, syevd, syevj};
 pub use factor::{geqrf, getrf, getrs, orgqr, potrf};
-pub use svd::{gesvd, gesvdj};
+pub use svd::{gesvd, gesvdj, gesvdp};
 
 /// The most rows or columns that [`syevj`] and [`gesvdj`] take.
 pub const MAX_JACOBI_SIDE: usize = 32;

@@ -44,7 +44,7 @@ pub(crate) use cusolver;
 /// Runs a routine of the 64-bit interface on each matrix. The routine and the function that sizes
 /// its workspaces start with the same arguments, in which `$index` is the index of the matrix.
 macro_rules! each_matrix {
-    ($runner:expr, $sizes:ident, $routine:ident, |$index:ident| ($($argument:expr),+)) => {
+    ($runner:expr, $sizes:ident, $routine:ident, |$index:ident| ($($argument:expr),+) $(, $last:expr)?) => {
         $runner.run(
             1,
             |handle, [device, host]| {
@@ -54,7 +54,7 @@ macro_rules! each_matrix {
             |handle, call| {
                 let ($index, [device, host]) = (call.first, call.workspaces);
                 cusolver!($routine(handle.raw(), handle.params(), $($argument,)+ device.0, device.1,
-                    host.0, host.1, call.status))
+                    host.0, host.1, call.status $(, $last)?))
             },
         )
     };

@@ -3,6 +3,8 @@
 //! Every raw call here is sound for the same reason: its operands are views and lists whose bounds
 //! and sizes have been checked, and all of them were passed to its runner.
 
+use std::cell::Cell;
+
 use super::checks::{List, check_small_and_packed, output};
 use super::eigen::mode;
 use super::runner::{Runner, cusolver, each_matrix};
@@ -66,6 +68,64 @@ pub fn gesvd<T: Scalar>(
             ))
         };
         statuses?.check_converged()
+    })
+}
+
+/// [`gesvd`] by way of the polar decomposition, which is several times as fast for a large matrix.
+/// `v` gets `V` itself, not `Vᴴ`.
+///
+/// The method perturbs a matrix that is nearly singular. The result has the size of each matrix's
+/// perturbation, which is mostly 0, and bounds the further error of its singular values.
+#[doc(alias = "cusolverDnXgesvdp")]
+pub fn gesvdp<T: Scalar>(
+    gpu: &Stream,
+    a: Matrix<'_, T>,
+    values: &Span<T::Real>,
+    u: Matrix<'_, T>,
+    v: Matrix<'_, T>,
+) -> Result<Vec<f64>> {
+    named("gesvdp", || {
+        let ([rows, columns], count) = (a.shape(), a.layout.count);
+        ensure!(rows >= columns, InvalidArgument, "{} has fewer rows than columns", a.layout);
+        let (a, is_full) = (output(a, a.shape(), count)?, u.shape() == [rows; 2]);
+        let u = output(u, [rows, if is_full { rows } else { columns }], count)?;
+        let v = output(v, [columns; 2], count)?;
+        let values = List::new("singular values", values, [count, columns], true)?;
+        let runner = Runner::new(gpu, count, &[a.write(), values.operand, u.write(), v.write()])?;
+        if a.layout.is_empty() {
+            return blas::set_identity(gpu, u).and_then(|()| gpu.zeros(count)?.to_vec());
+        }
+        let runner = runner.refusing_non_finite(a, false)?;
+        let ([m, n], perturbations) = (a.sizes(), vec![Cell::new(0.0); count]);
+        // SAFETY: as the module says. The perturbations outlive the runner's wait.
+        let statuses = unsafe {
+            each_matrix!(
+                runner,
+                cusolverDnXgesvdp_bufferSize,
+                cusolverDnXgesvdp,
+                |i| (
+                    mode(true),
+                    (!is_full).into(),
+                    m,
+                    n,
+                    T::DATA,
+                    a.at(i),
+                    a.lead(),
+                    T::Real::DATA,
+                    values.at(i),
+                    T::DATA,
+                    u.at(i),
+                    u.lead(),
+                    T::DATA,
+                    v.at(i),
+                    v.lead(),
+                    T::DATA
+                ),
+                perturbations[i].as_ptr()
+            )
+        };
+        statuses?.check_converged()?;
+        Ok(perturbations.iter().map(Cell::get).collect())
     })
 }
 

@@ -3,9 +3,9 @@
 #![allow(unsafe_code)]
 
 use cuda_safe::solver::{self, Eigen};
-use cuda_safe::{Result, Stream};
+use cuda_safe::{ErrorKind, Result, Stream};
 
-use super::copy::{Copying, Lines, Part, Sizes, copy_kernel, rescale, unscaled};
+use super::copy::{Copying, Lines, Part, Sizes, copy_kernel, is_zero, rescale, unscaled};
 use super::eigen::hermitian;
 use super::kernels::{QR, SVD};
 use super::qr::{Factors, factorise, identities, leaf_rows};
@@ -20,6 +20,13 @@ use crate::{Array, Element, Operand, eval_all, where_};
 /// From a Gram matrix, squared singular values above this fraction of the largest have errors below
 /// those of single precision.
 const ACCURATE_SQUARE: f64 = 1e-7;
+
+/// The polar decomposition is the faster way from this many columns on. It is used only if the
+/// exponents of the columns are within this spread, and every singular value is above this fraction
+/// of the largest. Other matrices would get a perturbation, or lose the digits of their small values.
+const MIN_POLAR_SIDE: usize = 64;
+const MAX_POLAR_SPREAD: i32 = 12;
+const LEAST_POLAR_VALUE: f64 = 1e-9;
 
 /// The factors of `a = u diag(s) vh`.
 ///
@@ -210,10 +217,39 @@ fn in_double<T: Scalar>(
         if factors.is_some() { Svd { u: q.matmul(inner.u)?, ..inner } } else { inner }
     } else if is_single::<T>() {
         decompose_tall(&double.array, factors)?
+    } else if let Some(svd) = by_polar_factors(&double.array, sizes, factors)? {
+        svd
     } else {
         by_library(double, factors)?
     };
     Ok(Svd { u: materialize(u.cast())?, s: unscaled(&s, &shifts)?, vh: materialize(vh.cast())? })
+}
+
+/// The decomposition by cuSOLVER's polar method, or `None` if that does not suit these matrices.
+fn by_polar_factors<D: Scalar<Real = f64>>(
+    a: &Array<D>,
+    sizes: &Sizes,
+    factors: Option<Factors>,
+) -> Result<Option<Svd<D>>> {
+    let (gpu, [count, m, n]) = (a.stream(), sizes_of(a));
+    let suits = n >= MIN_POLAR_SIDE
+        && sizes.spread() <= MAX_POLAR_SPREAD
+        && !sizes.columns.iter().any(|&size| is_zero(size));
+    let Some(factors) = factors.filter(|_| suits) else { return Ok(None) };
+    let copy = Packed::from_transposes(&a.swapaxes(1, 2)?.copy()?)?;
+    let u = Packed::<D>::zeros(gpu, [count, m, factors.side(m, n)])?;
+    let (s, v) = (Array::<f64>::zeros(gpu, [count, 1, n])?, Packed::zeros(gpu, [count, n, n])?);
+    let found =
+        solver::gesvdp(gpu, copy.matrices()?, &s.span()?.cast()?, u.matrices()?, v.matrices()?);
+    let is_exact = match found {
+        Err(error) if error.kind() == ErrorKind::Numerical => false,
+        found => found?.iter().all(|&perturbation| perturbation == 0.0),
+    };
+    if !is_exact || !s.to_vec()?.chunks(n).all(|each| each[n - 1] > LEAST_POLAR_VALUE * each[0]) {
+        return Ok(None);
+    }
+    let (u, vh) = (Copying::default().to_new(&u.array)?, adjoint::<D>(&v.array)?.eval()?);
+    Ok(Some(Svd { u, s, vh }))
 }
 
 /// The decomposition by cuSOLVER, which overwrites the matrices.
