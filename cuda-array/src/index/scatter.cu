@@ -34,8 +34,12 @@ struct Share {
     i64 outer, number, inner, column, first_value, stepped;
 
     DEVICE Share(const Shape& shape, i64 count) {
-        const u64 thread = u64(blockIdx.x) * blockDim.x + threadIdx.x, rest = thread / shape.inner;
-        inner = thread - rest * shape.inner, outer = rest / count, number = rest - outer * count;
+        // A division of 64 bits takes several times as long as the rest of a simple scatter.
+        auto divide = [](u64 a, u64 b) { return (a | b) >> 32 ? a / b : u32(a) / u32(b); };
+        const u64 thread = u64(blockIdx.x) * blockDim.x + threadIdx.x;
+        const u64 rest = divide(thread, shape.inner);
+        inner = thread - rest * shape.inner, outer = divide(rest, count),
+        number = rest - outer * count;
         column = outer * shape.inner + inner;
         first_value = outer * shape.strides[0] + inner * shape.strides[2];
         stepped = outer * shape.column_steps[0] + inner * shape.column_steps[1];
@@ -112,6 +116,8 @@ __global__ void scatter_few(T* target, Shape shape, const i64* columns, const Of
     } else {
         add_totals(element, [&](int part) {
             auto part_of = [&](auto x) { return f64(part ? op::imag(x) : op::real(x)); };
+            if (first == last)
+                return part_of(widen(values[share.first_value + last * shape.strides[1]]));
             Limbs<LIMBS<T>> limbs{0, 52};
             i64 totals[LIMBS<T>] = {};
             for_each_value([&](auto x) { limbs.rank = max(limbs.rank, rank_of(part_of(x))); });

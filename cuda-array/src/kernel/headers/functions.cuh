@@ -160,30 +160,34 @@ DEVICE bool isclose(T a, T b, Real relative, Real absolute, bool equal_nan) {
     return op::isfinite(b) && op::absolute(a - b) <= absolute + relative * op::absolute(b);
 }
 
-template <class Index, class Table, class Holds>
-DEVICE Index count_while_as(Table table, Holds holds) {
-    const Index stride = table.stride;
-    Index count = 0, offset = 0;
-    // All threads take as many steps. With exact halves, a warp's probes would be powers of two
-    // apart, and so in one bank of the cache.
-#pragma unroll 1
-    for (Index choices = table.length + 1; choices > 1;) {
-        const Index step = (choices - (choices >> 5)) >> 1;
-        if (holds(widen(table.first[offset + (step - 1) * stride])))
-            count += step, offset += step * stride;
-        choices -= step;
-    }
-    return count;
-}
-
 // The number of leading elements of a table for which `holds` is true, by binary search. No index
 // goes out of bounds, even if `holds` is true for later elements too.
 template <class Table, class Holds>
 DEVICE i64 count_while(Table table, Holds holds) {
-    // Indices of 32 bits take half the instructions.
-    return table.length < 1 << 30 && table.stride == 1
-               ? count_while_as<i32>(Table{table.first, table.length, 1}, holds)
-               : count_while_as<i64>(table, holds);
+    if (table.length < 1 << 18 && table.stride == 1) {
+        // The table is mostly in the nearest cache, so instructions count. All threads take the
+        // same steps. With exact halves, a warp's probes would be powers of two apart, and so in
+        // one bank.
+        i32 count = 0;
+#pragma unroll 1
+        for (i32 choices = table.length + 1; choices > 1;) {
+            const i32 step = (choices - (choices >> 5)) >> 1;
+            if (holds(widen(table.first[count + step - 1]))) count += step;
+            choices -= step;
+        }
+        return count;
+    }
+    // Here the probes count, and exact halves take the fewest.
+    i64 low = 0, high = table.length;
+#pragma unroll 1
+    while (low < high) {
+        const i64 middle = u64(low + high) / 2;
+        if (holds(table[middle]))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 template <class T, class Table>

@@ -336,11 +336,19 @@ template <class T, class Members>
 struct RankByBits : Ordering<T> {
     template <class Window>
     DEVICE static auto apply(const Window& window, const void* table, Choice choice) {
-        Values<Unsigned<T>, Window::OUTPUTS> found = {};
+        // The leading bits are often the same in all of a thread's keys, and then need no search.
+        Unsigned<T> in_all = Keys<T>::LAST, in_any = 0;
+        for_each_tap(window, [&](int, const auto& keys) {
+            FOR_EACH_OUTPUT(i) in_all &= keys[i], in_any |= keys[i];
+        });
+        const Unsigned<T> first_bit =
+            in_all == in_any ? 0 : 1ull << (63 - __clzll(in_all ^ in_any));
+        Values<Unsigned<T>, Window::OUTPUTS> found;
+        FOR_EACH_OUTPUT(i) found[i] = first_bit ? in_all & -first_bit : in_all;
         // How many keys are below `found`, and below the last value that was too large.
         Values<u32, Window::OUTPUTS> passed = {}, ahead = {};
 #pragma unroll 1
-        for (Unsigned<T> bit = Keys<T>::SIGN; bit; bit >>= 1) {
+        for (Unsigned<T> bit = first_bit; bit; bit >>= 1) {
             Values<u32, Window::OUTPUTS> below = {};
             FOR_EACH_OUTPUT(i) found[i] |= bit;
             for_each_tap(window, [&](int tap, const auto& keys) {
