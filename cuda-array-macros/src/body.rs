@@ -33,9 +33,16 @@ pub(crate) struct Body {
     /// The variables in scope, each with its number. Later ones shadow earlier ones.
     pub(crate) scope: Vec<(Ident, usize)>,
     pub(crate) variables: usize,
+    /// The numbers of the variables that are `mut`.
+    pub(crate) mutable: Vec<usize>,
     pub(crate) labels: Vec<Label>,
     pub(crate) label_count: usize,
     pub(crate) depth: usize,
+    /// The tree of each closure, and for each variable that names a closure, the numbers of both.
+    pub(crate) closures: Vec<TokenStream>,
+    pub(crate) named_closures: Vec<(usize, usize)>,
+    /// Inside a closure, the label that `return` jumps to.
+    pub(crate) returns_to: Option<usize>,
     /// The names of its type parameters, and its own if it is a free function.
     pub(crate) type_parameters: Vec<Ident>,
     pub(crate) own_name: Option<Ident>,
@@ -90,6 +97,13 @@ impl Body {
         self.types.len() - 1
     }
 
+    /// As `describe`, for what a call returns.
+    pub(crate) fn describe_result(&mut self, slot: &Ident) -> usize {
+        let parts = parts(slot.span());
+        self.types.push(quote_spanned!(slot.span()=> #parts::returned(#slot)));
+        self.types.len() - 1
+    }
+
     /// As `describe`, for a type that is written out.
     pub(crate) fn describe_type(&mut self, kind: &Type) -> usize {
         let parts = parts(kind.span());
@@ -138,7 +152,7 @@ impl Body {
         let changes_receiver = signature.receiver().is_some_and(|receiver| {
             matches!(&*receiver.ty, Type::Reference(reference) if reference.mutability.is_some())
         });
-        let Self { prologue, constants, types, callees, variables, .. } = self;
+        let Self { prologue, constants, types, callees, variables, closures, .. } = self;
         Ok(quote!({
             let __twin_source = {
                 use #own::{Pattern, Sequence, Source, Syntax};
@@ -148,12 +162,13 @@ impl Body {
                     parameters: &[#(#patterns),*],
                     changes_receiver: #changes_receiver,
                     variables: #variables,
+                    closures: &[#(#closures),*],
                     body: #tree,
                 };
                 &SOURCE
             };
             {
-                use #own::{Constructors as _, InOrder as _, OfComplex as _};
+                use #own::{InOrder as _, NotStandard as _};
                 #(#items)*
                 #(#prologue)*
                 let _ = || -> #result { #(#bindings)* #mirror };

@@ -1,15 +1,36 @@
 //! Blocks, branches and loops.
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
-use syn::spanned::Spanned;
-use syn::{
-    Arm, Block, Expr, ExprMethodCall, Lifetime, Local, Pat, RangeLimits, Result, Stmt, Type,
-};
+use quote::quote;
+use syn::{Arm, BinOp, Block, Expr, Lifetime, Local, Pat, Result, Stmt};
 
-use crate::body::{Body, Both, Label, find, is, optional, resolve, site, unzip};
+use crate::body::{Body, Both, Label, optional, resolve, unzip};
 use crate::expressions::bare;
 use crate::refuse;
+
+/// Whether a condition is a `let`, or a chain of `&&` that has one.
+fn has_let(test: &Expr) -> bool {
+    match bare(test) {
+        Expr::Binary(both) => {
+            matches!(both.op, BinOp::And(_)) && (has_let(&both.left) || has_let(&both.right))
+        }
+        other => matches!(other, Expr::Let(_)),
+    }
+}
+
+/// An arm for each alternative of `a | b => ..` if those bind names, and else the arm itself.
+fn split(arm: &Arm) -> Vec<Arm> {
+    match &arm.pat {
+        Pat::Or(choices) if choices.cases.first().is_some_and(binds) => {
+            choices.cases.iter().map(|case| Arm { pat: case.clone(), ..arm.clone() }).collect()
+        }
+        _ => vec![arm.clone()],
+    }
+}
+
+fn binds(pattern: &Pat) -> bool {
+    let mut body = Body::default();
+    body.pattern(pattern, true).is_ok() && body.variables > 0
+}
 
 impl Body {
     pub(crate) fn block(&mut self, block: &Block) -> Result<Both> {
@@ -44,29 +65,59 @@ impl Body {
     }
 
     fn binding(&mut self, local: &Local) -> Result<Both> {
-        if let Some((word, _)) = local.init.as_ref().and_then(|init| init.diverge.as_ref()) {
-            return refuse(word, "write `if` or `match`, and then a plain `let`");
+        let value = local.init.as_ref().map(|init| bare(&init.expr));
+        if let Some(Expr::Closure(closure)) = value {
+            return self.name_closure(&local.pat, closure);
         }
-        let Both { mirror: value, tree: value_tree } =
-            self.maybe(local.init.as_ref().map(|init| &*init.expr))?;
-        let (pattern, kind) = match &local.pat {
-            Pat::Type(typed) => (&*typed.pat, Some(&typed.ty)),
-            pattern => (pattern, None),
-        };
-        let Both { mirror, mut tree } = self.pattern(pattern, false)?;
-        let is_inferred =
-            |kind: &Type| find(kind.to_token_stream(), &|rest| is(rest.first(), "_")).is_some();
-        if let Some(kind) =
-            kind.filter(|kind| matches!(***kind, Type::Reference(_)) && !is_inferred(kind))
+        if let Some((value, (_, otherwise))) =
+            value.zip(local.init.as_ref().and_then(|init| init.diverge.as_ref()))
         {
-            let declared = self.describe_type(kind);
-            tree = quote!(Pattern::Typed(#declared, &#tree));
+            return self.binding_or(&local.pat, value, otherwise);
         }
-        let (equals, kind) = (local.init.as_ref().map(|init| init.eq_token), kind.into_iter());
+        let Both { mirror: given, tree: given_tree } = self.maybe(value)?;
+        let Both { mirror, tree } = self.typed_pattern(&local.pat, false)?;
+        let equals = local.init.as_ref().map(|init| init.eq_token);
         Ok(Both {
-            mirror: quote!(let #mirror #(: #kind)* #equals #value),
-            tree: quote!(Syntax::Let(#tree, #value_tree)),
+            mirror: quote!(let #mirror #equals #given),
+            tree: quote!(Syntax::Let(#tree, #given_tree)),
         })
+    }
+
+    /// `let pattern = value else { .. }`.
+    fn binding_or(&mut self, pattern: &Pat, value: &Expr, otherwise: &Expr) -> Result<Both> {
+        let Both { mirror: given, tree: given_tree } = self.expression(value)?;
+        let Both { mirror: otherwise, tree: otherwise_tree } = self.expression(otherwise)?;
+        let Both { mirror, tree } = self.typed_pattern(pattern, true)?;
+        let test = quote!(Syntax::Matches(#tree, &#given_tree));
+        Ok(Both {
+            mirror: quote!(let #mirror = (#given) else { #otherwise }),
+            tree: quote!(Syntax::If(&#test, &Syntax::Tuple(&[]), Some(&#otherwise_tree))),
+        })
+    }
+
+    /// The condition of `if` or `while`. The variables of its `let`s stay in scope.
+    fn condition(&mut self, test: &Expr) -> Result<Both> {
+        match bare(test) {
+            Expr::Let(test) => {
+                let Both { mirror: value, tree: value_tree } = self.expression(&test.expr)?;
+                let Both { mirror, tree } = self.pattern(&test.pat, true)?;
+                Ok(Both {
+                    mirror: quote!(let #mirror = (#value)),
+                    tree: quote!(Syntax::Matches(#tree, &#value_tree)),
+                })
+            }
+            Expr::Binary(both) if has_let(test) => {
+                let Both { mirror: left, tree: first } = self.condition(&both.left)?;
+                let Both { mirror: right, tree: second } = self.condition(&both.right)?;
+                Ok(Both {
+                    mirror: quote!(#left && #right),
+                    tree: quote!(Syntax::Logic { is_and: true, left: &#first, right: &#second }),
+                })
+            }
+            _ => self
+                .expression(test)
+                .map(|Both { mirror, tree }| Both { mirror: quote!((#mirror)), tree }),
+        }
     }
 
     /// Runs `work` with the number of a new label.
@@ -108,19 +159,27 @@ impl Body {
                 )
             }),
             Expr::If(branch) => {
-                let Both { mirror: test, tree: test_tree } = self.expression(&branch.cond)?;
-                let Both { mirror: then, tree: then_tree } = self.block(&branch.then_branch)?;
+                let (
+                    Both { mirror: test, tree: test_tree },
+                    Both { mirror: then, tree: then_tree },
+                ) = self.scoped(|body| {
+                    Ok((body.condition(&branch.cond)?, body.block(&branch.then_branch)?))
+                })?;
                 let Both { mirror, tree } =
                     self.maybe(branch.else_branch.as_ref().map(|other| &*other.1))?;
                 let otherwise = branch.else_branch.as_ref().map(|_| quote!(else { #mirror }));
                 both(
-                    quote!((if (#test) #then #otherwise)),
+                    quote!((if #test #then #otherwise)),
                     quote!(Syntax::If(&#test_tree, &#then_tree, #tree)),
                 )
             }
             Expr::Match(choice) => {
                 let Both { mirror, tree } = self.expression(&choice.expr)?;
-                let arms = choice.arms.iter().map(|arm| self.scoped(|body| body.arm(arm)));
+                let arms = choice
+                    .arms
+                    .iter()
+                    .flat_map(split)
+                    .map(|arm| self.scoped(|body| body.arm(&arm)));
                 let (arms, trees) = unzip(arms.collect::<Result<_>>()?);
                 both(
                     quote!((match (#mirror) { #(#arms),* })),
@@ -132,11 +191,11 @@ impl Body {
                 both(quote!(loop #mirror), quote!(Syntax::Loop(#label, &#tree)))
             }),
             Expr::While(repeated) => self.labelled(repeated.label.as_ref(), true, |body, label| {
-                let Both { mirror: test, tree: test_tree } = body.expression(&repeated.cond)?;
+                let Both { mirror: test, tree: test_tree } = body.condition(&repeated.cond)?;
                 let Both { mirror, tree } = body.block(&repeated.body)?;
                 let round =
                     quote!(Syntax::If(&#test_tree, &#tree, Some(&Syntax::Break(#label, None))));
-                both(quote!(while (#test) #mirror), quote!(Syntax::Loop(#label, &#round)))
+                both(quote!(while #test #mirror), quote!(Syntax::Loop(#label, &#round)))
             }),
             Expr::ForLoop(repeated) => {
                 let Both { mirror: items, tree: items_tree } = self.sequence(&repeated.expr)?;
@@ -161,7 +220,11 @@ impl Body {
             }
             Expr::Return(jump) => {
                 let Both { mirror, tree } = self.maybe(jump.expr.as_deref())?;
-                both(quote!((return #mirror)), quote!(Syntax::Return(#tree)))
+                let tree = match self.returns_to {
+                    Some(label) => quote!(Syntax::Break(#label, #tree)),
+                    None => quote!(Syntax::Return(#tree)),
+                };
+                both(quote!((return #mirror)), tree)
             }
             _ => refuse(
                 expr,
@@ -179,83 +242,6 @@ impl Body {
         Ok(Both {
             mirror: quote!(#pattern #word #guard => #mirror),
             tree: quote!((#pattern_tree, #guard_tree, #tree)),
-        })
-    }
-
-    /// What a `for` loops over.
-    fn sequence(&mut self, expr: &Expr) -> Result<Both> {
-        match bare(expr) {
-            Expr::Range(range) => {
-                let (Some(start), Some(end)) = (&range.start, &range.end) else {
-                    return refuse(range, "give the range both ends, or write `loop`");
-                };
-                let (ends, trees) = self.expressions([&**start, &**end])?;
-                let (limits, is_inclusive) =
-                    (range.limits, matches!(range.limits, RangeLimits::Closed(_)));
-                let [start, end] = [&ends[0], &ends[1]];
-                let tree = quote!(Sequence::Range(#(&#trees,)* #is_inclusive));
-                Ok(Both { mirror: quote!(((#start) #limits (#end))), tree })
-            }
-            Expr::MethodCall(call) => self.adapted(expr, call),
-            _ => self.elements(expr, TokenStream::new(), false),
-        }
-    }
-
-    /// The elements of an array or a slice. `iterator` is the call that gives them, if there is
-    /// one.
-    fn elements(&mut self, expr: &Expr, iterator: TokenStream, are_changed: bool) -> Result<Both> {
-        let Both { mirror, tree } = self.expression(expr)?;
-        let tie = if iterator.is_empty() { Self::typed } else { Self::typed_place };
-        let (slot, place) = tie(self, &mirror, expr.span());
-        self.method("index", &slot, expr.span());
-        let tree = if are_changed { quote!(Syntax::BorrowMut(&#tree)) } else { tree };
-        Ok(Both { mirror: quote!((#place #iterator)), tree: quote!(Sequence::Elements(&#tree)) })
-    }
-
-    fn adapted(&mut self, expr: &Expr, call: &ExprMethodCall) -> Result<Both> {
-        let (method, site) = (&call.method, site(call.method.span()));
-        let (name, argument) = (method.to_string(), call.args.first());
-        let (argument, make): (_, fn(_, _, _) -> _) = match (name.as_str(), argument) {
-            ("iter_mut", None) => return self.elements(&call.receiver, quote!(.#method()), true),
-            ("iter", None) => {
-                let Both { mirror, tree } =
-                    self.elements(&call.receiver, quote!(.#method()), false)?;
-                return Ok(Both { mirror, tree: quote!(Sequence::Copied(&#tree)) });
-            }
-            ("into_iter", None) => (None, |inner, _, _| inner),
-            ("copied" | "cloned", None) => (None, |inner, _, _| quote!(Sequence::Copied(&#inner))),
-            ("rev", None) => (None, |inner, _, _| quote!(Sequence::Reversed(&#inner))),
-            ("enumerate", None) => (None, |inner, _, _| quote!(Sequence::Enumerated(&#inner))),
-            ("zip", Some(other)) => (
-                Some(self.sequence(other)?),
-                |inner, other, _| quote!(Sequence::Zipped(&#inner, &#other)),
-            ),
-            ("skip", Some(count)) => (
-                Some(self.expression(count)?),
-                |inner, count, _| quote!(Sequence::Skipped(&#inner, &#count)),
-            ),
-            ("take", Some(count)) => (
-                Some(self.expression(count)?),
-                |inner, count, _| quote!(Sequence::Taken(&#inner, &#count)),
-            ),
-            ("step_by", Some(step)) => (
-                Some(self.expression(step)?),
-                |inner, step, site| quote!(Sequence::Stepped(&#inner, &#step, #site)),
-            ),
-            ("chunks" | "chunks_exact" | "windows" | "chain" | "cycle", _)
-            | (_, Some(Expr::Closure(_))) => {
-                let advice = "a loop on the GPU takes `rev`, `step_by`, `enumerate`, `zip`, `skip` and `take`: \
-                              do the rest in its body, or with indices";
-                return refuse(method, advice);
-            }
-            _ => return self.elements(expr, TokenStream::new(), false),
-        };
-        let Both { mirror, tree } = self.sequence(&call.receiver)?;
-        let (argument, argument_tree) =
-            argument.map(|Both { mirror, tree }| (mirror, tree)).unzip();
-        Ok(Both {
-            mirror: quote!(#mirror.#method(#argument)),
-            tree: make(tree, argument_tree, site),
         })
     }
 }

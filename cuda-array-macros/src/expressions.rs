@@ -6,9 +6,11 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
     BinOp, Expr, ExprBinary, ExprIndex, ExprStruct, Lit, Member, RangeLimits, Result, Stmt, UnOp,
+    parse_quote_spanned,
 };
 
 use crate::body::{Body, Both, optional, site, unzip};
+use crate::closures::{NOT_A_VALUE, hidden};
 use crate::{key, parts, refuse};
 
 /// Deeper expressions would overflow the compiler's stack.
@@ -33,7 +35,7 @@ pub(crate) fn bare(expr: &Expr) -> &Expr {
 /// Whether `expr` is a literal that takes its type from a cast, as in `3_000_000_000 as u64`.
 fn takes_type_from_cast(expr: &Expr) -> bool {
     match bare(expr) {
-        Expr::Lit(literal) => matches!(literal.lit, Lit::Int(_) | Lit::Float(_)),
+        Expr::Lit(literal) => matches!(literal.lit, Lit::Int(_) | Lit::Float(_) | Lit::Char(_)),
         Expr::Unary(unary) => takes_type_from_cast(&unary.expr),
         Expr::Block(block) => {
             matches!(&block.block.stmts[..], [Stmt::Expr(only, None)] if takes_type_from_cast(only))
@@ -107,11 +109,16 @@ impl Body {
         let both = |mirror, tree| Ok(Both { mirror, tree });
         match expr {
             Expr::Lit(literal) => match literal.lit {
-                Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_) => {
+                Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_) | Lit::ByteStr(_) => {
                     self.computed_on_host(expr)
                 }
                 _ => refuse(literal, "the GPU has no text: use numbers, or bytes such as `b'a'`"),
             },
+            Expr::Path(path)
+                if path.path.get_ident().and_then(|name| self.closure_named(name)).is_some() =>
+            {
+                refuse(path, NOT_A_VALUE)
+            }
             Expr::Path(path) => match path.path.get_ident().and_then(|name| self.variable(name)) {
                 Some(number) => both(quote!(#path), quote!(Syntax::Variable(#number))),
                 None => self.computed_on_host(expr),
@@ -133,11 +140,13 @@ impl Body {
             Expr::Reference(reference) => {
                 let (Both { mirror, tree }, mutability) =
                     (self.expression(&reference.expr)?, reference.mutability);
+                if mutability.is_some() {
+                    return both(quote!((&mut #mirror)), quote!(Syntax::BorrowMut(&#tree)));
+                }
                 // A value cannot change while it is borrowed, so a shared reference is as good as a
                 // copy.
-                let tree =
-                    if mutability.is_some() { quote!(Syntax::BorrowMut(&#tree)) } else { tree };
-                both(quote!((&#mutability #mirror)), tree)
+                let parts = parts(reference.and_token.span);
+                both(quote!(#parts::lasting(&#mirror)), tree)
             }
             Expr::Tuple(tuple) => {
                 let (mirrors, trees) = self.expressions(&tuple.elems)?;
@@ -164,18 +173,22 @@ impl Body {
             Expr::Call(call) => self.call(call),
             Expr::MethodCall(call) => self.method_call(call),
             Expr::Macro(call) => self.macro_call(&call.mac),
-            Expr::Closure(_) => {
-                refuse(expr, "the GPU has no closures: write a `#[device]` function")
-            }
+            Expr::Closure(_) => refuse(expr, NOT_A_VALUE),
             Expr::Range(_) => refuse(
                 expr,
-                "a range can only be looped over with `for`, or index a slice: keep its two ends",
+                "a range on the GPU cannot be kept: write it where it is used, or keep its two ends",
             ),
-            Expr::Try(tried) => refuse(
-                tried.question_token,
-                "the GPU has no `Result` or `Option`: use `assert!`, or return a flag",
-            ),
-            Expr::Let(test) => refuse(test.let_token, "write `match`, or compare with `==`"),
+            Expr::Try(tried) => {
+                let (span, option) = (tried.question_token.span, &tried.expr);
+                let value = hidden("value", span);
+                self.expression(&parse_quote_spanned! {span=>
+                    match (#option) {
+                        ::core::option::Option::Some(#value) => #value,
+                        ::core::option::Option::None => return ::core::option::Option::None,
+                    }
+                })
+            }
+            Expr::Let(test) => refuse(test.let_token, "write `if let` inside the arm"),
             Expr::Unsafe(block) => {
                 refuse(block.unsafe_token, "a `#[device]` function is safe: remove `unsafe`")
             }
@@ -214,6 +227,12 @@ impl Body {
         &mut self,
         ExprBinary { left, op: operator, right, .. }: &ExprBinary,
     ) -> Result<Both> {
+        // A slice has no size, and so cannot be passed by value.
+        let [tie_left, tie_right] = [left, right].map(|side| match bare(side) {
+            Expr::Index(index) if matches!(bare(&index.index), Expr::Range(_)) => Self::typed_place,
+            Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => Self::typed_place,
+            _ => Self::typed,
+        });
         let (left, right, span) =
             (self.expression(left)?, self.expression(right)?, operator.span());
         let (first, second) = (&left.tree, &right.tree);
@@ -223,12 +242,17 @@ impl Body {
             let tree = quote!(Syntax::Logic { is_and: #is_and, left: &#first, right: &#second });
             return Ok(Both { mirror: quote!(((#left) #operator (#right))), tree });
         };
-        let tie = if assigns { Self::typed_place } else { Self::typed };
+        let tie = if assigns { Self::typed_place } else { tie_left };
         let ((of_left, left), (of_right, right)) =
-            (tie(self, &left.mirror, span), self.typed(&right.mirror, span));
+            (tie(self, &left.mirror, span), tie_right(self, &right.mirror, span));
         let key = key(&if assigns { format!("{name}_assign") } else { name.into() }, span);
         let (parts, site) = (parts(span), site(span));
-        let mut callee = quote_spanned!(span=> #parts::operator::<#key, _, _, _, _>(#parts::same(#of_left), #parts::same(#of_right)));
+        let (function, key) = match name {
+            "eq" | "ne" => (quote_spanned!(span=> comparison), quote!(false)),
+            "lt" | "le" | "gt" | "ge" => (quote_spanned!(span=> comparison), quote!(true)),
+            _ => (quote_spanned!(span=> operator), key),
+        };
+        let mut callee = quote_spanned!(span=> #parts::#function::<#key, _, _, _, _>(#parts::same(#of_left), #parts::same(#of_right)));
         if assigns {
             callee = quote_spanned!(span=> (&(#of_left, #of_right)).__twin_in_order(#callee));
         }

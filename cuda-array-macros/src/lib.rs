@@ -7,9 +7,12 @@
 
 mod body;
 mod calls;
+mod closures;
 mod control;
+mod enumeration;
 mod expressions;
 mod function;
+mod iterators;
 mod methods;
 mod patterns;
 mod record;
@@ -18,7 +21,8 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{Error, Item, Result};
 
-/// Lets a function, a struct or an `impl` be used on the GPU. The module of the same name says how.
+/// Lets a function, a struct, an enum or an `impl` be used on the GPU. The module of the same name
+/// says how.
 #[proc_macro_attribute]
 pub fn device(
     options: proc_macro::TokenStream,
@@ -30,11 +34,8 @@ pub fn device(
         Ok(Item::Fn(function)) => function::twin(&function),
         Ok(Item::Struct(record)) => record::twin(&record),
         Ok(Item::Impl(methods)) => methods::twins(&methods),
-        Ok(Item::Enum(choice)) => refuse(
-            choice.enum_token,
-            "the GPU has no enums: use integer constants, and `match` on those",
-        ),
-        Ok(_) => refuse(&item, "`#[device]` goes on a function, a struct or an `impl`"),
+        Ok(Item::Enum(choice)) => enumeration::twin(&choice),
+        Ok(_) => refuse(&item, "`#[device]` goes on a function, a struct, an enum or an `impl`"),
         Err(error) => Err(error),
     };
     let twin = twin.unwrap_or_else(Error::into_compile_error);

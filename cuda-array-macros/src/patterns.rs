@@ -3,20 +3,47 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::punctuated::Punctuated;
-use syn::{Pat, PatIdent, RangeLimits, Result, Token};
+use syn::{Pat, PatIdent, Path, RangeLimits, Result, Token, Type};
 
-use crate::body::{Body, Both, optional, unzip};
+use crate::body::{Body, Both, find, is, optional, unzip};
 use crate::calls::is_capitalised;
 use crate::expressions::field_name;
 use crate::refuse;
 
+/// Whether `path` is the variant `name` of `Option`, and not one of another enum.
+pub(crate) fn is_of_option(path: &Path, name: &str) -> bool {
+    let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
+    names.next().is_some_and(|last| last == name)
+        && names.next().is_none_or(|owner| owner == "Option")
+}
+
 impl Body {
+    /// A pattern that may have a type after it.
+    pub(crate) fn typed_pattern(&mut self, pattern: &Pat, is_in_match: bool) -> Result<Both> {
+        let Pat::Type(typed) = pattern else { return self.pattern(pattern, is_in_match) };
+        let (Both { mirror, mut tree }, kind) =
+            (self.pattern(&typed.pat, is_in_match)?, &*typed.ty);
+        let is_inferred = find(kind.to_token_stream(), &|rest| is(rest.first(), "_")).is_some();
+        if matches!(kind, Type::Reference(_)) && !is_inferred {
+            let declared = self.describe_type(kind);
+            tree = quote!(Pattern::Typed(#declared, &#tree));
+        }
+        Ok(Both { mirror: quote!(#mirror: #kind), tree })
+    }
+
     /// Declares the pattern's variables. A name can refer to a constant only in a `match`.
     pub(crate) fn pattern(&mut self, pattern: &Pat, is_in_match: bool) -> Result<Both> {
         let both = |mirror, tree| Ok(Both { mirror, tree });
         match pattern {
             Pat::Wild(_) => both(quote!(_), quote!(Pattern::Ignored)),
+            Pat::Rest(rest) => both(quote!(#rest), quote!(Pattern::Ignored)),
             Pat::Paren(inner) => self.pattern(&inner.pat, is_in_match),
+            Pat::Ident(name) if name.ident == "None" => {
+                both(quote!(#name), quote!(Pattern::Absent))
+            }
+            Pat::Path(path) if is_of_option(&path.path, "None") => {
+                both(quote!(#path), quote!(Pattern::Absent))
+            }
             Pat::Ident(name) if is_in_match && is_capitalised(&name.ident) => {
                 self.compared(pattern)
             }
@@ -53,6 +80,11 @@ impl Body {
             Pat::TupleStruct(record) => {
                 let ((mirrors, tree), path) =
                     (self.in_order(&record.elems, is_in_match)?, &record.path);
+                let tree = if is_of_option(path, "Some") {
+                    quote!(Pattern::Present(&#tree))
+                } else {
+                    tree
+                };
                 both(quote!(#path(#(#mirrors),*)), tree)
             }
             Pat::Slice(array) => {
@@ -92,6 +124,7 @@ impl Body {
         };
         let (number, is_mutable) = (self.variables, mutability.is_some());
         self.variables += 1;
+        self.mutable.extend(is_mutable.then_some(number));
         self.scope.push((name.clone(), number));
         // With `@`, a constant of this name is a compile error, and so is never taken for a
         // variable.
@@ -128,19 +161,22 @@ impl Body {
         is_in_match: bool,
     ) -> Result<(Vec<TokenStream>, TokenStream)> {
         let (mut mirrors, mut trees) = (Vec::new(), [Vec::new(), Vec::new()]);
-        let mut side = 0;
+        let mut middle = None;
         for part in parts {
-            if let Pat::Rest(rest) = part {
-                side = 1;
-                mirrors.push(rest.to_token_stream());
-                continue;
-            }
             let Both { mirror, tree } = self.pattern(part, is_in_match)?;
             mirrors.push(mirror);
-            trees[side].push(tree);
+            let inner = if let Pat::Ident(PatIdent { subpat: Some((_, inner)), .. }) = part {
+                inner
+            } else {
+                part
+            };
+            match inner {
+                Pat::Rest(_) => middle = Some(tree),
+                _ => trees[usize::from(middle.is_some())].push(tree),
+            }
         }
         let [first, last] = trees;
-        let last = optional((side == 1).then(|| quote!(&[#(#last),*])));
+        let last = optional(middle.map(|middle| quote!((&#middle, &[#(#last),*]))));
         Ok((mirrors, quote!(Pattern::Ends(&[#(#first),*], #last))))
     }
 }

@@ -1,10 +1,10 @@
 //! What lets a struct be held on the GPU: its `Value`, and a struct with an expression for each
 //! field.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Fields, ItemStruct, Result, parse_quote};
+use syn::{Attribute, Fields, Generics, ItemStruct, Result, Type, parse_quote};
 
 use crate::expressions::field_name;
 use crate::{parts, refuse, without_lints};
@@ -60,6 +60,7 @@ pub(crate) fn twin(record: &ItemStruct) -> Result<TokenStream> {
         quote!(#own::columns_of::<#name #given>(&self)),
         quote!(#own::columns_of::<#name #given>(self)),
     ];
+    let comparisons = comparisons(&record.attrs, name, &generics, &kinds);
     let about = format!("An array of [`{name}`] on the GPU, as an expression for each field.");
     Ok(quote! {
         #[doc = #about]
@@ -116,5 +117,45 @@ pub(crate) fn twin(record: &ItemStruct) -> Result<TokenStream> {
                 }
             }
         )*
+
+        #comparisons
     })
+}
+
+/// The names in the parentheses of each attribute `name`.
+pub(crate) fn listed_in(attributes: &[Attribute], name: &str) -> Vec<Ident> {
+    let lists = attributes.iter().filter_map(|attribute| attribute.meta.require_list().ok());
+    let tokens = lists.filter(|list| list.path.is_ident(name)).flat_map(|list| list.tokens.clone());
+    tokens
+        .filter_map(|token| if let TokenTree::Ident(name) = token { Some(name) } else { None })
+        .collect()
+}
+
+/// Lets a type be compared on the GPU in the ways that it derives, if its `fields` can be too. An
+/// impl that is written by hand may do anything, and so gets nothing.
+pub(crate) fn comparisons(
+    attributes: &[Attribute],
+    name: &Ident,
+    generics: &Generics,
+    fields: &[&Type],
+) -> TokenStream {
+    let (own, derived, lints) =
+        (parts(Span::call_site()), listed_in(attributes, "derive"), without_lints());
+    let comparison = |(_, is_ordered): (&str, bool)| {
+        let mut generics = generics.clone();
+        // Without `for`, a bound that does not hold for a concrete type would be an error.
+        generics.make_where_clause().predicates.extend(fields.iter().map(
+            |kind| -> syn::WherePredicate {
+                parse_quote!(for<'__twin> #kind: #own::Compared<#is_ordered, #kind>)
+            },
+        ));
+        let (declared, given, bounds) = generics.split_for_impl();
+        quote! {
+            #lints
+            #[diagnostic::do_not_recommend]
+            impl #declared #own::Compared<#is_ordered, #name #given> for #name #given #bounds {}
+        }
+    };
+    let traits = [("PartialEq", false), ("PartialOrd", true)].into_iter();
+    traits.filter(|wanted| derived.iter().any(|name| name == wanted.0)).map(comparison).collect()
 }

@@ -8,8 +8,24 @@ use cuda_array::{Array, device};
 pub struct Plain(f32);
 
 #[device]
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub struct Known(f32);
+
+impl PartialEq for Known {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.abs() == other.0.abs()
+    }
+}
+
+#[device]
+#[derive(Clone, Copy, PartialEq)]
+pub struct Outer(Known);
+
+impl std::iter::Sum for Known {
+    fn sum<I: Iterator<Item = Self>>(items: I) -> Self {
+        Self(items.count() as f32)
+    }
+}
 
 impl Known {
     fn twice(self) -> f32 {
@@ -30,9 +46,13 @@ pub fn values(x: f32) {
     let _ = Plain(x); // structs with `#[device]`
     let _ = x as u128; // numbers up to 64 bits
     let _ = Known(x).twice(); // put `#[device]` on the `impl`
-    let _ = Known(x) == Known(1.0); // compare tuples, arrays and structs by their members
-    let _ = x.to_le_bytes(); // lists the methods of numbers
-    let _ = Known::of(x); // of_in_a_device_impl
+    let _ = Known(x) == Known(1.0); // or compare the members
+    let _ = Outer(Known(x)) == Outer(Known(1.0)); // or compare the members
+    let _ = (x, Known(x)) == (x, Known(1.0)); // or compare the members
+    let _ = [Known(x)].contains(&Known(1.0)); // cannot do this on the GPU
+    let _: Known = [Known(x)].into_iter().sum(); // cannot do this on the GPU
+    let _ = x.next_up(); // lists the methods of numbers
+    let _ = Known::of(x); // put `#[device]` on the `impl`
     let _ = ordinary(x); // ordinary
     let _ = *Known(x); // name the field
 }
@@ -56,22 +76,82 @@ pub fn lookalike<T: cuda_array::Element + Wrapping>(x: T) {
 
 #[device]
 pub fn closure(x: f32) {
-    let _ = |y: f32| x + y; // write a `#[device]` function
+    let _ = (|y: f32| x + y, 1); // write a `#[device]` function
 }
 
 #[device]
 pub fn iterator(x: &[f32]) {
-    let _: f32 = x.iter().sum(); // write a `for` loop
+    let _ = x.iter().map(|x| x + 1.0); // end it with a method such as `sum`
+}
+
+#[device]
+pub fn collected(x: &[f32]) {
+    let _: Vec<_> = x.iter().collect(); // `std::array::from_fn`
+}
+
+#[device]
+pub fn zipped_late(x: &[f32]) {
+    for _ in x.iter().filter(|x| **x > 0.0).zip(x) {}; // `zip` must come before `filter`
+}
+
+#[device]
+pub fn reversed_late(x: &[f32]) {
+    for _ in x.iter().map(|x| x + 1.0).skip(1).rev() {}; // `rev` must come before `skip`
+}
+
+#[device]
+pub fn moved(mut x: f32) {
+    let add = move |y: f32| x + y; // remove `move`
+}
+
+// An item's error hides the unresolved names of its module.
+pub mod shapes {
+    #[cuda_array::device]
+    pub enum Shape { Point, Circle(f32) } const _: () = (); // put it in a struct
+}
+
+pub trait Length {
+    fn len(&self) -> usize {
+        7
+    }
+}
+
+impl Length for device::Grid<f32, 2> {}
+
+#[device]
+pub fn not_a_slice(image: &device::Grid<f32, 2>) {
+    let _ = image.len(); // cannot do this on the GPU
+}
+
+pub type Lent<'a> = &'a mut f32;
+
+#[device]
+pub fn first(x: &mut [f32]) -> Lent<'_> {
+    &mut x[0]
+}
+
+#[device]
+pub fn through_an_alias(x: &mut [f32]) {
+    let _ = first(x); // cannot return `&mut`
+}
+
+fn max(a: u8, b: u8) -> u8 {
+    a + b
+}
+
+#[device]
+pub fn not_the_standard_one(x: u8) {
+    let _ = max(x, 1); // a different fn item
 }
 
 #[device]
 pub fn adaptor(x: &[f32]) {
-    for _ in x.windows(2) {}; // with indices
+    for _ in x.iter().chain(x) {}; // with indices
 }
 
 #[device]
-pub fn option(x: f32) {
-    let _ = Some(x); // use a flag in a tuple
+pub fn result(x: f32) {
+    let _: Result<f32, ()> = Ok(x); // use `Option`
 }
 
 #[device]
@@ -100,8 +180,8 @@ pub fn raw() {
 }
 
 #[device]
-pub fn endless() {
-    for _ in 0.. {}; // or write `loop`
+pub fn range() {
+    let _ = 0..3; // keep its two ends
 }
 
 #[device]

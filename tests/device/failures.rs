@@ -18,6 +18,15 @@ fn risky(choice: i32, x: i32, table: &[i32], image: &Grid<i32, 2>) -> i32 {
         3 => i32::MIN % x,
         4 => table[2..x as usize].len() as i32,
         5 => [1, 2][x as usize],
+        6 => *table.get(x as usize).unwrap(),
+        7 => 5i32.checked_rem(x).expect("a divisor"),
+        8 => table.chunks(x as usize).count() as i32,
+        9 => x.ilog10() as i32,
+        10 => (0..2).map(|step| table[(step + x) as usize]).sum(),
+        11 => {
+            [0].copy_from_slice(&table[..x as usize]);
+            0
+        }
         _ => unreachable!(),
     }
 }
@@ -38,7 +47,13 @@ fn each_failure_names_its_line_and_leaves_the_target() -> Result<()> {
         (3, -1, 8, "overflows"),
         (4, 5, 9, "end 5 is out of bounds for length 4"),
         (5, 2, 10, "index 2 is out of bounds for length 2"),
-        (6, 0, 11, "unreachable"),
+        (6, 4, 11, "`unwrap` of `None`"),
+        (7, 0, 12, "a divisor"),
+        (8, 0, 13, "the size is 0"),
+        (9, 0, 14, "`ilog10` is not positive"),
+        (10, 3, 15, "index 4 is out of bounds for length 4"),
+        (11, 2, 17, "is given 2 elements for 1"),
+        (12, 0, 20, "unreachable"),
     ];
     for (choice, bad, line, message) in cases {
         let good = if choice == 4 { 2 } else { 1 };
@@ -160,6 +175,23 @@ fn a_function_that_cannot_fail_has_nothing_to_wait_for() -> Result<()> {
 }
 
 #[device]
+fn harmless_idioms(x: usize, table: &[u32]) -> u32 {
+    let rises: u32 = table.windows(2).map(|pair| pair[1] - pair[0]).sum();
+    let own = if (0..table.len()).contains(&x) { table[x] } else { 9 };
+    let kept: u32 = (0..5).filter(|&place| place < table.len()).map(|place| table[place]).sum();
+    rises + own + kept + [own, 1].iter().max().unwrap() + table.get(x + 1).unwrap_or(&0)
+}
+
+#[support::test_with_nvrtc]
+fn iterators_and_options_need_no_checks_of_their_own() -> Result<()> {
+    let table = Array::arange(&gpu(), 0u32, 3, 1)?;
+    let result = harmless_idioms::map((device::flat_index(&gpu(), [4]), &table));
+    assert!(!result.explain()?.kernels()[0].source().contains("Failures"));
+    assert_eq!(result.to_vec()?, [0, 1, 2, 3].map(|x| harmless_idioms(x, &[0, 1, 2])));
+    Ok(())
+}
+
+#[device]
 fn looked_up(place: usize, table: &[u8]) -> u8 {
     table[place]
 }
@@ -262,8 +294,24 @@ fn through_deref(x: u32) -> u32 {
 
 #[device]
 fn either(x: u32, table: &[u32]) -> u32 {
-    let chosen: &[u32] = if x > 0 { table } else { &[1, 2] };
-    chosen[0]
+    let mut chosen: (&[u32], usize) = (table, 0);
+    if x == 0 {
+        chosen.0 = &[1, 2];
+    }
+    chosen.0[chosen.1]
+}
+
+trait Padded {
+    fn map(&self, _: impl Fn(u32) -> u32) -> [u32; 64] {
+        [0; 64]
+    }
+}
+
+impl Padded for [u32] {}
+
+#[device]
+fn padded(x: u32, table: &[u32]) -> u32 {
+    table.map(|own| own + x)[63]
 }
 
 #[support::test_with_nvrtc]
@@ -281,7 +329,8 @@ fn what_the_attribute_cannot_see_is_refused_at_evaluation() -> Result<()> {
     );
     refused(even::map(&x).eval(), InvalidArgument, &["`even` calls itself"]);
     refused(huge::map(&x).eval(), InvalidArgument, &["400000 bytes", "limit"]);
-    refused(either::map((&x, &x)).eval(), Unsupported, &["either", "one variable"]);
+    refused(either::map((&x, &x)).eval(), Unsupported, &["either", "a whole variable"]);
+    refused(padded::map((&x, &x)).eval(), Unsupported, &["not that of arrays"]);
     refused(through_deref::map(&x).eval(), Unsupported, &["name the field"]);
     Ok(())
 }

@@ -26,6 +26,21 @@ pub(crate) fn check<V: Value, R: Value + PartialEq + Debug>(
     Ok(())
 }
 
+/// As [`check`], for a function that also reads a whole table.
+#[track_caller]
+pub(crate) fn check_with_table<V: Value, T: Value, R: Value + PartialEq + Debug>(
+    inputs: &[V],
+    table: &[T],
+    on_cpu: fn(V, &[T]) -> R,
+    on_gpu: impl Fn((V::Exprs, T::Exprs)) -> R::Exprs,
+) -> Result<()> {
+    let gpu = gpu();
+    let given = (V::upload(&gpu, [inputs.len()], inputs)?, T::upload(&gpu, [table.len()], table)?);
+    let expected = Vec::from_iter(inputs.iter().map(|&input| on_cpu(input, table)));
+    assert_eq!(R::download(&on_gpu(given))?, expected);
+    Ok(())
+}
+
 const LIMIT: i32 = 40;
 static PRIMES: [u64; 12] = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37];
 const EXTREMES: &[(f32, f64)] = &[

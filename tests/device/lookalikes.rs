@@ -75,9 +75,15 @@ impl Cursor {
 type Real = f32;
 type Phasor = Complex<Real>;
 
+/// It has the name of `cmp::max`, and not its meaning.
+#[device]
+fn max<T: Precision>(values: &[T], first: T) -> T {
+    values.iter().fold(first, |total, &x| total + x)
+}
+
 #[device]
 fn owners(x: f32) -> (f32, Phasor, i32) {
-    (Cursor::nearest(x), Phasor::new(x, Real::from(2u8)), cmp::max(3, x as i32))
+    (max(&[x, 1.0], Cursor::nearest(x)), Phasor::new(x, Real::from(2u8)), cmp::max(3, x as i32))
 }
 
 #[device]
@@ -125,4 +131,25 @@ fn all(x: i32) -> Results {
 #[support::test_with_nvrtc]
 fn patterns_names_order_and_borrows_are_those_of_rust() -> Result<()> {
     check(&[0, 1, 2, 3, 4], all, all::map)
+}
+
+#[device]
+fn reborrowed(cursor: &mut Cursor) -> u32 {
+    Cursor::next(cursor) * 10 + Cursor::next(cursor)
+}
+
+#[device]
+fn alternatives((a, b): (u32, u32)) -> [u32; 3] {
+    let mut cursor = Cursor(a);
+    let chosen = match (a, b) {
+        (0, other) | (other, 1) if other != 3 => other,
+        _ => 99,
+    };
+    let old = mem::replace(&mut cursor, Cursor(b));
+    [chosen, old.0, reborrowed(&mut cursor)]
+}
+
+#[support::test_with_nvrtc]
+fn alternatives_bind_their_own_names_and_a_path_call_reborrows() -> Result<()> {
+    check(&[(0, 5), (5, 1), (0, 3), (3, 1), (0, 1), (2, 2)], alternatives, alternatives::map)
 }

@@ -157,7 +157,7 @@ macro_rules! constants {
         }
     )+};
 }
-constants!([T: Element] T; [] usize; [] isize;);
+constants!([T: Element] T; [] usize; [] isize; [] std::cmp::Ordering; [V: Value] Option<V>;);
 
 macro_rules! arrays {
     ($($type:ty),+) => {$(
@@ -205,6 +205,15 @@ macro_rules! tuple {
     };
 }
 crate::expr::for_each_tuple!(tuple);
+
+#[diagnostic::do_not_recommend]
+impl<V: Value, F: Argument<bool>, A: Argument<V>> Argument<Option<V>> for (F, A) {
+    type Element = Option<A::Element>;
+
+    fn give(self) -> Given {
+        Argument::<(bool, V)>::give(self)
+    }
+}
 
 fn counting(stream: &Stream, shape: &[usize], axis: usize) -> Term {
     Term::indices(

@@ -27,8 +27,9 @@
 //! | `f::reduce(values, identity, axes)`, `f::scan(values, identity, axis)`, `f::exclusive_scan` | Values combined by it |
 //!
 //! A function can read whole arrays as slices or [`Grid`]s, its own [`rows`], a [`Window`], and
-//! [`Random`] numbers. The attribute also goes on structs and their `impl`s. Arithmetic behaves as
-//! in a release build, and anything that would panic becomes an `Err` with its file and line.
+//! [`Random`] numbers. The attribute also goes on structs, enums and their `impl`s. Arithmetic
+//! behaves as in a release build, and anything that would panic becomes an `Err` with its file and
+//! line.
 
 #[doc(hidden)]
 #[path = "twin.rs"]

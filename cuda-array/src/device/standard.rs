@@ -3,7 +3,9 @@
 
 #![allow(unsafe_code)]
 
-use super::twin::{Callee, Held, Method, Operator, Slot, key};
+use std::cmp::Ordering;
+
+use super::twin::{Callee, Function, Held, Method, Operator, Slot, key};
 use super::{Accumulator, Grid, Value, Window};
 use crate::{Complex, Element, Number, Precision, bf16, f16};
 
@@ -12,8 +14,12 @@ use crate::{Complex, Element, Number, Precision, bf16, f16};
 pub struct Name<const KEY: u64>;
 /// The names of the methods of numbers.
 pub trait OfNumbers {}
-/// The names of the methods of containers, such as arrays and slices.
-pub trait OfContainers {}
+/// The names of the methods of arrays and slices.
+pub trait OfSlices {}
+/// The names of the methods of grids, windows and accumulators.
+pub trait OfGrids {}
+/// The names of the methods of `Option`.
+pub trait OfOptions {}
 
 /// Rust's own numbers, and ours.
 pub trait Scalar {}
@@ -70,11 +76,12 @@ macro_rules! builtin_methods {
 
 builtin_methods! {
     [T: Known] T: OfNumbers;
-    [V, const N: usize] [V; N]: OfContainers;
-    [V] [V]: OfContainers;
-    [V: Value, const N: usize] Grid<V, N>: OfContainers, u8;
-    [V: Value, const N: usize] Window<V, N>: OfContainers, u8;
-    [T: Number, const N: usize] Accumulator<T, N>: OfContainers, u8;
+    [V, const N: usize] [V; N]: OfSlices;
+    [V] [V]: OfSlices;
+    [V] Option<V>: OfOptions;
+    [V: Value, const N: usize] Grid<V, N>: OfGrids, u8;
+    [V: Value, const N: usize] Window<V, N>: OfGrids, u8;
+    [T: Number, const N: usize] Accumulator<T, N>: OfGrids, u8;
 }
 
 macro_rules! conversions {
@@ -87,6 +94,55 @@ macro_rules! conversions {
     )+};
 }
 conversions!(from into nearest approximate);
+
+/// The types whose `==`, or if `IS_ORDERED` whose `<`, is known to go member by member.
+#[diagnostic::on_unimplemented(
+    message = "the GPU cannot compare values of `{Self}`",
+    note = "derive `PartialEq` or `PartialOrd` below `#[device]`, or compare the members"
+)]
+pub trait Compared<const IS_ORDERED: bool, Right: ?Sized> {}
+
+macro_rules! compared {
+    ($([$($generics:tt)*] $left:ty, $right:ty;)+) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<const IS_ORDERED: bool, $($generics)*> Compared<IS_ORDERED, $right> for $left {}
+    )+};
+}
+
+compared! {
+    [A: Scalar, B: Scalar] A, B;
+    [] Ordering, Ordering;
+    [V: Compared<IS_ORDERED, V>] Option<V>, Option<V>;
+    [V: Compared<IS_ORDERED, V>] [V], [V];
+    [V: Compared<IS_ORDERED, V>, const N: usize] [V; N], [V];
+    [V: Compared<IS_ORDERED, V>, const N: usize] [V], [V; N];
+    [V: Compared<IS_ORDERED, V>, const N: usize] [V; N], [V; N];
+}
+
+macro_rules! tuple {
+    ($($member:ident $_unused:ident $_index:tt),+) => {
+        compared!([$($member: Compared<IS_ORDERED, $member>),+] ($($member,)+), ($($member,)+););
+    };
+}
+crate::expr::for_each_tuple!(tuple);
+
+/// The methods of arrays and slices that compare their elements.
+macro_rules! comparing_methods {
+    ($($name:ident $is_ordered:literal),+) => {$(
+        // SAFETY: the trait's contract concerns Rust definitions, and `Callee::Builtin` has none.
+        #[diagnostic::do_not_recommend]
+        unsafe impl<V: Compared<$is_ordered, V>> Method<{ key(stringify!($name)) }> for [V] {
+            const CALLEE: Callee = Callee::Builtin;
+        }
+
+        // SAFETY: likewise.
+        #[diagnostic::do_not_recommend]
+        unsafe impl<V: Compared<$is_ordered, V>, const N: usize> Method<{ key(stringify!($name)) }> for [V; N] {
+            const CALLEE: Callee = Callee::Builtin;
+        }
+    )+};
+}
+comparing_methods!(contains false, sort true, sort_unstable true);
 
 /// Finds out in which order the two sides of `+=` are evaluated. This uses autoref specialisation:
 /// a method call finds the impl for primitive types first, since that one needs no further `&`.
@@ -105,35 +161,36 @@ impl<A: Primitive, B: Primitive> InOrder for (Slot<A>, Slot<B>) {
 
 impl<A, B> InOrder for &(Slot<A>, Slot<B>) {}
 
-macro_rules! stand_ins {
-    ($($name:ident $(<$generic:ident>)? ($($parameter:ty),+);)+) => {$(
-        /// Has the signature of the function that it is named for.
-        fn $name$(<$generic>)?(_: Slot<Self>, $(_: $parameter),+) -> Self {
-            unreachable!()
-        }
-    )+};
+/// What a mirror finds for `min` or `max` where that name has no twin.
+pub mod imported {
+    /// Stands for the twin of `cmp::min` or `cmp::max`, with the type that it compares.
+    #[derive(Debug)]
+    pub struct __TwinImported<T>(T);
 }
 
-/// The stand-ins that `#[device]` would add to an `impl`, for a number type that is used under an
-/// alias.
-pub trait Constructors: Sized {
-    stand_ins! {
-        from_in_a_device_impl<A>(A);
-        nearest_in_a_device_impl(f64);
-        from_f32_in_a_device_impl(f32);
-        from_f64_in_a_device_impl(f64);
+impl<T> imported::__TwinImported<T> {
+    /// Compiles only if both paths name the same function.
+    pub fn __twin_check<F>(_: Slot<Self>, _: &[F; 1], _: &[F; 1]) -> F {
+        unreachable!()
+    }
+
+    /// Has the signature of both functions.
+    pub fn stand_in_of_a_device_function(_: Slot<Self>, _: T, _: T) -> T {
+        unreachable!()
     }
 }
 
-impl<T: Scalar> Constructors for T {}
+// SAFETY: the trait's contract concerns Rust definitions, and `Callee::Builtin` has none.
+unsafe impl<T: Known> Function for imported::__TwinImported<T> {
+    const CALLEE: Callee = Callee::Builtin;
+}
 
-/// Likewise for complex numbers.
-pub trait OfComplex<P>: Sized {
-    stand_ins! {
-        new_in_a_device_impl(P, P);
-        from_polar_in_a_device_impl(P, P);
-        cis_in_a_device_impl(P);
+/// Lets a `#[device]` function be named `min` or `max` too.
+pub trait NotStandard {
+    /// Takes any function beside the standard one, whose parameter it only settles.
+    fn __twin_check<F, G: Fn(u8, u8) -> u8>(_: Slot<Self>, _: &[F; 1], _: &[G; 1]) -> F {
+        unreachable!()
     }
 }
 
-impl<P> OfComplex<P> for Complex<P> {}
+impl<T> NotStandard for T {}

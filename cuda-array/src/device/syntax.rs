@@ -15,6 +15,8 @@ pub struct Source {
     /// Whether it takes `&mut self`.
     pub changes_receiver: bool,
     pub variables: usize,
+    /// The parameters and the body of each closure.
+    pub closures: &'static [(&'static [Pattern], Syntax)],
     pub body: Syntax,
 }
 
@@ -58,6 +60,8 @@ pub enum Syntax {
     Assign(Inner, Inner),
     /// Swaps the referents of two `&mut`.
     Swap(Inner, Inner),
+    /// Stores a value behind a `&mut`, and gives the old one.
+    Replace(Inner, Inner),
     /// A compound assignment such as `+=`, by the name of the plain operator.
     Update {
         name: &'static str,
@@ -74,7 +78,25 @@ pub enum Syntax {
         arguments: &'static [Syntax],
         site: Site,
     },
+    /// A closure, as the last argument of a call.
+    Closure(usize),
+    /// A call of a closure.
+    Invoke(usize, &'static [Syntax]),
+    /// A method that uses up an iterator. `first` is the start of a `fold`, which alone has no
+    /// listed type for its `result`.
+    Consume {
+        name: &'static str,
+        items: Sequence,
+        first: Option<Inner>,
+        closure: Option<usize>,
+        result: Option<usize>,
+    },
+    /// `Some` of a value.
+    Present(Inner),
+    Expect(Inner, &'static str, Site),
     Let(Pattern, Option<Inner>),
+    /// A `let` in a condition.
+    Matches(Pattern, Inner),
     Block(&'static [Syntax], Option<Inner>),
     Labelled(usize, Inner),
     If(Inner, Inner, Option<Inner>),
@@ -100,8 +122,12 @@ pub enum Pattern {
     Deref(&'static Pattern),
     /// A pattern with a declared type.
     Typed(usize, &'static Pattern),
-    /// The members of a tuple, an array or a slice before `..`, and those after it if it has one.
-    Ends(&'static [Pattern], Option<&'static [Pattern]>),
+    /// The members of a tuple, an array or a slice before `..`. If it has one, also the pattern for
+    /// what `..` stands for, and the members after it.
+    Ends(&'static [Pattern], Option<(&'static Pattern, &'static [Pattern])>),
+    /// `Some`, with the pattern of its parentheses as for a tuple.
+    Present(&'static Pattern),
+    Absent,
     Fields(&'static [(&'static str, Pattern)]),
 }
 
@@ -109,8 +135,19 @@ pub enum Pattern {
 #[derive(Debug)]
 pub enum Sequence {
     /// Its ends, and whether it includes the second.
-    Range(Inner, Inner, bool),
+    Range(Inner, Option<Inner>, bool),
     Elements(Inner),
+    /// The slices that a method such as `windows` or `chunks` gives.
+    Parts {
+        name: &'static str,
+        whole: Inner,
+        size: Inner,
+        site: Site,
+    },
+    /// An adaptor by its name, with its closure.
+    Adapted(&'static Sequence, &'static str, usize),
+    /// `flat_map`, with its closure's parameter and the sequence that the closure gives.
+    Flattened(&'static Sequence, &'static Pattern, &'static Sequence),
     Copied(&'static Sequence),
     Reversed(&'static Sequence),
     Enumerated(&'static Sequence),

@@ -8,10 +8,11 @@ use super::Value;
 pub use super::arguments::{Given, Parameter, columns_of, constant_columns, pass};
 pub use super::launch::{accumulate, map, reduce, scan};
 pub use super::standard::{
-    Constructors, InOrder, Name, OfComplex, OfContainers, OfNumbers, Scalar,
+    Compared, InOrder, Name, NotStandard, OfGrids, OfNumbers, OfOptions, OfSlices, Scalar, imported,
 };
 pub use super::syntax::{Pattern, Sequence, Source, Syntax};
 pub use super::types::Type;
+use super::value::store_none;
 pub use super::value::{Terms, load_next, store_next};
 pub use crate::error::Site;
 use crate::kernel::Header;
@@ -85,6 +86,12 @@ pub fn place<'a, T: ?Sized>(_: Slot<T>, _: &T) -> &'a mut T {
     unreachable!()
 }
 
+/// Stands for a shared reference. That of a constant, such as `&[1, 2]`, lasts for ever, but a
+/// mirror keeps its constants in variables.
+pub fn lasting<'a, T: ?Sized>(_: &T) -> &'a T {
+    unreachable!()
+}
+
 /// Returns the slot. The call can carry the span of the user's token, so that an error points
 /// there.
 pub fn same<T: ?Sized>(slot: Slot<T>) -> Slot<T> {
@@ -111,7 +118,7 @@ pub const fn key(name: &str) -> u64 {
 /// always inferred.
 #[diagnostic::on_unimplemented(
     message = "the GPU cannot hold `{Self}`",
-    note = "it holds numbers up to 64 bits, `bool`, `Complex`, fixed arrays, tuples, structs with `#[device]`, and references to those or to slices",
+    note = "it holds numbers up to 64 bits, `bool`, `Complex`, fixed arrays, tuples, `Option`, enums and structs with `#[device]`, and references to those or to slices",
     note = "a type parameter needs the bound `Precision` or `Value`"
 )]
 pub trait Held<Form> {
@@ -169,6 +176,66 @@ macro_rules! references {
 }
 references!(&H: [Form; 1], &mut H: [Form; 2]);
 
+/// A shared reference, or a pair or an `Option` that has one, as iterators and `get` give. These
+/// are not [`Value`]s. `Path` leads to the first reference.
+pub trait Borrows<Path> {}
+impl<T> Borrows<()> for &T {}
+impl<R: Borrows<Path>, Path> Borrows<[Path; 0]> for Option<R> {}
+impl<R: Borrows<Path>, B, Path> Borrows<[Path; 1]> for (R, B) {}
+impl<V: Value, R: Borrows<Path>, Path> Borrows<[Path; 2]> for (V, R) {}
+
+#[diagnostic::do_not_recommend]
+impl<R, Path, Form> Held<(Path, Form)> for Option<R>
+where
+    R: Borrows<Path> + Held<Form, Plain: Sized>,
+{
+    type Plain = Option<R::Plain>;
+
+    fn describe() -> Option<Type> {
+        R::describe().map(Type::option)
+    }
+
+    fn constant(&self) -> Option<Constant> {
+        let kind = Type::option(R::describe()?);
+        let mut columns = vec![Vec::new(); kind.columns().len()];
+        match self {
+            Some(value) => columns = [vec![vec![1]], value.constant()?.1].concat(),
+            None => store_none(&kind, &mut columns),
+        }
+        Some(Constant(kind, columns))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<A, B, Path, FormA, FormB> Held<(Path, FormA, FormB)> for (A, B)
+where
+    Self: Borrows<Path>,
+    A: Held<FormA, Plain: Sized>,
+    B: Held<FormB, Plain: Sized>,
+{
+    type Plain = (A::Plain, B::Plain);
+
+    fn describe() -> Option<Type> {
+        Type::tuple(vec![A::describe()?, B::describe()?])
+    }
+
+    fn constant(&self) -> Option<Constant> {
+        let (first, second) = (self.0.constant()?, self.1.constant()?);
+        Some(Constant(Type::tuple(vec![first.0, second.0])?, [first.1, second.1].concat()))
+    }
+}
+
+/// The forms of [`Held`] but that of `&mut`, which a type alias would hide from the attribute.
+#[diagnostic::on_unimplemented(
+    message = "a `#[device]` function cannot return `&mut`: return a value or an index"
+)]
+pub trait Returned {}
+impl Returned for () {}
+impl Returned for u8 {}
+impl<Form> Returned for [Form; 1] {}
+impl<Path, Form> Returned for (Path, Form) {}
+impl<Path, FormA, FormB> Returned for (Path, FormA, FormB) {}
+
 /// A function that the attribute has seen.
 ///
 /// # Safety
@@ -199,7 +266,7 @@ pub unsafe trait Method<const NAME: u64> {
 /// As for [`Function`].
 #[diagnostic::on_unimplemented(
     message = "the GPU lacks this operator between `{Self}` and `{Right}`",
-    note = "put `#[device]` on the operator's `impl`; compare tuples, arrays and structs by their members"
+    note = "put `#[device]` on the operator's `impl`"
 )]
 pub unsafe trait Operator<const NAME: u64, Right: ?Sized> {
     /// What runs on the GPU.
@@ -214,6 +281,20 @@ pub fn constant<H: Held<Form>, Form>(value: &H) -> Option<Constant> {
 /// For the list of types.
 pub fn describe<H: Held<Form>, Form>(_: Slot<H>) -> Option<Type> {
     H::describe()
+}
+
+/// For the list of types.
+pub fn returned<H: Held<Form>, Form: Returned>(_: Slot<H>) -> Option<Type> {
+    H::describe()
+}
+
+/// For the list of callees.
+pub fn comparison<const IS_ORDERED: bool, A, B, FormA, FormB>(_: Slot<A>, _: Slot<B>) -> Callee
+where
+    A: Held<FormA, Plain: Compared<IS_ORDERED, B::Plain>> + ?Sized,
+    B: Held<FormB> + ?Sized,
+{
+    Callee::Builtin
 }
 
 /// For the list of callees.

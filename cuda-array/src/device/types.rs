@@ -6,13 +6,15 @@ use super::Border;
 use crate::DType;
 use crate::graph::Column;
 
-/// A type on the GPU. The first three variants are the types of a [`Value`](super::Value). A shared
+/// A type on the GPU. The first four variants are the types of a [`Value`](super::Value). A shared
 /// reference has the type of its referent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     /// `usize` is `u64`, and `isize` is `i64`.
     Number(DType),
-    /// A struct, or a tuple, whose fields are named by their places.
+    /// The integer that holds an enum, and the numbers of its variants. It never has any other.
+    Enum(DType, Vec<i128>),
+    /// A struct, an `Option`, or a tuple, whose fields are named by their places.
     Record(Vec<(&'static str, Type)>),
     /// Its element and its length.
     Array(Box<Type>, usize),
@@ -20,6 +22,8 @@ pub enum Type {
     Pointer(Box<Type>),
     /// A part of an array, or of the one behind a pointer.
     Subslice(Box<Type>),
+    /// A slice that is of one of these types, with a number that says which.
+    Either(Vec<Type>),
     /// A slice, a grid or a window of this many axes, over arrays in memory.
     View(Box<Type>, usize, Option<Border<()>>),
     /// An accumulator of this many axes.
@@ -69,6 +73,9 @@ impl Sums {
 const PLACES: [&str; 16] =
     ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14", "15"];
 
+/// The name of an `Option`'s flag, which no struct can have.
+const IS_SOME: &str = "?";
+
 impl Type {
     pub(super) const BOOL: Self = Self::Number(DType::Bool);
     pub(super) const USIZE: Self = Self::Number(DType::U64);
@@ -80,10 +87,40 @@ impl Type {
             .then(|| Self::Record(PLACES.into_iter().zip(members).collect()))
     }
 
+    pub(super) fn option(payload: Self) -> Self {
+        Self::Record(vec![(IS_SOME, Self::BOOL), ("0", payload)])
+    }
+
+    pub(super) fn is_option(&self) -> bool {
+        matches!(self, Self::Record(fields) if fields.first().is_some_and(|flag| flag.0 == IS_SOME))
+    }
+
+    /// The enum whose variants have these numbers of this integer type.
+    pub fn with_variants(self, numbers: &[i128]) -> Self {
+        if let Self::Number(dtype) = self { Self::Enum(dtype, numbers.into()) } else { self }
+    }
+
+    /// Whether both are records whose fields have the same names.
+    pub(super) fn has_fields_of(&self, other: &Self) -> bool {
+        let (Self::Record(own), Self::Record(others)) = (self, other) else { return false };
+        own.iter().map(|field| field.0).eq(others.iter().map(|field| field.0))
+    }
+
+    /// Whether it is a `&mut`, of a value or of a slice.
+    pub(super) fn is_lent(&self) -> bool {
+        match self {
+            Self::Subslice(whole) => whole.is_lent(),
+            Self::Either(cases) => cases.iter().all(Self::is_lent),
+            _ => matches!(self, Self::Pointer(_)),
+        }
+    }
+
     /// The arrays that hold many such values: one for each field, with more axes for a fixed array.
     pub(super) fn columns(&self) -> Vec<Column> {
         match self {
-            Self::Number(dtype) => vec![Column { dtype: *dtype, inner: Default::default() }],
+            Self::Number(dtype) | Self::Enum(dtype, _) => {
+                vec![Column { dtype: *dtype, inner: Default::default() }]
+            }
             Self::Record(fields) => fields.iter().flat_map(|field| field.1.columns()).collect(),
             Self::Array(element, len) => {
                 let mut columns = element.columns();
@@ -97,7 +134,8 @@ impl Type {
     /// The size in bytes without padding, saturating on overflow.
     pub(super) fn size(&self) -> usize {
         match self {
-            Self::Number(dtype) => dtype.size(),
+            Self::Number(dtype) | Self::Enum(dtype, _) => dtype.size(),
+            Self::Either(cases) => cases.iter().map(Self::size).fold(0, usize::saturating_add),
             Self::Record(fields) => {
                 fields.iter().map(|field| field.1.size()).fold(0, usize::saturating_add)
             }
@@ -121,6 +159,7 @@ impl Type {
             Self::Pointer(_) => true,
             Self::Record(fields) => fields.iter().any(|field| field.1.has_pointer()),
             Self::Array(inner, _) | Self::Subslice(inner) => inner.has_pointer(),
+            Self::Either(cases) => cases.iter().any(Self::has_pointer),
             _ => false,
         }
     }
@@ -130,6 +169,9 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(dtype) => dtype.fmt(f),
+            Self::Enum(dtype, _) => write!(f, "an enum of {dtype}"),
+            Self::Either(_) => write!(f, "a slice"),
+            Self::Record(fields) if self.is_option() => write!(f, "Option<{}>", fields[1].1),
             Self::Record(fields) => {
                 let fields = Vec::from_iter(fields.iter().map(|field| field.1.to_string()));
                 write!(f, "({})", fields.join(", "))

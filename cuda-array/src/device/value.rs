@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::fmt::Debug;
 
@@ -13,8 +14,8 @@ use crate::graph::{Term, View};
 use crate::layout::checked_len;
 use crate::{DType, Element, Expr, eval, host};
 
-/// What a `#[device]` function can hold: any [`Element`], `usize`, `isize`, a struct with that
-/// attribute, and fixed arrays and tuples of those.
+/// What a `#[device]` function can hold: any [`Element`], `usize`, `isize`, `Ordering`, a struct or
+/// an enum with that attribute, and fixed arrays, tuples and `Option`s of those.
 ///
 /// ```
 /// use cuda_array::{Stream, device, device::Value};
@@ -32,13 +33,14 @@ use crate::{DType, Element, Expr, eval, host};
 /// ```
 #[diagnostic::on_unimplemented(
     message = "the GPU cannot hold `{Self}`",
-    note = "it holds numbers up to 64 bits, `bool`, `Complex`, fixed arrays, tuples, and structs with `#[device]`",
+    note = "it holds numbers up to 64 bits, `bool`, `Complex`, fixed arrays, tuples, `Option`, and enums and structs with `#[device]`",
     note = "a type parameter needs the bound `Precision` or `Value`"
 )]
 pub trait Value: Copy + 'static {
     /// An array of such values, as expressions: an `Expr<T>` for a number, and a tuple of such
     /// arrays for a tuple. A fixed array uses the expressions of its element type, with one more
-    /// axis. A struct `Name` has `NameExprs`, with the same fields.
+    /// axis. A struct `Name` has `NameExprs`, with the same fields. An enum is an expression of its
+    /// variants' numbers, and an `Option` is a pair: whether it is `Some`, and its value.
     type Exprs: Clone + Debug;
 
     /// How many expressions `Exprs` holds.
@@ -248,6 +250,54 @@ macro_rules! sizes {
     )+};
 }
 sizes!(usize: u64, isize: i64);
+
+#[diagnostic::do_not_recommend]
+impl Value for Ordering {
+    same_arrays_as!(i8);
+
+    fn describe() -> Type {
+        i8::describe().with_variants(&[-1, 0, 1])
+    }
+
+    fn store(&self, columns: &mut [Vec<u8>]) {
+        (*self as i8).store(columns);
+    }
+
+    fn load(columns: &mut [&[u8]]) -> Self {
+        match i8::load(columns) {
+            0 => Self::Equal,
+            1 => Self::Greater,
+            _ => Self::Less,
+        }
+    }
+}
+
+/// Appends `None` to the columns of an `Option` of this type.
+pub(super) fn store_none(option: &Type, columns: &mut [Vec<u8>]) {
+    for (column, bytes) in option.columns().iter().zip(columns) {
+        bytes.resize(bytes.len() + column.len() * column.dtype.size(), 0);
+    }
+}
+
+impl<V: Value> Value for Option<V> {
+    same_arrays_as!((bool, V));
+
+    fn describe() -> Type {
+        Type::option(V::describe())
+    }
+
+    fn store(&self, columns: &mut [Vec<u8>]) {
+        match *self {
+            Some(value) => (true, value).store(columns),
+            None => store_none(&Self::describe(), columns),
+        }
+    }
+
+    fn load(columns: &mut [&[u8]]) -> Self {
+        let (is_some, value) = <(bool, V)>::load(columns);
+        is_some.then_some(value)
+    }
+}
 
 impl<V: Value, const N: usize> Value for [V; N] {
     same_arrays_as!(V);

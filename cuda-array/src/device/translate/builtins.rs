@@ -4,7 +4,7 @@ use super::facts::{Facts, full_range, range_of};
 use super::{Body, Flow, Operand, unsupported};
 use crate::DType;
 use crate::device::syntax::Site;
-use crate::device::twin::{Name, OfContainers, OfNumbers, key};
+use crate::device::twin::{Name, OfGrids, OfNumbers, OfOptions, OfSlices, key};
 use crate::device::types::Type;
 
 const INTEGERS: u8 = 1;
@@ -32,25 +32,37 @@ methods! {
         is_power_of_two next_power_of_two cast_signed cast_unsigned
         wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem wrapping_neg wrapping_abs wrapping_pow
         wrapping_shl wrapping_shr wrapping_add_signed saturating_add saturating_sub saturating_mul
-        overflowing_add overflowing_sub overflowing_mul
+        overflowing_add overflowing_sub overflowing_mul saturating_add_signed ilog10 next_multiple_of
+        checked_add checked_sub checked_mul checked_div checked_rem checked_add_signed
         count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones
         rotate_left rotate_right swap_bytes reverse_bits;
-    INTEGERS | FLOATS => signum clamp div_euclid rem_euclid;
-    INTEGERS | FLOATS | BOOL => min max;
+    INTEGERS | FLOATS => signum clamp div_euclid rem_euclid midpoint to_le_bytes to_be_bytes from_le_bytes from_be_bytes;
+    INTEGERS | FLOATS | BOOL => min max cmp partial_cmp;
+    BOOL => then then_some;
     INTEGERS | FLOATS | COMPLEX => abs;
     FLOATS => floor ceil round round_ties_even trunc fract copysign mul_add cbrt exp2 exp_m1 ln_1p log log2 log10
         asin acos atan atan2 asinh acosh atanh hypot sin_cos to_degrees to_radians
         is_normal is_subnormal is_sign_positive is_sign_negative to_bits to_f32 to_f64 from_f32 from_f64
-        new from_polar cis;
+        total_cmp new from_polar cis;
     FLOATS | COMPLEX => sqrt recip exp ln powi powf sin cos tan sinh cosh tanh is_nan is_infinite is_finite;
     COMPLEX => conj norm norm_sqr l1_norm arg inv scale unscale powu powc to_polar;
     INTEGERS | FLOATS | COMPLEX | BOOL => from_bits;
 }
 
-macro_rules! container_methods {
-    ($($name:ident)+) => { $(impl OfContainers for Name<{ key(stringify!($name)) }> {})+ };
+macro_rules! other_methods {
+    ($($owners:ident => $($name:ident)+;)+) => {
+        $($(impl $owners for Name<{ key(stringify!($name)) }> {})+)+
+    };
 }
-container_methods!(index len is_empty swap fill shape position add);
+
+#[rustfmt::skip]
+other_methods! {
+    OfGrids => index shape position add;
+    OfSlices => index len is_empty get first last partition_point map swap fill reverse copy_from_slice
+        sort_by sort_by_key sort_unstable_by sort_unstable_by_key;
+    OfOptions => is_some is_none is_some_and is_none_or unwrap unwrap_or unwrap_or_else map map_or and_then
+        filter or or_else copied cloned;
+}
 
 fn class_of(dtype: DType) -> u8 {
     match dtype {
@@ -103,13 +115,24 @@ impl Body<'_> {
         let (call, cpp) =
             (format!("{function}({})", operands.join(", ")), self.program.cpp(&result)?);
         Ok(match result {
-            Type::Number(_) => self.define(result, format_args!("narrow<{cpp}>({call})")),
+            Type::Number(_) | Type::Enum(..) => {
+                self.define(result, format_args!("narrow<{cpp}>({call})"))
+            }
             _ => self.define(result, format_args!("rust::as_tuple<{cpp}>({call})")),
         }?)
     }
 
     /// Converts `value` as Rust's `as` does.
     pub(super) fn converted(&mut self, value: Operand, kind: Type) -> Flow {
+        // These conversions, such as `T::from(0.5)` of num_traits, always give `Some`.
+        if let Type::Record(fields) = &kind
+            && kind.is_option()
+            && (fields[1].1 == value.kind
+                || matches!(fields[1].1, Type::Number(DType::F32 | DType::F64)))
+        {
+            let payload = self.converted(value, fields[1].1.clone())?;
+            return self.some(payload);
+        }
         let (Some(_), &Type::Number(to)) = (value.dtype(), &kind) else {
             return if value.kind == kind {
                 Ok(value)
@@ -138,6 +161,9 @@ impl Body<'_> {
     pub(super) fn operator(&mut self, name: &str, operands: &[Operand], site: Site) -> Flow {
         let (left, right) = (&operands[0], &operands[operands.len() - 1]);
         let (Some(dtype), Some(other)) = (left.dtype(), right.dtype()) else {
+            if matches!(name, "eq" | "ne" | "lt" | "le" | "gt" | "ge") {
+                return self.comparison(name, left, right);
+            }
             return unsupported(format_args!("apply `{name}` to {} and {}", left.kind, right.kind));
         };
         let (symbol, implies) = match name {
@@ -190,6 +216,15 @@ impl Body<'_> {
             }
             ("from" | "into" | "nearest" | "approximate", [value]) => {
                 self.converted(value.clone(), result)
+            }
+            ("to_le_bytes" | "from_le_bytes" | "to_be_bytes" | "from_be_bytes", [value])
+                if value.kind.size() == result.size() && result.is_flat() =>
+            {
+                let (cpp, is_big) = (self.program.cpp(&result)?, name.contains("_be_"));
+                Ok(self.define(
+                    result,
+                    format_args!("rust::with_bytes<{cpp}, {is_big}>({})", value.text),
+                )?)
             }
             _ if !is_known => unsupported(format_args!(
                 "call this `{name}`, which is not Rust's own: write a `#[device]` function"
@@ -263,7 +298,7 @@ impl Body<'_> {
             }
             (
                 "div" | "rem" | "div_euclid" | "rem_euclid" | "div_ceil" | "wrapping_div"
-                | "wrapping_rem",
+                | "wrapping_rem" | "next_multiple_of",
                 [a, b],
             ) => {
                 if !b.is_nonzero() {
@@ -279,10 +314,10 @@ impl Body<'_> {
                     );
                 }
             }
-            ("ilog2", [x]) if x.range().is_some_and(|range| range.0 <= 0) => {
+            ("ilog2" | "ilog10", [x]) if x.range().is_some_and(|range| range.0 <= 0) => {
                 self.fail_if(
                     format_args!("{} <= 0", x.text),
-                    "the argument of `ilog2` is not positive",
+                    &format!("the argument of `{name}` is not positive"),
                     None,
                     site,
                 );

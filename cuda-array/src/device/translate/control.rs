@@ -30,47 +30,53 @@ impl Body<'_> {
         self.join(join, value)
     }
 
-    fn join(&mut self, join: &mut Join, value: Operand) -> Flow<()> {
-        let variable = match join.take() {
-            Some(variable) => variable,
-            None => self.declare(value.kind.clone())?.with(value.facts.or(&value.facts)),
-        };
-        let value = self.coerced(value, &variable.kind)?;
-        self.line(format_args!("{} = {};", variable.text, value.text));
-        let facts = variable.facts.or(&value.facts);
-        *join = Some(variable.with(facts));
-        Ok(())
-    }
-
     pub(super) fn leave_function(&mut self, syntax: Option<&Syntax>) -> Flow {
         let value = match syntax {
             Some(syntax) => self.plain_value(syntax)?,
             None => self.unit()?,
         };
-        if value.kind.has_pointer() {
-            return unsupported(
-                "return a part of what it was lent with `&mut`: return its indices",
-            );
-        }
-        let kind = self.result.get_or_insert_with(|| value.kind.clone()).clone();
-        let value = self.coerced(value, &kind)?;
+        // A function returns no `&mut`, so any pointer here stands for a shared reference.
+        let value = self.detached(value)?;
+        let result = self.result.clone().unwrap_or_else(|| {
+            let result = Operand::fixed("result", self.merged_type(&value.kind));
+            self.merged.push(result.text.clone());
+            self.result.insert(result).clone()
+        });
+        let value = self.fitted(value, &result)?;
         self.line(format_args!("return {};", value.text));
         Err(Stop::Leaves)
     }
 
-    /// Emits the label that `break` jumps to, and returns the value that the breaks have stored for
-    /// it.
-    pub(super) fn after(&mut self, label: usize) -> Flow {
-        self.line(format_args!("after{label}:;"));
-        self.labels.remove(&label).flatten().ok_or(Stop::Leaves)
+    /// Gives a label a new name in the C++, since a closure's body may be translated many times.
+    fn open(&mut self, label: usize) -> String {
+        let name = self.program.name('l');
+        self.labels.insert(label, (name.clone(), None));
+        name
     }
 
-    pub(super) fn leave(&mut self, label: usize, value: Operand) -> Flow {
-        let mut join = self.labels.remove(&label).flatten();
+    /// Emits the label that `break` jumps to, and returns the value that the breaks have stored for
+    /// it.
+    fn after(&mut self, label: usize) -> Flow {
+        let (name, join) = self.labels.remove(&label).expect("the label is open");
+        self.line(format_args!("after{name}:;"));
+        join.ok_or(Stop::Leaves)
+    }
+
+    fn leave(&mut self, label: usize, value: Operand) -> Flow {
+        let (name, mut join) = self.labels.remove(&label).expect("a jump is inside its label");
         self.join(&mut join, value)?;
-        self.labels.insert(label, join);
-        self.line(format_args!("goto after{label};"));
+        self.line(format_args!("goto after{name};"));
+        self.labels.insert(label, (name, join));
         Err(Stop::Leaves)
+    }
+
+    /// Translates a closure's body here. The variables that it has captured are still in scope.
+    pub(super) fn invoke(&mut self, closure: usize, arguments: Vec<Operand>) -> Flow {
+        let (parameters, body) = &self.definition().source.closures[closure];
+        for (pattern, argument) in parameters.iter().zip(arguments) {
+            self.bind(pattern, argument)?;
+        }
+        self.value(body)
     }
 
     pub(super) fn control(&mut self, syntax: &Syntax) -> Flow {
@@ -82,6 +88,11 @@ impl Body<'_> {
                 }
                 self.unit()
             }
+            Syntax::Matches(ref pattern, value) => {
+                let value = self.matched(value)?;
+                let test = self.bind(pattern, value)?;
+                Ok(self.define(Type::BOOL, test)?)
+            }
             Syntax::Block(statements, value) => {
                 let block = |body: &mut Self| {
                     statements
@@ -92,10 +103,17 @@ impl Body<'_> {
                 self.branch(&[], block)?.ok_or(Stop::Leaves)
             }
             Syntax::Labelled(label, block) => {
-                self.branch(&[], |body| {
-                    body.value(block).and_then(|value| body.leave(label, value))
-                })?;
-                self.after(label)
+                self.open(label);
+                let value = self.branch(&[], |body| body.value(block))?;
+                match value {
+                    // With no `break` there is nothing to join, and the value keeps its facts.
+                    Some(value) if self.labels[&label].1.is_none() => Ok(value),
+                    Some(value) => {
+                        self.branch(&[], |body| body.leave(label, value))?;
+                        self.after(label)
+                    }
+                    None => self.after(label),
+                }
             }
             Syntax::If(test, then, otherwise) => {
                 let (test, mut join) = (self.plain_value(test)?, None);
@@ -122,19 +140,26 @@ impl Body<'_> {
                 self.line("for (;;) {\nasm volatile(\"\");");
                 self.stop_if_failed();
                 self.program.has_loops = true;
+                let name = self.open(label);
                 self.branch(&[], |body| body.value(round))?;
-                self.line(format_args!("next{label}:;\n}}"));
+                self.line(format_args!("next{name}:;\n}}"));
                 self.after(label)
             }
             Syntax::For(label, ref pattern, ref items, round) => {
-                self.for_each(label, pattern, items, round)
+                let items = self.items(items)?;
+                self.each(items, |body, item, name| {
+                    body.labels.insert(label, (name.into(), None));
+                    body.bind(pattern, item)?;
+                    body.value(round).map(drop)
+                })?;
+                self.unit()
             }
             Syntax::Break(label, value) => {
                 let value = if let Some(value) = value { self.value(value) } else { self.unit() }?;
                 self.leave(label, value)
             }
             Syntax::Continue(label) => {
-                self.line(format_args!("goto next{label};"));
+                self.line(format!("goto next{};", self.labels[&label].0));
                 Err(Stop::Leaves)
             }
             Syntax::Return(value) => self.leave_function(value),
@@ -173,7 +198,7 @@ impl Body<'_> {
     }
 
     fn choice(&mut self, value: &Syntax, arms: &[(Pattern, Option<&Syntax>, Syntax)]) -> Flow {
-        let (value, end, mut join) = (self.value(value)?, self.program.name('e'), None);
+        let (value, end, mut join) = (self.matched(value)?, self.program.name('e'), None);
         for (pattern, guard, arm) in arms {
             let test = self.bind(pattern, value.clone())?;
             self.line(format_args!("if ({test}) {{"));

@@ -167,7 +167,7 @@ impl Parameters<'_> {
             );
         }
         let target = if by_numbers { 'n' } else { 'r' };
-        self.body.each_number(kind, &result.text, "0", &mut 0, &|number, column, place| {
+        self.body.each_number(kind, &result.text, "0", &mut 0, &|number, _, column, place| {
             format!("{target}{column}[{place}] = widen({number});")
         });
         for (place, column) in columns.iter().enumerate().filter(|_| by_numbers) {
@@ -285,15 +285,15 @@ impl Parameters<'_> {
 
 impl Body<'_> {
     /// Emits the statement that `make` returns for each number of a value. `make` gets the number's
-    /// C++, its column, and its index in that column, where `place` is the index of the whole
-    /// value.
+    /// C++, its type, its column, and its index in that column, where `place` is the index of the
+    /// whole value.
     fn each_number(
         &mut self,
         kind: &Type,
         text: &str,
         place: &str,
         column: &mut usize,
-        make: &dyn Fn(&str, usize, &str) -> String,
+        make: &dyn Fn(&str, &Type, usize, &str) -> String,
     ) {
         match kind {
             Type::Record(fields) => {
@@ -317,7 +317,7 @@ impl Body<'_> {
                 self.line("}");
             }
             _ => {
-                self.line(make(text, *column, place));
+                self.line(make(text, kind, *column, place));
                 *column += 1;
             }
         }
@@ -345,17 +345,28 @@ impl Body<'_> {
             };
         }
         let value = self.declare(kind.clone())?;
-        self.each_number(kind, &value.text, "0", &mut 0, &|number, column, within| {
+        self.each_number(kind, &value.text, "0", &mut 0, &|number, kind, column, within| {
             let ((address, place), own) = (&places[column], &columns[column]);
             let stored = format!(
                 "((const {}*){address})[({place}) * {} + {within}]",
                 own.dtype.cpp(),
                 own.len()
             );
-            if own.dtype == DType::Bool {
-                format!("{number} = widen({stored});")
-            } else {
-                format!("{number} = {stored};")
+            match kind {
+                Type::Number(DType::Bool) => format!("{number} = widen({stored});"),
+                // An array may hold any number, but a `match` has arms only for the variants.
+                Type::Enum(dtype, numbers) => {
+                    let literal = |&own: &i128| format!("{}({}ull)", dtype.cpp(), own as u64);
+                    let tests = Vec::from_iter(
+                        numbers.iter().map(|own| format!("{number} == {}", literal(own))),
+                    );
+                    format!(
+                        "{number} = {stored};\nif (!({})) {number} = {};",
+                        tests.join(" || "),
+                        literal(&numbers[0])
+                    )
+                }
+                _ => format!("{number} = {stored};"),
             }
         });
         Ok(value)

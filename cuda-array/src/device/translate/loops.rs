@@ -1,10 +1,12 @@
-//! `for` loops. Every sequence is treated as items that are numbered from 0 to a last number.
+//! The loops of `for` and of iterators. Every sequence is treated as items that are numbered from 0
+//! to a last number, which then pass through its stages.
 
 use std::fmt::Write;
 
 use super::facts::Facts;
+use super::iterators::Stage;
 use super::{Body, Flow, Operand, unsupported};
-use crate::device::syntax::{Pattern, Sequence, Syntax};
+use crate::device::syntax::{Sequence, Site, Syntax};
 use crate::device::types::Type;
 
 /// Loops of a known length are unrolled while they make no more copies of a statement than this.
@@ -17,7 +19,7 @@ const STRETCH: usize = 1024;
 const MAX_PRELOADED_BYTES: usize = 16;
 
 /// A sequence whose operands have been evaluated.
-struct Items {
+pub(super) struct Items {
     /// The C++ for whether there are any items, and if so for the number of the last one. The count
     /// itself may be 2⁶⁴, which would not fit.
     any: String,
@@ -26,6 +28,7 @@ struct Items {
     /// What holds of each item's number.
     numbers: Facts,
     item: Item,
+    pub(super) stages: Vec<Stage>,
 }
 
 enum Item {
@@ -40,6 +43,15 @@ enum Item {
         next: Operand,
         flag: String,
         last: String,
+    },
+    /// Slices of `whole` that start `step` apart, and have `size` elements. If there is a `len`,
+    /// the last one ends there.
+    Part {
+        whole: Operand,
+        is_lent: bool,
+        step: String,
+        size: Operand,
+        len: Option<String>,
     },
     Copied(Box<Item>),
     Pair(Box<Item>, Box<Item>),
@@ -69,17 +81,46 @@ impl Items {
             ..self
         }
     }
+
+    pub(super) fn reversed(self) -> Self {
+        let last = self.last.clone();
+        self.every([&last, "~0ull"], ["true".into(), last.clone()], Some)
+    }
+
+    /// Pairs of these items and `others`, of which neither have stages.
+    pub(super) fn zipped(mut self, others: Self) -> Self {
+        self.numbers.learn(&Facts { below: None, ..others.numbers });
+        Self {
+            any: format!("({} && {})", self.any, others.any),
+            last: format!("min({}, {})", self.last, others.last),
+            count: self.count.zip(others.count).map(|(a, b)| a.min(b)),
+            item: Item::Pair(Box::new(self.item), Box::new(others.item)),
+            ..self
+        }
+    }
+
+    fn then(mut self, stage: Stage) -> Self {
+        self.stages.push(stage);
+        self
+    }
+
+    /// Whether some item is known to come out of the last stage.
+    pub(super) fn has_some(&self) -> bool {
+        let keeps_all = |stage: &Stage| {
+            matches!(stage, Stage::Closure("map", _) | Stage::Copy | Stage::Enumerate(_))
+        };
+        self.count.is_some_and(|count| count > 0) && self.stages.iter().all(keeps_all)
+    }
 }
 
 impl Body<'_> {
-    pub(super) fn for_each(
+    /// Emits a loop. `round` gets each item, and the name that ends the labels `next` and `after`.
+    pub(super) fn each(
         &mut self,
-        label: usize,
-        pattern: &Pattern,
-        sequence: &Sequence,
-        round: &Syntax,
-    ) -> Flow {
-        let (mut items, copies) = (self.items(sequence)?, self.copies);
+        mut items: Items,
+        round: impl FnOnce(&mut Self, Operand, &str) -> Flow<()>,
+    ) -> Flow<()> {
+        let (label, copies) = (self.program.name('l'), self.copies);
         let count = items.count.and_then(|count| usize::try_from(count).ok());
         let unrolled = count.filter(|&count| count <= MAX_UNROLLED && count * copies <= MAX_COPIES);
         self.program.has_loops |= unrolled.is_none();
@@ -98,9 +139,9 @@ impl Body<'_> {
         }
         let (start, deferred) = (self.code.len(), self.deferred);
         self.branch(&[], |body| {
+            body.stop_if_taken(&items.stages, &label);
             let item = body.item(&items.item, &format!("(u64){counter}"))?;
-            body.bind(pattern, item)?;
-            body.value(round)
+            body.pass_through(&items.stages, item, &label, Box::new(round))
         })?;
         // A loop with loads of its own has those to overlap, and gains nothing.
         let _ =
@@ -131,8 +172,7 @@ impl Body<'_> {
         self.code.insert_str(start, &head);
         self.line(format_args!("next{label}:;\n{end}\n}}\nafter{label}:;"));
         self.copies = copies;
-        self.labels.remove(&label);
-        self.unit()
+        Ok(())
     }
 
     /// Turns the small elements of slices into [`Item::Preloaded`], and loads the first of each.
@@ -215,6 +255,19 @@ impl Body<'_> {
                 self.line(format_args!("{} = {};", next.text, loaded.text));
                 Ok(own)
             }
+            Item::Part { whole, is_lent, step, size, len } => {
+                let start = self.define(Type::USIZE, format_args!("{number} * {step}"))?.text;
+                let count = match len {
+                    Some(len) => self
+                        .define(Type::USIZE, format_args!("min({}, {len} - {start})", size.text))?,
+                    None => size.clone(),
+                };
+                let part = self.part(whole.clone(), &start, &count.text, *is_lent)?;
+                let own = self.size_along(&part, 0)?.text;
+                let range = count.range().map(|(least, most)| (least.max(1), most.max(1)));
+                self.known.push((own, Facts { range, ..Facts::default() }));
+                Ok(part)
+            }
             Item::Copied(item) => {
                 let item = self.item(item, number)?;
                 let referent = self.behind(item)?;
@@ -230,52 +283,106 @@ impl Body<'_> {
         }
     }
 
-    fn items(&mut self, sequence: &Sequence) -> Flow<Items> {
+    /// The elements of a container, which are borrowed with `&mut` if `is_lent`.
+    pub(super) fn elements(&mut self, whole: Operand, is_lent: bool) -> Flow<Items> {
+        let len = self.len_of(&whole)?;
+        Ok(Items { item: Item::Element(whole, is_lent), ..counting(Operand::size(0), len, false)? })
+    }
+
+    /// The slices that the method `name` cuts `whole` into.
+    fn parts(&mut self, name: &str, whole: Operand, size: Operand, site: Site) -> Flow<Items> {
+        if !size.is_nonzero() {
+            self.fail_if(format_args!("{} == 0", size.text), "the size is 0", None, site);
+        }
+        let len = self.len_of(&whole)?;
+        let (all, each, known) =
+            (&len.text, &size.text, len.constant().zip(size.constant().filter(|&size| size > 0)));
+        let (count, known, step, end) = match name.trim_end_matches("_mut") {
+            "windows" => (
+                format!("{all} < {each} ? 0 : {all} - {each} + 1"),
+                known.map(|(len, size)| (len - size + 1).max(0)),
+                "1",
+                None,
+            ),
+            "chunks" => (
+                format!("rust::div_ceil({all}, {each})"),
+                known.map(|(len, size)| (len + size - 1) / size),
+                &**each,
+                Some(all.clone()),
+            ),
+            _ => (format!("{all} / {each}"), known.map(|(len, size)| len / size), &**each, None),
+        };
+        let range = known.map(|count| (count, count)).or(len.range().map(|lens| (0, lens.1)));
+        let facts = Facts { range, is_near: len.facts.is_near, ..Facts::default() };
+        let count = self.define(Type::USIZE, count)?.with(facts);
+        let (is_lent, step) = (name.ends_with("_mut"), step.to_owned());
+        let item = Item::Part { whole, is_lent, step, size, len: end };
+        Ok(Items { item, ..counting(Operand::size(0), count, false)? })
+    }
+
+    /// The argument of an adaptor such as `skip`. The numbers of the items rest on its type.
+    fn count(&mut self, syntax: &Syntax) -> Flow {
+        self.plain_value(syntax).and_then(|count| self.coerced(count, &Type::USIZE))
+    }
+
+    pub(super) fn items(&mut self, sequence: &Sequence) -> Flow<Items> {
         Ok(match *sequence {
-            Sequence::Range(start, end, is_inclusive) => {
+            Sequence::Range(start, Some(end), is_inclusive) => {
                 let (start, end) = (self.plain_value(start)?, self.plain_value(end)?);
                 counting(start, end, is_inclusive)?
             }
+            // The items wrap, as in a release build.
+            Sequence::Range(start, None, _) => Items {
+                any: "true".into(),
+                last: "~0ull".into(),
+                count: None,
+                numbers: Facts::default(),
+                item: Item::Counter(self.plain_value(start)?, Facts::default()),
+                stages: Vec::new(),
+            },
             Sequence::Elements(whole) => {
                 let whole = self.value(whole)?;
-                let is_lent = match &whole.kind {
-                    Type::Subslice(inner) => matches!(**inner, Type::Pointer(_)),
-                    kind => matches!(kind, Type::Pointer(_)),
-                };
+                let is_lent = whole.kind.is_lent();
                 let whole = self.referent(whole)?;
-                let len = self.size_along(&whole, 0)?;
-                Items {
-                    item: Item::Element(whole, is_lent),
-                    ..counting(Operand::size(0), len, false)?
+                self.elements(whole, is_lent)?
+            }
+            Sequence::Parts { name, whole, size, site } => {
+                let whole = self.value(whole)?;
+                let (whole, size) = (self.referent(whole)?, self.count(size)?);
+                self.parts(name, whole, size, site)?
+            }
+            Sequence::Adapted(inner, "skip_while", closure) => self
+                .items(inner)?
+                .then(Stage::SkipWhile(closure, self.define(Type::BOOL, true)?.text)),
+            Sequence::Adapted(inner, name, closure) => {
+                self.items(inner)?.then(Stage::Closure(name, closure))
+            }
+            Sequence::Flattened(outer, pattern, inner) => {
+                self.items(outer)?.then(Stage::Flatten(pattern, inner))
+            }
+            Sequence::Copied(inner) => match self.items(inner)? {
+                items if items.stages.is_empty() => {
+                    Items { item: Item::Copied(Box::new(items.item)), ..items }
                 }
-            }
-            Sequence::Copied(inner) => {
-                let items = self.items(inner)?;
-                Items { item: Item::Copied(Box::new(items.item)), ..items }
-            }
-            Sequence::Reversed(inner) => {
-                let items = self.items(inner)?;
-                let last = items.last.clone();
-                items.every([&last, "~0ull"], ["true".into(), last.clone()], Some)
-            }
+                items => items.then(Stage::Copy),
+            },
+            Sequence::Reversed(inner) => self.items(inner)?.reversed(),
             Sequence::Enumerated(inner) => {
                 let items = self.items(inner)?;
+                if !items.stages.is_empty() {
+                    return Ok(items.then(Stage::Enumerate(self.define(Type::USIZE, 0)?.text)));
+                }
                 let counter = Item::Counter(Operand::size(0), items.numbers.clone());
                 Items { item: Item::Pair(Box::new(counter), Box::new(items.item)), ..items }
             }
-            Sequence::Zipped(first, second) => {
-                let (mut first, second) = (self.items(first)?, self.items(second)?);
-                first.numbers.learn(&Facts { below: None, ..second.numbers });
-                Items {
-                    any: format!("({} && {})", first.any, second.any),
-                    last: format!("min({}, {})", first.last, second.last),
-                    count: first.count.zip(second.count).map(|(a, b)| a.min(b)),
-                    numbers: first.numbers,
-                    item: Item::Pair(Box::new(first.item), Box::new(second.item)),
-                }
-            }
+            Sequence::Zipped(first, second) => self.items(first)?.zipped(self.items(second)?),
             Sequence::Skipped(inner, count) => {
-                let (items, skipped) = (self.items(inner)?, self.plain_value(count)?);
+                let (items, skipped) = (self.items(inner)?, self.count(count)?);
+                if !items.stages.is_empty() {
+                    return Ok(
+                        items.then(Stage::Skip(self.define(Type::USIZE, skipped.text)?.text))
+                    );
+                }
                 let bounds = [
                     format!("{} <= {}", skipped.text, items.last),
                     format!("({} - {})", items.last, skipped.text),
@@ -285,7 +392,10 @@ impl Body<'_> {
                 })
             }
             Sequence::Taken(inner, count) => {
-                let (items, taken) = (self.items(inner)?, self.plain_value(count)?);
+                let (items, taken) = (self.items(inner)?, self.count(count)?);
+                if !items.stages.is_empty() {
+                    return Ok(items.then(Stage::Take(self.define(Type::USIZE, taken.text)?.text)));
+                }
                 let bounds = [
                     format!("{} > 0", taken.text),
                     format!("min({}, {} - 1)", items.last, taken.text),
@@ -293,7 +403,7 @@ impl Body<'_> {
                 items.every(["0", "1"], bounds, |count| Some(count.min(taken.constant()?)))
             }
             Sequence::Stepped(inner, step, site) => {
-                let (items, step) = (self.items(inner)?, self.plain_value(step)?);
+                let (items, step) = (self.items(inner)?, self.count(step)?);
                 if !step.is_nonzero() {
                     self.fail_if(format_args!("{} == 0", step.text), "the step is 0", None, site);
                 }
@@ -307,7 +417,7 @@ impl Body<'_> {
     }
 }
 
-fn counting(start: Operand, end: Operand, is_inclusive: bool) -> Flow<Items> {
+pub(super) fn counting(start: Operand, end: Operand, is_inclusive: bool) -> Flow<Items> {
     let (Some(starts), Some(ends)) = (start.range(), end.range()) else {
         return unsupported(format_args!("count in {}", start.kind));
     };
@@ -333,5 +443,6 @@ fn counting(start: Operand, end: Operand, is_inclusive: bool) -> Flow<Items> {
             ..Facts::within((0, most))
         },
         item: Item::Counter(start, facts),
+        stages: Vec::new(),
     })
 }

@@ -14,9 +14,14 @@ mod builtins;
 mod control;
 mod entry;
 mod facts;
+mod iterators;
 mod loops;
+mod merging;
+mod options;
+mod order;
 mod patterns;
 mod places;
+mod slices;
 mod values;
 
 use std::fmt::Write;
@@ -44,6 +49,8 @@ const MAX_VALUE_BYTES: usize = 64 << 10;
 /// A larger value is read from memory where it is used, and not copied first.
 const MAX_COPIED_BYTES: usize = 64;
 const MAX_CALL_DEPTH: usize = 64;
+/// How often a function may be translated again, to find the types of its merged variables.
+const MAX_WIDENINGS: usize = 256;
 /// A function of more statements than this, with all that it calls, is not inlined.
 const MAX_INLINED: usize = 5000;
 
@@ -94,6 +101,8 @@ struct Operand {
 enum Stop {
     /// Control jumps elsewhere.
     Leaves,
+    /// The merged variable of this number needs this type.
+    Widens(usize, Type),
     Refused(Error),
 }
 
@@ -132,6 +141,14 @@ impl Operand {
         if let Type::Number(dtype) = self.kind { Some(dtype) } else { None }
     }
 
+    /// An enum as the number of its variant, and anything else as it is.
+    fn into_number(self) -> Self {
+        let Type::Enum(dtype, numbers) = &self.kind else { return self };
+        let all = numbers.iter().copied().min().zip(numbers.iter().copied().max());
+        let facts = Facts { range: self.facts.range.or(all), ..Facts::default() };
+        Self { kind: Type::Number(*dtype), facts, ..self }
+    }
+
     /// `None` unless it is an integer or a `bool`.
     fn range(&self) -> Option<Range> {
         full_range(self.dtype()?).map(|all| self.facts.range.unwrap_or(all))
@@ -160,7 +177,7 @@ impl Program {
         );
         Ok(match kind {
             Type::Number(DType::Bool) => "bool".into(),
-            Type::Number(dtype) => {
+            Type::Number(dtype) | Type::Enum(dtype, _) => {
                 if dtype.is_complex() {
                     self.include(&RUST_COMPLEX);
                 }
@@ -169,6 +186,10 @@ impl Program {
             Type::Array(element, len) => format!("rust::Array<{}, {len}>", self.cpp(element)?),
             Type::Pointer(referent) => format!("rust::Pointer<{}>", self.cpp(referent)?),
             Type::Subslice(whole) => format!("rust::Subslice<{}>", self.cpp(whole)?),
+            Type::Either(cases) => {
+                let members = [&Type::Number(DType::U32)].into_iter().chain(cases);
+                self.cpp(&Type::Record(members.map(|member| ("", member.clone())).collect()))?
+            }
             Type::View(element, rank, border) => {
                 let outside =
                     if *border == Some(Border::Constant(())) { element } else { &Type::BOOL };
@@ -214,13 +235,31 @@ impl Program {
             source.name
         );
         self.open.push(key.0);
-        let instance = Body::new(self, Some(&definition)).function(&key.1);
+        let instance = self.translate(&definition, &key.1);
         self.open.pop();
         let is_inner = !self.open.is_empty();
         let instance =
             instance.map_err(|error| if is_inner { error.during(source.name) } else { error })?;
         self.functions.insert(key, instance.clone());
         Ok(instance)
+    }
+
+    fn translate(&mut self, definition: &Definition, kinds: &[Type]) -> Result<Instance> {
+        let mut widened = FxHashMap::default();
+        for _ in 0..MAX_WIDENINGS {
+            let body = Body { widened: widened.clone(), ..Body::new(self, Some(definition)) };
+            match body.function(kinds) {
+                Ok(instance) => return Ok(instance),
+                Err(Stop::Widens(number, kind)) => {
+                    // The variables after it may now be others, so their types are found anew.
+                    widened.retain(|&other, _| other < number);
+                    widened.insert(number, kind);
+                }
+                Err(Stop::Refused(error)) => return Err(error),
+                Err(Stop::Leaves) => unreachable!("`function` ends every jump"),
+            }
+        }
+        Err(invalid!("too many variables hold slices of several arrays: use indices into those"))
     }
 }
 
@@ -237,8 +276,13 @@ struct Body<'a> {
     code: String,
     /// `None` for a variable that has not been assigned yet.
     variables: Vec<Option<Operand>>,
-    labels: FxHashMap<usize, Join>,
-    result: Option<Type>,
+    /// For each label that is open, its name in the C++ and the value that leaves it.
+    labels: FxHashMap<usize, (String, Join)>,
+    result: Join,
+    /// The names of the merged variables so far, and by their numbers the types that some of them
+    /// are known to need.
+    merged: Vec<String>,
+    widened: FxHashMap<usize, Type>,
     /// The facts that the branches leading here have established, keyed by the C++ of each value.
     known: Vec<(String, Facts)>,
     /// How many copies of the next statement the enclosing unrolled loops make.
@@ -253,7 +297,7 @@ struct Body<'a> {
 impl<'a> Body<'a> {
     fn new(program: &'a mut Program, definition: Option<&'a Definition>) -> Self {
         let variables = vec![None; definition.map_or(0, |definition| definition.source.variables)];
-        let (declarations, code, labels, result, known) = Default::default();
+        let (declarations, code, labels, result, known, merged, widened) = Default::default();
         Self {
             program,
             definition,
@@ -262,6 +306,8 @@ impl<'a> Body<'a> {
             variables,
             labels,
             result,
+            merged,
+            widened,
             known,
             copies: 1,
             statements: 0,
@@ -274,7 +320,7 @@ impl<'a> Body<'a> {
         self.definition.expect("an entry has no syntax")
     }
 
-    fn function(mut self, kinds: &[Type]) -> Result<Instance> {
+    fn function(mut self, kinds: &[Type]) -> Flow<Instance> {
         let (source, mut parameters) = (self.definition().source, String::from("rust::Run& run"));
         let mut run = || {
             for (pattern, kind) in source.parameters.iter().zip(kinds) {
@@ -284,12 +330,13 @@ impl<'a> Body<'a> {
             }
             self.leave_function(Some(&source.body))
         };
-        if let Err(Stop::Refused(error)) = run() {
-            return Err(error);
+        if let Err(stop @ (Stop::Widens(..) | Stop::Refused(_))) = run() {
+            return Err(stop);
         }
         let Self {
             program, declarations, code, result, may_stop, deferred, mut statements, ..
         } = self;
+        let result = result.map(|result| result.kind);
         let (name, cpp) = (program.name('f'), program.cpp(result.as_ref().unwrap_or(&Type::UNIT))?);
         let mut inlining = "DEVICE";
         if statements > MAX_INLINED {
@@ -334,10 +381,8 @@ impl<'a> Body<'a> {
 
     /// Checks a type against the listed one. They differ where rustc has inserted a call that the
     /// attribute could not see.
-    fn check_declared(&self, mut kind: &Type, place: usize) -> Flow<()> {
-        while let Type::Pointer(referent) = kind {
-            kind = referent;
-        }
+    fn check_declared(&self, kind: &Type, place: usize) -> Flow<()> {
+        let kind = &merging::shared(kind);
         match &self.definition().types[place] {
             Some(declared) if declared != kind => unsupported(format_args!(
                 "go through a trait from {kind} to {declared}: name the field, or write a `#[device]` function"

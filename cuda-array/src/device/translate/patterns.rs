@@ -1,10 +1,31 @@
 //! Matching a value against a pattern.
 
 use super::{Body, Flow, Operand, unsupported};
-use crate::device::syntax::Pattern;
+use crate::device::syntax::{Pattern, Syntax};
 use crate::device::types::Type;
 
 impl Body<'_> {
+    /// The value that patterns are matched against. A slice that is not written as a `&mut` binds
+    /// copies of its elements.
+    pub(super) fn matched(&mut self, syntax: &Syntax) -> Flow {
+        match syntax {
+            Syntax::Deref(reference) => {
+                let reference = self.value(reference)?;
+                self.dereferenced(reference)
+            }
+            Syntax::Subslice { .. } => self.value(syntax).and_then(|part| self.detached(part)),
+            _ => self.value(syntax),
+        }
+    }
+
+    fn dereferenced(&mut self, reference: Operand) -> Flow {
+        if let Type::Subslice(_) | Type::Either(_) = reference.kind {
+            return self.detached(reference);
+        }
+        let referent = self.behind(reference)?;
+        Ok(self.read(referent)?)
+    }
+
     /// Binds the pattern's variables, whether or not it matches. Returns the C++ for whether it
     /// matches. `value` must be fixed.
     pub(super) fn bind(&mut self, pattern: &Pattern, value: Operand) -> Flow<String> {
@@ -21,17 +42,16 @@ impl Body<'_> {
                 self.bind(inner, value)
             }
             Pattern::Deref(inner) => {
-                let referent = self.behind(value)?;
-                let referent = self.read(referent)?;
+                let referent = self.dereferenced(value)?;
                 self.bind(inner, referent)
             }
             Pattern::Range(start, end, is_inclusive) => {
-                let value = self.referent(value)?;
-                if value.dtype().is_none_or(|dtype| dtype.is_complex()) {
-                    return unsupported(format_args!(
-                        "match {} against a constant: match its members",
-                        value.kind
-                    ));
+                let value = self.referent(value)?.into_number();
+                if let Some(place) =
+                    start.filter(|_| value.dtype().is_none_or(|dtype| dtype.is_complex()))
+                {
+                    let constant = self.constant(place)?;
+                    return Ok(self.comparison("eq", &value, &constant)?.text);
                 }
                 let (cpp, mut tests) = (self.program.cpp(&value.kind)?, Vec::new());
                 for (end, comparison) in
@@ -45,6 +65,24 @@ impl Body<'_> {
                     }
                 }
                 Ok(all(tests))
+            }
+            Pattern::Absent | Pattern::Present(_) => {
+                let option = self.referent(value)?;
+                if !option.kind.is_option() {
+                    return unsupported("take `Some` or `None` for another name: write its path");
+                }
+                let Pattern::Present(inner) = pattern else {
+                    return Ok(format!("!{}.m0", option.text));
+                };
+                // `None` may hold a null pointer, so its payload is not looked at.
+                let matches = self.define(Type::BOOL, format_args!("{}.m0", option.text))?.text;
+                if let Pattern::Ends([inner], _) | Pattern::Ends(_, Some((_, [inner]))) = inner {
+                    self.line(format_args!("if ({matches}) {{"));
+                    let payload = self.member(&option, 1)?;
+                    let test = self.bind_member(inner, payload)?;
+                    self.line(format_args!("{matches} = {test};\n}}"));
+                }
+                Ok(matches)
             }
             Pattern::Either(cases) => {
                 let tests = cases
@@ -65,10 +103,27 @@ impl Body<'_> {
                     _ => return self.bind_slice(&whole, first, last),
                 };
                 // An array may stand for a slice.
-                if last.map_or(len != first.len(), |last| len < first.len() + last.len()) {
+                if last.map_or(len != first.len(), |last| len < first.len() + last.1.len()) {
                     return Ok("false".into());
                 }
-                let last = last.unwrap_or_default();
+                let (middle, last) = last.unwrap_or((&Pattern::Ignored, &[]));
+                if let (Pattern::Bind(..), Type::Array(element, _)) = (middle, &whole.kind) {
+                    let places = first.len()..len - last.len();
+                    let part = if whole.is_fixed {
+                        let kind = Type::Array(element.clone(), places.len());
+                        let members =
+                            places.map(|place| self.member(&whole, place)).collect::<Flow<_>>()?;
+                        self.aggregate(kind, members)?
+                    } else {
+                        self.part(
+                            whole.clone(),
+                            &places.start.to_string(),
+                            &places.len().to_string(),
+                            true,
+                        )?
+                    };
+                    self.bind(middle, part)?;
+                }
                 let places = (0..).zip(first).chain((len - last.len()..).zip(last));
                 let tests = places.map(|(place, pattern)| {
                     let member = self.member(&whole, place)?;
@@ -92,10 +147,10 @@ impl Body<'_> {
         &mut self,
         slice: &Operand,
         first: &[Pattern],
-        last: Option<&[Pattern]>,
+        last: Option<(&Pattern, &[Pattern])>,
     ) -> Flow<String> {
         let (len, comparison) = (self.size_along(slice, 0)?.text, last.map_or("==", |_| ">="));
-        let last = last.unwrap_or_default();
+        let (middle, last) = last.unwrap_or((&Pattern::Ignored, &[]));
         let count = first.len() + last.len();
         let matches = self.define(Type::BOOL, format_args!("{len} {comparison} {count}"))?.text;
         self.line(format_args!("if ({matches}) {{"));
@@ -107,6 +162,15 @@ impl Body<'_> {
             let element = self.element(slice, &place)?;
             let test = self.bind_member(pattern, element)?;
             self.line(format_args!("{matches} = {matches} && {test};"));
+        }
+        if let Pattern::Bind(..) = middle {
+            let part = self.part(
+                slice.clone(),
+                &first.len().to_string(),
+                &format!("{len} - {count}"),
+                false,
+            )?;
+            self.bind(middle, part)?;
         }
         self.line("}");
         Ok(matches)

@@ -127,6 +127,13 @@ impl Body<'_> {
         let text = match &whole.kind {
             Type::Array(_, len) => return Ok(Operand::size(*len)),
             Type::Subslice(_) => format!("{}.len", whole.text),
+            Type::Either(cases) => {
+                let lens = cases.iter().enumerate().map(|(place, case)| {
+                    let len = if let Type::View(..) = case { "shape.at[0]" } else { "len" };
+                    format!("{0}.m0 == {place} ? {0}.m{1}.{len} : ", whole.text, place + 1)
+                });
+                format!("({}0)", String::from_iter(lens))
+            }
             Type::View(..) | Type::Accumulator(..) => format!("{}.shape.at[{axis}]", whole.text),
             other => return unsupported(format_args!("index {other}")),
         };
@@ -136,6 +143,15 @@ impl Body<'_> {
         size.facts = size_facts(&whole.kind);
         self.recall(&mut size);
         Ok(size)
+    }
+
+    /// The length of an array or a slice. Each smaller index then has an element, which would not
+    /// hold for the first axis of a grid.
+    pub(super) fn len_of(&mut self, whole: &Operand) -> Flow {
+        match whole.kind {
+            Type::View(_, rank, _) if rank != 1 => unsupported("take a grid for a slice: index it"),
+            _ => self.size_along(whole, 0),
+        }
     }
 
     /// Emits a check that `index` is below `size`, unless that is known. For a deferred check,
@@ -258,6 +274,14 @@ impl Body<'_> {
                     &Operand::fixed(format!("{part}.start + {}", place.text), Type::USIZE),
                 )
             }
+            Type::Either(_) => {
+                let is_lent = whole.kind.is_lent();
+                let found = self.by_case(whole, |body, case| {
+                    let element = body.element(&case, place)?;
+                    Ok(if is_lent { body.pointer_to(element) } else { body.read(element) }?)
+                })?;
+                Ok(if is_lent { self.behind(found)? } else { found })
+            }
             Type::View(element, ..) => {
                 let view = self.read(whole.clone())?.text;
                 let columns = (0..element.columns().len()).map(|column| {
@@ -323,7 +347,23 @@ impl Body<'_> {
             }
         };
         self.fail_unless_ordered([&start, &end], "the range starts at {0} but ends at {1}", site);
-        let (start, count) = (&start.text, format!("{} - {}", end.text, start.text));
+        self.part(whole, &start.text, &format!("{} - {}", end.text, start.text), is_changed)
+    }
+
+    /// The `count` elements from `start`, which are known to be in bounds.
+    pub(super) fn part(
+        &mut self,
+        whole: Operand,
+        start: &str,
+        count: &str,
+        is_changed: bool,
+    ) -> Flow {
+        if let Type::Either(_) = whole.kind {
+            return self.by_case(&whole, |body, case| {
+                let part = body.part(case, start, count, is_changed)?;
+                body.coerced(part, &whole.kind)
+            });
+        }
         if let Type::Array(..) = whole.kind {
             let whole = if is_changed { self.pointer_to(whole)? } else { whole };
             return Ok(self.define(
@@ -368,7 +408,7 @@ impl Body<'_> {
     }
 
     pub(super) fn store(&mut self, place: Operand, value: Operand) -> Flow<()> {
-        let value = self.coerced(value, &place.kind)?;
+        let value = self.fitted(value, &place)?;
         // A fixed place is a temporary that nothing reads again, so the store can be skipped.
         if !place.is_fixed {
             self.line(format_args!("{} = {};", place.text, value.text));
@@ -394,7 +434,7 @@ impl Body<'_> {
                 unsupported("assign to a struct's pattern: assign to each variable")
             }
             Syntax::Variable(number) if self.variables[number].is_none() => {
-                Ok(self.start_variable(number, value)?)
+                self.start_variable(number, value)
             }
             _ => {
                 let place = self.place(target, true)?;
@@ -404,10 +444,15 @@ impl Body<'_> {
     }
 
     /// Declares a mutable variable, with its initial value.
-    pub(super) fn start_variable(&mut self, number: usize, value: Operand) -> Result<()> {
-        self.variables[number] =
-            Some(Operand { is_fixed: false, ..self.define(value.kind, &value.text)? });
+    pub(super) fn start_variable(&mut self, number: usize, value: Operand) -> Flow<()> {
+        self.variables[number] = Some(self.variable_of(value)?);
         Ok(())
+    }
+
+    /// A new place that starts with `value`.
+    pub(super) fn variable_of(&mut self, value: Operand) -> Flow {
+        let variable = Operand { is_fixed: false, ..self.declare_merged(&value.kind)? };
+        self.store(variable.clone(), value).map(|()| variable)
     }
 
     /// A method of an array, a slice, a grid, a window or an accumulator.

@@ -96,6 +96,16 @@ DEVICE Tuple as_tuple(Pair<A, B> pair) {
     return {pair.first, pair.second};
 }
 
+// A number as its bytes or the reverse, with the most significant byte first if IS_BIG.
+template <class To, bool IS_BIG, class From>
+DEVICE To with_bytes(const From& from) {
+    const auto given = from_bits<Array<u8, sizeof(To)>>(from);
+    Array<u8, sizeof(To)> bytes;
+    UNROLLED(u32 i = 0; i < sizeof(To); i++)
+    bytes.at[i] = given.at[IS_BIG ? sizeof(To) - 1 - i : i];
+    return from_bits<To>(bytes);
+}
+
 enum Border { REFLECT, MIRROR, NEAREST, WRAP, CONSTANT };
 
 // The index of the element that a window finds at an offset, or a negative number for the constant
@@ -202,6 +212,38 @@ template <class T> DEVICE T saturated(Pair<T, bool> result, bool is_low) {
 BINARY(saturating_add) { return saturated(overflowing_add(a, b), b < 0); }
 BINARY(saturating_sub) { return saturated(overflowing_sub(a, b), b > 0); }
 BINARY(saturating_mul) { return saturated(overflowing_mul(a, b), (a < 0) != (b < 0)); }
+MIXED(overflowing_add_signed) { const T sum = op::add(a, T(b)); return Pair<T, bool>{sum, (sum < a) != (b < 0)}; }
+MIXED(saturating_add_signed) { return saturated(overflowing_add_signed(a, b), b < 0); }
+template <class T> DEVICE Pair<bool, T> checked(Pair<T, bool> result) {
+    return {!result.second, result.second ? T(0) : result.first};
+}
+BINARY(checked_add) { return checked(overflowing_add(a, b)); }
+BINARY(checked_sub) { return checked(overflowing_sub(a, b)); }
+BINARY(checked_mul) { return checked(overflowing_mul(a, b)); }
+MIXED(checked_add_signed) { return checked(overflowing_add_signed(a, b)); }
+BINARY(can_divide) { return b != 0 && !(is_signed<T> && a == SMALLEST<T> && b == T(-1)); }
+BINARY(checked_div) { return Pair<bool, T>{can_divide(a, b), T(can_divide(a, b) ? a / b : 0)}; }
+BINARY(checked_rem) { return Pair<bool, T>{can_divide(a, b), T(can_divide(a, b) ? a % b : 0)}; }
+BINARY(next_multiple_of) { return a % b == 0 ? a : op::add(a, T(b - a % b)); }
+BINARY(midpoint) {
+    if constexpr (is_float<T>) {
+        return op::isfinite(a + b) ? (a + b) / 2 : a / 2 + b / 2;
+    } else {
+        // This rounds down, so a negative result that is not exact moves up towards zero.
+        const T down = (a & b) + ((a ^ b) >> 1);
+        return T(down + (down < 0 && (a ^ b) & 1));
+    }
+}
+
+// As for `Ordering`, or 2 if the numbers have no order.
+BINARY(order) { return i8(a < b ? -1 : a > b ? 1 : a == b ? 0 : 2); }
+ALIAS(cmp, order)
+BINARY(partial_cmp) { return Pair<bool, i8>{order(a, b) != 2, i8(order(a, b) % 2)}; }
+UNARY(total_key) {
+    const auto bits = from_bits<Unsigned<T>>(x), sign = Unsigned<T>(1) << (BITS<T> - 1);
+    return bits & sign ? ~bits : bits | sign;
+}
+BINARY(total_cmp) { return order(total_key(a), total_key(b)); }
 
 UNARY(count_ones) { return sizeof(T) == 8 ? __popcll(x) : __popc(bits_of(x)); }
 UNARY(leading_zeros) { return sizeof(T) == 8 ? __clzll(x) : __clz(bits_of(x)) - (32 - i32(BITS<T>)); }
@@ -219,6 +261,7 @@ UNARY(swap_bytes) {
 }
 UNARY(is_power_of_two) { return count_ones(x) == 1; }
 UNARY(ilog2) { return BITS<T> - 1 - leading_zeros(x); }
+UNARY(ilog10) { u32 digits = 0; for (; x >= 10; x /= 10) digits++; return digits; }
 UNARY(next_power_of_two) { return x <= 1 ? T(1) : T(Unsigned<T>(2) << rust::ilog2(T(x - 1))); }
 UNARY(isqrt) {
     const u64 rough = ::min(u64(::sqrt(f64(x))), 0xffffffffull);

@@ -5,6 +5,8 @@ use std::fmt::Write;
 use cuda_safe::Result;
 
 use super::facts::Facts;
+use super::merging::common;
+use super::slices::changes_receiver;
 use super::{Body, Flow, Operand, Stop, unsupported};
 use crate::DType;
 use crate::device::syntax::{Site, Syntax};
@@ -63,7 +65,7 @@ fn as_bits(kind: &Type) -> Type {
 /// The C++ of the next value of these columns.
 fn initializer(kind: &Type, mut columns: &mut [&[u8]]) -> (String, Facts) {
     let members: Vec<_> = match kind {
-        Type::Number(dtype) => return literal(*dtype, columns),
+        Type::Number(dtype) | Type::Enum(dtype, _) => return literal(*dtype, columns),
         Type::Array(element, len) => (0..*len).map(|_| initializer(element, columns)).collect(),
         Type::Record(fields) => {
             let mut own =
@@ -111,6 +113,7 @@ impl Body<'_> {
         let (text, facts) = written_as(kind);
         let constant = match kind {
             Type::Number(dtype) if !dtype.is_complex() => Operand::fixed(text, kind.clone()),
+            Type::Enum(..) => Operand::fixed(text, kind.clone()),
             _ if kind.size() <= MAX_INLINE_BYTES => self.define(kind.clone(), text)?,
             _ => {
                 let (name, bits) = (self.program.name('c'), as_bits(kind));
@@ -138,22 +141,6 @@ impl Body<'_> {
         }
     }
 
-    /// Coerces `value` to `kind`. Rust implicitly turns a `&mut` into a `&`, which here means a
-    /// copy.
-    pub(super) fn coerced(&mut self, mut value: Operand, kind: &Type) -> Flow {
-        if value.kind != *kind {
-            let referent = self.referent(value)?;
-            value = self.read(referent)?;
-        }
-        match value.kind == *kind {
-            true => Ok(value),
-            false => unsupported(format_args!(
-                "keep both {kind} and {} in one variable: use an index into each",
-                value.kind
-            )),
-        }
-    }
-
     /// Any expression but a place.
     pub(super) fn computed(&mut self, syntax: &Syntax) -> Flow {
         match *syntax {
@@ -164,16 +151,22 @@ impl Body<'_> {
                 self.tuple(members)
             }
             Syntax::Array(elements) => {
-                let mut values = vec![self.value(&elements[0])?];
-                let element = values[0].kind.clone();
-                for syntax in &elements[1..] {
-                    let value = self.value(syntax)?;
-                    values.push(self.coerced(value, &element)?);
-                }
+                let values =
+                    elements.iter().map(|element| self.value(element)).collect::<Flow<Vec<_>>>()?;
+                let kinds = values.iter().map(|value| value.kind.clone());
+                let element = kinds
+                    .reduce(|a, b| common(&a, &b).unwrap_or(a))
+                    .expect("an empty array is a constant");
+                let values = values
+                    .into_iter()
+                    .map(|value| self.coerced(value, &element))
+                    .collect::<Flow<_>>()?;
                 self.aggregate(Type::Array(Box::new(element), elements.len()), values)
             }
             Syntax::Repeat(element, kind) => {
                 let (element, kind) = (self.value(element)?, self.listed_type(kind)?);
+                let Type::Array(wanted, _) = &kind else { return unsupported("repeat this") };
+                let element = self.coerced(element, wanted)?;
                 let text =
                     format!("rust::repeated<{}>({})", self.program.cpp(&kind)?, element.text);
                 Ok(self.define(kind, text)?)
@@ -182,7 +175,7 @@ impl Body<'_> {
                 self.record(self.listed_type(kind)?, fields, rest)
             }
             Syntax::Cast(value, kind) => {
-                let value = self.plain_value(value)?;
+                let value = self.plain_value(value)?.into_number();
                 self.converted(value, self.listed_type(kind)?)
             }
             Syntax::Operator { name, callee, operands, site } => {
@@ -200,10 +193,39 @@ impl Body<'_> {
                 let value = self.called(name, callee, result, (has_receiver, arguments), site)?;
                 self.check_declared(&value.kind, result).map(|()| value)
             }
+            Syntax::Invoke(closure, arguments) => {
+                let arguments =
+                    arguments.iter().map(|argument| self.value(argument)).collect::<Flow<_>>()?;
+                self.invoke(closure, arguments)
+            }
+            Syntax::Consume { name, ref items, first, closure, result } => {
+                let items = self.items(items)?;
+                match (first, closure, result) {
+                    (Some(first), Some(closure), _) => {
+                        let first = self.value(first)?;
+                        self.fold(items, first, closure)
+                    }
+                    (_, _, Some(result)) => {
+                        self.consume(name, items, closure, self.listed_type(result)?)
+                    }
+                    _ => unsupported(format_args!("call `{name}`")),
+                }
+            }
+            Syntax::Present(value) => self.value(value).and_then(|value| self.some(value)),
+            Syntax::Expect(option, message, site) => {
+                let option = self.plain_value(option)?;
+                self.unwrapped(&option, message, site)
+            }
             Syntax::Swap(first, second) => {
                 let [first, second] = [self.value(first)?, self.value(second)?];
                 let places = [self.behind(first)?, self.behind(second)?];
                 self.swap(places).and_then(|()| self.unit())
+            }
+            Syntax::Replace(pointer, value) => {
+                let [pointer, value] = [self.value(pointer)?, self.value(value)?];
+                let place = self.behind(pointer)?;
+                let old = self.read(place.clone())?;
+                self.store(place, value).map(|()| old)
             }
             Syntax::Assign(target, value) => {
                 let value = self.value(value)?;
@@ -268,11 +290,15 @@ impl Body<'_> {
         (has_receiver, syntax): (bool, &[Syntax]),
         site: Site,
     ) -> Flow {
+        let (syntax, closure) = match syntax {
+            [rest @ .., Syntax::Closure(closure)] => (rest, Some(*closure)),
+            _ => (syntax, None),
+        };
         let (mut arguments, mut rest) = (Vec::new(), syntax);
         if has_receiver {
             let is_changed = match callee {
                 Callee::Rust(define) => define().source.changes_receiver,
-                _ => matches!(name, "swap" | "fill"),
+                _ => changes_receiver(name),
             };
             let place = self.place(&syntax[0], is_changed)?;
             let receiver = self.referent(place)?;
@@ -280,12 +306,15 @@ impl Body<'_> {
             arguments.push(match (callee, &receiver.kind) {
                 (Callee::Rust(_), _) if is_changed => self.pointer_to(receiver)?,
                 (Callee::Rust(_), _) | (_, Type::Number(_)) => self.read(receiver)?,
-                _ => {
+                (_, kind) => {
+                    let is_option = kind.is_option();
+                    let receiver = if is_option { self.read(receiver)? } else { receiver };
                     let arguments = rest
                         .iter()
                         .map(|argument| self.plain_value(argument))
                         .collect::<Flow<Vec<_>>>()?;
-                    return self.container_method(name, receiver, &arguments, site);
+                    let method = if is_option { Self::option_method } else { Self::slice_method };
+                    return method(self, name, receiver, (&arguments, closure), result, site);
                 }
             });
         }
@@ -298,9 +327,22 @@ impl Body<'_> {
         }
         match callee {
             Callee::Rust(define) => self.call(define, arguments),
-            Callee::Builtin | Callee::Primitive => {
-                self.number_method(name, &arguments, self.listed_type(result)?, site)
-            }
+            Callee::Builtin | Callee::Primitive => match (name, &arguments[..], closure) {
+                ("from_fn", [], Some(closure)) => {
+                    self.array_of(result, |body, place| body.invoke(closure, vec![place]))
+                }
+                ("then", [test], Some(closure)) => {
+                    let kind = self.listed_type(result)?;
+                    self.some_if(&test.text, &kind, |body| {
+                        body.known.extend_from_slice(&test.facts.implies[1]);
+                        body.invoke(closure, Vec::new())
+                    })
+                }
+                ("then_some", [test, value], None) => {
+                    self.some_if(&test.text, &self.listed_type(result)?, |_| Ok(value.clone()))
+                }
+                _ => self.number_method(name, &arguments, self.listed_type(result)?, site),
+            },
             Callee::Cpp(function, header) => {
                 self.program.include(header);
                 self.applied(function, &arguments, self.listed_type(result)?)
