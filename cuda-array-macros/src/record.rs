@@ -152,6 +152,7 @@ pub(crate) fn comparisons(
         let (declared, given, bounds) = generics.split_for_impl();
         quote! {
             #lints
+            #[doc(hidden)]
             #[diagnostic::do_not_recommend]
             impl #declared #own::Compared<#is_ordered, #name #given> for #name #given #bounds {}
         }
