@@ -248,6 +248,9 @@ impl Body<'_> {
 
     fn arithmetic(&mut self, name: &str, operands: &[Operand], result: Type, site: Site) -> Flow {
         self.check_operands(name, operands, site);
+        let is_float = operands[0].dtype().is_some_and(DType::is_float);
+        self.program.branching_operations +=
+            usize::from(is_float && matches!(name, "div" | "recip" | "sqrt"));
         // These names are keywords in C++.
         let function = if matches!(name, "new" | "not" | "bitand" | "bitor") {
             format!("rust::{name}_")

@@ -138,6 +138,7 @@ impl Body<'_> {
             self.preload(&mut items.item, &items.any, &flag, last)?;
         }
         let (start, deferred) = (self.code.len(), self.deferred);
+        let branching = self.program.branching_operations;
         self.branch(&[], |body| {
             body.stop_if_taken(&items.stages, &label);
             let item = body.item(&items.item, &format!("(u64){counter}"))?;
@@ -146,6 +147,8 @@ impl Body<'_> {
         // A loop with loads of its own has those to overlap, and gains nothing.
         let _ =
             writeln!(self.declarations, "constexpr bool {flag} = {};", self.deferred == deferred);
+        let has_branches = self.program.branching_operations > branching;
+        let _ = writeln!(self.declarations, "constexpr bool {flag}_waits = {has_branches};");
         let any = &items.any;
         let head = match (last, unrolled.unwrap_or(0)) {
             (None, count) => format!(
@@ -244,9 +247,10 @@ impl Body<'_> {
                 Ok(if *is_lent { self.pointer_to(element) } else { self.read(element) }?)
             }
             Item::Preloaded { whole, next, flag, last } => {
-                let place = format!(
-                    "({flag} ? ::min(Place(Place({number}) + 1), Place({last})) : {number})"
-                );
+                let limit =
+                    format!("rust::once_loaded<{flag}_waits>({}, Place({last}))", next.text);
+                let place =
+                    format!("({flag} ? ::min(Place(Place({number}) + 1), {limit}) : {number})");
                 let loaded = self.element(whole, &Operand::fixed(place, Type::USIZE))?;
                 let own = self.define(
                     next.kind.clone(),

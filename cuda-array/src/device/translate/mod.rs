@@ -73,6 +73,8 @@ struct Program {
     is_heavy: bool,
     /// Whether it has a loop that is not unrolled.
     has_loops: bool,
+    /// How many float divisions and square roots it has so far. Each has a branch for rare operands.
+    branching_operations: usize,
 }
 
 /// A function in C++.

@@ -73,6 +73,18 @@ DEVICE Place lower(u64 index) {
     return low;
 }
 
+// Gives `place`, which is below 2^31, but if WAITS only once `element` has been loaded.
+//
+// Across branches, the GPU waits for all of a thread's loads together. So if a loop asked for the
+// next element before it waited for this one, it would wait for both.
+template <bool WAITS, class T, class Place>
+DEVICE Place once_loaded(const T& element, Place place) {
+    if constexpr (!WAITS || sizeof(Place) == 8) return place;
+    u32 word = 0;
+    memcpy(&word, &element, sizeof element < 4 ? sizeof element : 4);
+    return ::min(u32(place), word | 1u << 31);
+}
+
 template <class T, int ALIGNMENT>
 DEVICE const T& at(const void* first, u64 place) {
     return *(const T*)__builtin_assume_aligned((const T*)first + place, ALIGNMENT);
