@@ -1,4 +1,4 @@
-"""Looks for cliffs: `hunt.py EVERYDAY [--seed N] [--draws N] [CALL...]`.
+"""Looks for cliffs: `hunt.py EVERYDAY [--seed N] [--draws N] [--layout L] [CALL...]`.
 
 Draws random calls, shapes, axes, layouts and types, and times each with the program EVERYDAY, which is
 benches/everyday, and with CuPy and PyTorch. It lists them by our time over the faster peer's, the worst
@@ -138,10 +138,10 @@ FAMILIES: list[tuple[Function, list[str], str]] = [
 ]
 
 
-def draw(rng: random.Random, wanted: list[str]) -> Case:
+def draw(rng: random.Random, wanted: list[str], layouts: list[str]) -> Case:
     calls = [(name, *family[:2]) for family in FAMILIES for name in family[2].split() if name in wanted or not wanted]
     name, how, dtypes = rng.choice(calls)
-    layout = rng.choice(LAYOUTS) if how in (draw_array, draw_product, draw_image) else "plain"
+    layout = rng.choice(layouts) if how in (draw_array, draw_product, draw_image) else "plain"
     return Case(name, rng.choice(dtypes), layout, *how(rng, name))
 
 
@@ -278,11 +278,12 @@ def main() -> None:
     parser.add_argument("program")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--draws", type=int, default=300)
+    parser.add_argument("--layout", choices=sorted(set(LAYOUTS)), action="append")
     parser.add_argument("--shard", help="only compile CuPy's kernels for every Nth case from case I")
     parser.add_argument("calls", nargs="*")
     options = parser.parse_intermixed_args()
     rng = random.Random(options.seed)
-    cases = [draw(rng, options.calls) for _ in range(options.draws)]
+    cases = [draw(rng, options.calls, options.layout or LAYOUTS) for _ in range(options.draws)]
     if options.shard:
         shard, shards = map(int, options.shard.split("/"))
         for case in cases[shard::shards]:
