@@ -1,5 +1,7 @@
 //! What would panic is an error that names its line, and changes nothing.
 
+use std::panic::catch_unwind;
+
 use cuda_array::device::{Accumulator, Grid, Window};
 use cuda_array::{Array, Expr, Result, assign_all, device};
 use cuda_safe::ErrorKind::{InvalidArgument, Unsupported};
@@ -188,6 +190,48 @@ fn iterators_and_options_need_no_checks_of_their_own() -> Result<()> {
     let result = harmless_idioms::map((device::flat_index(&gpu(), [4]), &table));
     assert!(!result.explain()?.kernels()[0].source().contains("Failures"));
     assert_eq!(result.to_vec()?, [0, 1, 2, 3].map(|x| harmless_idioms(x, &[0, 1, 2])));
+    Ok(())
+}
+
+/// Some of these tests prove that a column exists, and the others only nearly do.
+#[device]
+fn at_the_edge(choice: u8, x: f32, row: usize, image: &Grid<i32, 2>) -> i32 {
+    let [height, width] = image.shape();
+    let (last, place) = ((width - 1) as f32, x as usize);
+    match choice {
+        0 if x >= 0.0 && x < last => image[[row, x as usize]] + image[[row, x as usize + 1]],
+        1 if x >= 0.0 && x < last => image[[row, x as usize + 2]],
+        2 if x >= 0.0 && x <= last => image[[row, x as usize + 1]],
+        3 if x >= 0.0 && x < width as f32 => image[[row, x as usize + 1]],
+        4 if x < last => image[[row, x as usize + 1]],
+        5 if x >= 0.0 && x < (height - 1) as f32 => image[[row, x as usize + 1]],
+        6 if place < width - 1 => image[[row, place + 1]] + image[[place, 0]],
+        7 if place < width.wrapping_sub(2) => image[[row, place + 2]],
+        _ => -1,
+    }
+}
+
+#[support::test_with_nvrtc]
+fn a_test_against_the_edge_of_a_grid_drops_only_the_checks_that_it_proves() -> Result<()> {
+    let gpu = gpu();
+    for shape in [[4, 3], [2, 4], [3, 1], [0, 2]] {
+        let values = Vec::from_iter(0..(shape[0] * shape[1]) as i32);
+        let (image, on_cpu) = (Array::from_slice(&gpu, shape, &values)?, Grid::new(shape, values)?);
+        for (choice, row) in (0..8).flat_map(|choice| [(choice, 1), (choice, 4)]) {
+            for x in [-1.0, -0.0, 0.5, 1.99, 2.0, 2.5, 3.0, f32::NAN] {
+                let found = at_the_edge::map((choice, x, row, &image)).item().ok();
+                let expected = catch_unwind(|| at_the_edge(choice, x, row, &on_cpu)).ok();
+                assert_eq!(found, expected, "arm {choice} at {x} in row {row} of {shape:?}");
+            }
+        }
+    }
+    // With no columns, `width - 1` wraps, and the test passes.
+    let empty = Array::<i32>::zeros(&gpu, [2, 0])?;
+    refused(
+        at_the_edge::map((0, 1e9, 1, &empty)).eval(),
+        InvalidArgument,
+        &["1000000000", "size 0"],
+    );
     Ok(())
 }
 

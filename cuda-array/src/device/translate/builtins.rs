@@ -87,12 +87,28 @@ impl Operand {
     fn if_less(&self, other: &Self, is_strict: bool) -> Vec<(String, Facts)> {
         let (Some(own), Some(others)) = (self.range(), other.range()) else { return Vec::new() };
         let (gap, below) = (i128::from(is_strict), is_strict.then(|| other.text.clone()));
+        let before = other.facts.edge.clone().filter(|_| is_strict && self.kind == Type::USIZE);
         let bounded = |low: i128, high: i128| {
             if low <= high { Facts::within((low, high)) } else { Facts::default() }
         };
         vec![
-            (self.text.clone(), Facts { below, ..bounded(own.0, own.1.min(others.1 - gap)) }),
+            (
+                self.text.clone(),
+                Facts { below, before, ..bounded(own.0, own.1.min(others.1 - gap)) },
+            ),
             (other.text.clone(), bounded(others.0.max(own.0 + gap), others.1)),
+        ]
+    }
+
+    /// As `if_less`, for floats. Nothing follows from a false comparison, which NaN gives too.
+    fn if_float_less(&self, other: &Self, is_strict: bool) -> Vec<(String, Facts)> {
+        // A float below the rounded edge is also below the edge itself, since no float lies between
+        // those two.
+        let before = other.facts.edge.clone().filter(|_| is_strict);
+        let is_nonnegative = self.facts.float.is_some_and(|low| low >= 0.0);
+        vec![
+            (self.text.clone(), Facts { before, ..Facts::default() }),
+            (other.text.clone(), Facts { is_nonnegative, ..Facts::default() }),
         ]
     }
 
@@ -146,7 +162,16 @@ impl Body<'_> {
         if value.kind == kind {
             return Ok(value);
         }
+        if to == DType::U64 && value.facts.is_nonnegative && value.facts.before.is_some() {
+            // It is known to fit a `Place`, which is faster to convert to.
+            let below_any_edge = Facts::within((0, i128::from(u64::MAX) - 1));
+            let facts = Facts { before: value.facts.before, is_near: true, ..below_any_edge };
+            return Ok(self.define(kind, format_args!("Place({})", value.text))?.with(facts));
+        }
         let mut facts = Facts::if_it_fits(value.range(), to);
+        if value.kind == Type::USIZE && matches!(to, DType::F32 | DType::F64) {
+            facts.edge = value.facts.edge.clone();
+        }
         if facts.range.is_some() {
             (facts.below, facts.is_nonzero) = (value.facts.below.clone(), value.facts.is_nonzero);
         }
@@ -166,9 +191,14 @@ impl Body<'_> {
             }
             return unsupported(format_args!("apply `{name}` to {} and {}", left.kind, right.kind));
         };
+        let is_float = matches!(dtype, DType::F32 | DType::F64);
         let (symbol, implies) = match name {
             "eq" => ("==", [left.if_unequal(right), Vec::new()]),
             "ne" => ("!=", [Vec::new(), left.if_unequal(right)]),
+            "lt" if is_float => ("<", [Vec::new(), left.if_float_less(right, true)]),
+            "le" if is_float => ("<=", [Vec::new(), left.if_float_less(right, false)]),
+            "gt" if is_float => (">", [Vec::new(), right.if_float_less(left, true)]),
+            "ge" if is_float => (">=", [Vec::new(), right.if_float_less(left, false)]),
             "lt" => ("<", [right.if_less(left, false), left.if_less(right, true)]),
             "le" => ("<=", [right.if_less(left, true), left.if_less(right, false)]),
             "gt" => (">", [left.if_less(right, false), right.if_less(left, true)]),
@@ -266,6 +296,19 @@ impl Body<'_> {
                 _ => name,
             };
             value.facts = Facts::if_it_fits(range_of(rule, &ranges), dtype);
+            if let ("add" | "sub", [from, step]) = (name, operands)
+                && let Some(step) = step.constant()
+            {
+                let facts = &from.facts;
+                match name {
+                    "sub" => {
+                        value.facts.edge = facts.edge.as_ref().and_then(|edge| edge.moved(-step))
+                    }
+                    _ => {
+                        value.facts.before = facts.before.as_ref().and_then(|edge| edge.moved(step))
+                    }
+                }
+            }
             if matches!(name, "rem" | "rem_euclid") && ranges[1].0 >= 0 {
                 value.facts.below = Some(operands[1].text.clone());
             }

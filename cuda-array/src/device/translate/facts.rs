@@ -7,6 +7,22 @@ use crate::DType;
 /// The least and the greatest value.
 pub(super) type Range = (i128, i128);
 
+/// The size of a grid's axis, by its C++, less a `gap` of 0 or 1. Facts about an edge hold only
+/// where views are near: no axis is empty there, so the subtraction does not wrap.
+#[derive(Clone, Debug)]
+pub(super) struct Edge {
+    pub(super) size: String,
+    pub(super) gap: i128,
+}
+
+impl Edge {
+    /// The edge that is `step` further on.
+    pub(super) fn moved(&self, step: i128) -> Option<Self> {
+        let gap = self.gap - step;
+        (0..=1).contains(&gap).then(|| Self { size: self.size.clone(), gap })
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts {
     /// The range of an integer. `None` means the whole range of its type.
@@ -16,6 +32,12 @@ pub(super) struct Facts {
     pub(super) is_near: bool,
     /// The C++ of an immutable integer that this value is less than.
     pub(super) below: Option<String>,
+    /// The edge that this `usize` is, or that this float was converted from.
+    pub(super) edge: Option<Edge>,
+    /// An edge that this `usize` or float is less than.
+    pub(super) before: Option<Edge>,
+    /// Whether a float is at least 0, and so not NaN.
+    pub(super) is_nonnegative: bool,
     /// The value of a float, if it is a constant.
     pub(super) float: Option<f64>,
     /// The facts about each member of a record or an array, if any are known.
@@ -77,6 +99,8 @@ impl Facts {
             (a, b) => a.or(b),
         };
         self.is_nonzero |= other.is_nonzero;
+        self.is_nonnegative |= other.is_nonnegative;
+        self.before = other.before.clone().or(self.before.take());
         self.below = other.below.clone().or(self.below.take());
     }
 }

@@ -2,7 +2,7 @@
 
 use cuda_safe::Result;
 
-use super::facts::Facts;
+use super::facts::{Edge, Facts};
 use super::{Body, Flow, MAX_COPIED_BYTES, Operand, Stop, unsupported};
 use crate::DType;
 use crate::device::Border;
@@ -10,9 +10,16 @@ use crate::device::syntax::{Site, Syntax};
 use crate::device::types::{Pass, Type};
 use crate::error::invalid;
 
-/// The facts about the size of an axis of `whole`.
-fn size_facts(whole: &Type) -> Facts {
-    Facts { is_near: matches!(whole, Type::View(..)), ..Facts::within((0, i64::MAX.into())) }
+/// The facts about the size of an axis of `whole`, whose C++ is `size`.
+fn size_facts(whole: &Type, size: String) -> Facts {
+    // A view of one axis may be an empty part of a slice.
+    let edge = matches!(whole, Type::View(_, 2.., _)).then_some(Edge { size, gap: 0 });
+    Facts { is_near: matches!(whole, Type::View(..)), edge, ..Facts::within((0, i64::MAX.into())) }
+}
+
+/// Whether `index` is known to be below `size` where views are near.
+fn is_inside_if_near(index: &Operand, size: &Operand) -> bool {
+    index.facts.before.as_ref().is_some_and(|edge| edge.size == size.text)
 }
 
 impl Body<'_> {
@@ -140,7 +147,7 @@ impl Body<'_> {
         // An accumulator's shape never changes.
         let is_fixed = whole.is_fixed || matches!(whole.kind, Type::Accumulator(..));
         let mut size = self.read(Operand { is_fixed, ..Operand::fixed(text, Type::USIZE) })?;
-        size.facts = size_facts(&whole.kind);
+        size.facts = size_facts(&whole.kind, size.text.clone());
         self.recall(&mut size);
         Ok(size)
     }
@@ -178,8 +185,10 @@ impl Body<'_> {
             Some(axis) => format!("index {{0}} is out of bounds for axis {axis} of size {{1}}"),
             None => "index {0} is out of bounds for length {1}".into(),
         };
-        let (inside, numbers) =
-            (format!("({} < {})", index.text, size.text), Some([&*index.text, &*size.text]));
+        let unless = if is_inside_if_near(index, size) { "rust::IS_NEAR<Place> || " } else { "" };
+        let cpp = if size.facts.is_near && index.facts.is_near { "Place" } else { "" };
+        let inside = format!("({unless}{cpp}({}) < {cpp}({}))", index.text, size.text);
+        let numbers = Some([&*index.text, &*size.text]);
         match is_deferred {
             true => self.fail_later_unless(&inside, &message, numbers, site),
             false => self.fail_if(format_args!("!{inside}"), &message, numbers, site),
@@ -217,6 +226,29 @@ impl Body<'_> {
         Ok((offset, conditions))
     }
 
+    /// The place of an index in a near grid, if some of its members are known to be inside. The
+    /// others are moved inside.
+    fn near_offset(&mut self, grid: &Operand, index: &Operand) -> Flow<Option<String>> {
+        let Type::Array(_, rank) = index.kind else { return Ok(None) };
+        let (mut offset, mut has_known, mut step) = (String::from("0"), false, 0);
+        for axis in 0..rank {
+            let (mut own, size) = (self.member(index, axis)?, self.size_along(grid, axis)?);
+            self.recall(&mut own);
+            let is_known = is_inside_if_near(&own, &size);
+            has_known |= is_known;
+            step = u8::from(
+                is_known && axis + 1 == rank && own.range().is_some_and(|range| range.0 > 0),
+            );
+            let own = match is_known {
+                true => format!("rust::lower<Place>({} - {step})", own.text),
+                false => format!("::min(Place({}), Place({}) - 1)", own.text, size.text),
+            };
+            offset = format!("({offset} * Place({}) + {own})", size.text);
+        }
+        // With its last step taken in 64 bits, `[y, x + 1]` shares the address of `[y, x]`.
+        Ok(has_known.then(|| format!("u64(Place({offset})) + {step}")))
+    }
+
     fn indexed(&mut self, whole: Operand, index: &Operand, site: Site) -> Flow {
         match &whole.kind {
             &Type::View(_, rank, Some(border)) => self.neighbour(&whole, rank, border, index),
@@ -229,8 +261,12 @@ impl Body<'_> {
                 let inside = conditions.join(" & ");
                 self.line(format_args!("run.has_failed = {inside} ? run.has_failed : 1;"));
                 let whole = self.read(whole.clone())?;
-                let readable = format!("::min(Place({offset}), Place({}.last))", whole.text);
-                self.element(&whole, &Operand::fixed(readable, Type::USIZE))
+                let mut readable =
+                    format!("(u64)::min(Place({offset}), Place({}.last))", whole.text);
+                if let Some(near) = self.near_offset(&whole, index)? {
+                    readable = format!("(rust::IS_NEAR<Place> ? {near} : {readable})");
+                }
+                self.table_element(&whole, element, &readable)
             }
             _ => {
                 let len = self.size_along(&whole, 0)?;
@@ -283,15 +319,18 @@ impl Body<'_> {
                 Ok(if is_lent { self.behind(found)? } else { found })
             }
             Type::View(element, ..) => {
-                let view = self.read(whole.clone())?.text;
-                let columns = (0..element.columns().len()).map(|column| {
-                    (format!("{view}.columns[{column}]"), format!("(u64)(Place)({})", place.text))
-                });
-                self.program.is_heavy = true;
-                Ok(self.loaded(element, &Vec::from_iter(columns), true)?)
+                self.table_element(whole, element, &format!("(u64)(Place)({})", place.text))
             }
             other => unsupported(format_args!("index {other}")),
         }
+    }
+
+    fn table_element(&mut self, view: &Operand, element: &Type, place: &str) -> Flow {
+        let view = self.read(view.clone())?.text;
+        let columns = (0..element.columns().len())
+            .map(|column| (format!("{view}.columns[{column}]"), place.to_owned()));
+        self.program.is_heavy = true;
+        Ok(self.loaded(element, &Vec::from_iter(columns), true)?)
     }
 
     fn neighbour(
@@ -472,8 +511,12 @@ impl Body<'_> {
             ("shape" | "position", &(Type::View(_, rank, _) | Type::Accumulator(_, rank)), []) => {
                 let whole = if let Type::View(..) = whole.kind { self.read(whole)? } else { whole };
                 let text = format!("{}.{name}", whole.text);
-                let facts =
-                    Facts { members: vec![size_facts(&whole.kind); rank], ..Facts::default() };
+                let members =
+                    (0..rank).map(|axis| size_facts(&whole.kind, format!("{text}.at[{axis}]")));
+                let mut facts = Facts { members: members.collect(), ..Facts::default() };
+                if name == "position" {
+                    facts.members.iter_mut().for_each(|member| member.edge = None);
+                }
                 return Ok(
                     Operand::fixed(text, Type::Array(Box::new(Type::USIZE), rank)).with(facts)
                 );

@@ -49,6 +49,10 @@ struct View {
     u64 last;
 };
 
+// Whether views are near, as `Entry::call` defines it.
+template <class Place>
+constexpr bool IS_NEAR = sizeof(Place) == 4;
+
 // Stands in for the elements of an empty view. It is as large as `MAX_COPIED_BYTES` in mod.rs.
 __device__ const uint4 NO_ELEMENT[4] = {};
 
