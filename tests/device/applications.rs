@@ -5,8 +5,8 @@ use std::cmp::{Ordering, max, min};
 use std::f32::consts::PI;
 use std::ops::{Mul, Neg};
 
-use cuda_array::device::{Border, Grid, Value, Window, special};
-use cuda_array::{Array, Complex, Result, device};
+use cuda_array::device::{Accumulator, Border, Grid, Value, Window, special};
+use cuda_array::{Array, Complex, Precision, Result, device};
 
 use support::gpu;
 
@@ -294,5 +294,58 @@ fn filters_and_prices_are_close() -> Result<()> {
     let spots = [0.8, 1.0, 1.7];
     let prices = black_scholes::map((Array::from_slice(&gpu(), [3], &spots)?, 1.1));
     assert_close(&prices.to_vec()?, spots.map(|spot| black_scholes(spot, 1.1)));
+    Ok(())
+}
+
+#[device]
+fn highest_below(limit: f32, points: &[[f32; 3]]) -> Option<[f32; 3]> {
+    let mut best: Option<(f32, &[f32; 3])> = None;
+    for point in points {
+        if point[1] < limit && best.is_none_or(|(height, _)| point[1] > height) {
+            best = Some((point[1], point));
+        }
+    }
+    best.map(|(_, point)| *point)
+}
+
+#[device]
+fn spread<T: Precision>(shift: T, row: &[T]) -> T {
+    let mean = row.iter().copied().sum::<T>() / T::from(row.len()).unwrap();
+    row.iter().map(|&x| x + shift).fold(T::neg_infinity(), T::max) - mean
+}
+
+#[device]
+fn eliminated(mut rows: [[f64; 3]; 3]) -> [[f64; 3]; 3] {
+    let pivot = (0..3).max_by(|&i, &j| rows[i][0].abs().total_cmp(&rows[j][0].abs())).unwrap();
+    rows.swap(0, pivot);
+    let [top, others @ ..] = &mut rows;
+    for row in others {
+        let factor = row[0] / top[0];
+        row.iter_mut().zip(top.iter()).for_each(|(x, y)| *x -= factor * y);
+    }
+    rows
+}
+
+#[device]
+fn count_neighbours(bins: &mut Accumulator<u32, 1>, [y, x]: [usize; 2], cells: &Grid<u8, 2>) {
+    const STEPS: [(isize, isize); 4] = [(0, 1), (1, 0), (0, -1), (-1, 0)];
+    let [height, width] = cells.shape();
+    STEPS
+        .iter()
+        .filter_map(|&(dy, dx)| Some((y.checked_add_signed(dy)?, x.checked_add_signed(dx)?)))
+        .filter(|&(y, x)| y < height && x < width)
+        .for_each(|(y, x)| bins.add([cells[[y, x]].into()], 1));
+}
+
+#[support::test_with_nvrtc]
+fn selections_eliminations_and_counts_match() -> Result<()> {
+    check_with_table(&[0.0, 0.5, 1.0], &POINTS, highest_below, highest_below::map)?;
+    check_with_table(&[0.0, 0.5], POINTS.as_flattened(), spread, spread::map)?;
+    check(&[[[1.0, 2.0, 3.0], [-7.0, 0.5, 1.0], [4.0, 4.0, 9.0]]], eliminated, eliminated::map)?;
+
+    // A corner is the neighbour of two cells, and the middle of a side of three.
+    let cells = Array::from_slice(&gpu(), [2, 3], &[0u8, 1, 0, 2, 1, 0])?;
+    let counts = count_neighbours::accumulate([3], (device::index(&gpu(), [2, 3]), &cells));
+    assert_eq!(counts.to_vec()?, [6, 6, 2]);
     Ok(())
 }
