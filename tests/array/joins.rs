@@ -104,16 +104,19 @@ fn part<T: Element>(
     Ok((view, places.into_iter().map(|place| host[place as usize]).collect()))
 }
 
-fn random_joins<T: Element>(gpu: &Stream, seed: u64) -> Result<()> {
+/// Unless `splits`, each part's axes merge into those before the joined one and those after it.
+fn random_joins<T: Element>(gpu: &Stream, seed: u64, splits: bool) -> Result<()> {
     let rng = &mut Rng::with_seed(seed);
     for round in 0..40 {
         let (is_plain, unit) =
             (round % 2 == 0, if round % 4 == 0 { 16 / size_of::<T>() } else { 1 });
-        let mut shape = Vec::from_iter((0..rng.usize(1..4)).map(|_| rng.usize(1..8)));
+        let mut shape = Vec::from_iter(
+            (0..if splits { 4 } else { rng.usize(1..4) })
+                .map(|_| rng.usize(1..if splits { 5 } else { 8 })),
+        );
         let (axis, count) =
             (rng.usize(..shape.len()), if round < 2 { 330 } else { rng.usize(1..6) });
-        // Views of three axes that merge in no way take the fused kernels, which other tests cover.
-        if !is_plain && axis != 1 {
+        if !splits && !is_plain && axis != 1 {
             shape.truncate(if axis == 0 { 2 } else { 3 });
             shape[0] = if axis == 2 { 1 } else { shape[0] };
         }
@@ -141,20 +144,27 @@ fn random_joins<T: Element>(gpu: &Stream, seed: u64) -> Result<()> {
 #[support::test_with_nvrtc]
 fn any_views_are_joined_by_one_kernel_for_each_size_of_word() -> Result<()> {
     let gpu = private_gpu();
-    random_joins::<u8>(&gpu, 1)?;
-    random_joins::<i16>(&gpu, 2)?;
-    random_joins::<f32>(&gpu, 3)?;
-    random_joins::<Complex<f32>>(&gpu, 4)?;
-    random_joins::<Complex<f64>>(&gpu, 5)?;
+    random_joins::<u8>(&gpu, 1, false)?;
+    random_joins::<i16>(&gpu, 2, false)?;
+    random_joins::<f32>(&gpu, 3, false)?;
+    random_joins::<Complex<f32>>(&gpu, 4, false)?;
+    random_joins::<Complex<f64>>(&gpu, 5, false)?;
     let counts = Compilations::of(gpu.context())?;
     assert_eq!((counts.kernels, counts.plans), (5, 0));
+
+    // Views whose axes do not merge take one more.
+    random_joins::<u8>(&gpu, 6, true)?;
+    random_joins::<Complex<f64>>(&gpu, 7, true)?;
+    let counts = Compilations::of(gpu.context())?;
+    assert_eq!((counts.kernels, counts.plans), (7, 0));
     Ok(())
 }
 
 #[support::test_with_nvrtc]
 fn parts_that_the_kernel_does_not_take_keep_their_places() -> Result<()> {
-    let x = Array::arange(&gpu(), 0, 8, 1)?.reshape([2, 2, 2])?;
-    let (plain, turned) = (x.to_vec()?, [0, 4, 2, 6, 1, 5, 3, 7]);
+    let x = Array::arange(&gpu(), 0, 32, 1)?.reshape([2; 5])?;
+    let (plain, turned) =
+        (x.to_vec()?, Vec::from_iter((0..32u8).map(|i| i32::from(i.reverse_bits() >> 3))));
     assert_eq!(
         Array::concatenate([&x, &x.t(), &x], 0)?.to_vec()?,
         [&plain[..], &turned, &plain].concat()
@@ -162,9 +172,11 @@ fn parts_that_the_kernel_does_not_take_keep_their_places() -> Result<()> {
     let pairs = Vec::from_iter(plain.iter().zip(turned).flat_map(|(&a, b)| [a, b]));
     assert_eq!(Array::stack([&x, &x.t()], -1)?.to_vec()?, pairs);
 
-    let (small, large) = (Array::full(&gpu(), [1], 1u64)?, Array::full(&gpu(), [1 << 19], 2)?);
+    let large = Array::arange(&gpu(), 0u32, 1 << 19, 1)?.reshape([512, 1024])?.t();
+    let small = Array::ones(&gpu(), [1, 512])?;
     let joined = Array::concatenate([&small, &large, &small], 0)?.to_vec()?;
-    assert_eq!(joined, [&[1][..], &vec![2; 1 << 19], &[1]].concat());
+    let middle = Vec::from_iter((0..1 << 19).map(|i| i % 512 * 1024 + i / 512));
+    assert!(joined == [&[1; 512][..], &middle, &[1; 512]].concat());
     Ok(())
 }
 

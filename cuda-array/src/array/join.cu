@@ -14,17 +14,30 @@ struct Divisor {
 };
 
 // One source array. Its row has a `middle` axis and an `inner` one, and ends before column `end` of
-// the columns that this launch fills.
+// the columns that this launch fills. The rows and the inner axis each consist of AXES axes.
+template <int AXES>
 struct Part {
     u64 address;
     u32 end;
-    i32 row_step, middle_step, inner_step;
+    i32 row_steps[AXES], middle_step, inner_steps[AXES];
 };
 
-template <int CAPACITY>
+template <int AXES, int CAPACITY>
 struct Parts {
-    Part list[CAPACITY];
+    Part<AXES> list[CAPACITY];
 };
+
+// The offset of the element that has this row-major index among AXES axes. `sizes` leaves out the
+// slowest.
+template <int AXES>
+DEVICE i64 offset_of(u32 index, const Divisor* sizes, const i32 (&steps)[AXES]) {
+    i64 offset = 0;
+    UNROLLED(int axis = AXES - 1; axis > 0; axis--) {
+        const u32 slower = sizes[axis - 1].divide(index);
+        offset += i64(i32(index - slower * sizes[axis - 1].value)) * steps[axis], index = slower;
+    }
+    return offset + i64(i32(index)) * steps[0];
+}
 
 struct Band {
     // The words of the result between the end of one row and the start of the next.
@@ -34,6 +47,8 @@ struct Band {
     Divisor width, inner;
     // The width of a part if all have the same, and else 0.
     Divisor part_width;
+    // For parts with several AXES.
+    Divisor row_sizes[2], inner_sizes[2];
 };
 
 template <int BYTES>
@@ -43,11 +58,12 @@ struct alignas(BYTES) Word {
 };
 
 // The steps and the gap are measured in words.
-template <int BYTES, int CAPACITY, int THREADS, int WORDS_PER_THREAD>
-__global__ void __launch_bounds__(THREADS) join(void* result, Band band, Parts<CAPACITY> given) {
+template <int BYTES, int AXES, int CAPACITY, int THREADS, int WORDS_PER_THREAD>
+__global__ void __launch_bounds__(THREADS)
+    join(void* result, Band band, Parts<AXES, CAPACITY> given) {
     // Copy the parts to shared memory, since kernel parameters are slow to read when the threads of
     // a warp want different ones.
-    __shared__ Part parts[CAPACITY];
+    __shared__ Part<AXES> parts[CAPACITY];
     if (threadIdx.x < band.count) parts[threadIdx.x] = given.list[threadIdx.x];
     __syncthreads();
 
@@ -70,11 +86,12 @@ __global__ void __launch_bounds__(THREADS) join(void* result, Band band, Parts<C
                     low = middle + 1, start = end;
             }
         }
-        Part part = parts[low];
+        const Part<AXES> part = parts[low];
         i32 middle = band.inner.divide(column - start);
         i32 inner = column - start - middle * band.inner.value;
-        i64 offset = i64(i32(row)) * part.row_step + i64(middle) * part.middle_step +
-                     i64(inner) * part.inner_step;
+        i64 offset = offset_of(row, band.row_sizes, part.row_steps) +
+                     i64(middle) * part.middle_step +
+                     offset_of(inner, band.inner_sizes, part.inner_steps);
         words[i] = reinterpret_cast<const Word<BYTES>*>(part.address)[offset];
     }
     UNROLLED(int i = 0; i < WORDS_PER_THREAD; i++) {

@@ -14,17 +14,19 @@ use crate::{Array, Element, Int, Operands, eval_all};
 /// A part whose rows have fewer bytes than this would fill only a fraction of each cache line that
 /// it stores to.
 const NARROW_ROW: usize = 128;
-/// A part of at least this many bytes gets its own launch, planned for its layout. The copy is long
-/// enough to hide the cost of that launch.
-const LARGE_PART: usize = 4 << 20;
+/// A part of at least this many elements gets its own launch, planned for its layout. The copy is long
+/// enough to hide the cost of that launch. That holds sooner for a transposed part, which a shared
+/// launch would read slowly.
+const LARGE_PART: usize = 1 << 22;
+const LARGE_TRANSPOSED_PART: usize = 1 << 19;
 /// The most expressions that share a kernel. Each count up to this compiles to a different kernel.
 const TOGETHER: usize = 8;
 
 /// These functions fail if the shapes or the axis do not fit, the size overflows or memory runs
 /// out.
 impl<T: Element> Array<T> {
-    /// Joins the parts along `axis`, on the first part's stream. Up to 160 arrays or views take one
-    /// launch.
+    /// Joins the parts along `axis`, on the first part's stream. Up to 160 small arrays take one
+    /// launch, and so do 96 views of any layout with up to four axes.
     ///
     /// ```
     /// # use cuda_array::Array;
@@ -89,6 +91,13 @@ fn joined_shape<T: Element>(parts: &[Member<T>], axis: impl Int) -> Result<(Shap
     Ok((shape, axis))
 }
 
+fn is_large<T: Element>(part: &Array<T>) -> bool {
+    let axes = part.parts().1.layout.axes().rev().filter(|&(size, stride)| size > 1 && stride != 0);
+    let mut distances = axes.map(|axis| axis.1.unsigned_abs());
+    let is_transposed = distances.next().is_some_and(|last| distances.any(|other| other < last));
+    part.len() >= if is_transposed { LARGE_TRANSPOSED_PART } else { LARGE_PART }
+}
+
 pub(super) fn join<T: Element>(parts: Vec<Member<T>>, axis: impl Int) -> Result<Array<T>> {
     let (shape, axis) = joined_shape(&parts, axis)?;
     let mut streams = parts.iter().filter_map(Member::stream);
@@ -112,11 +121,11 @@ pub(super) fn join<T: Element>(parts: Vec<Member<T>>, axis: impl Int) -> Result<
         let expr = match part {
             _ if len == 0 => continue,
             Member::Lazy(expr) => expr,
-            Member::InMemory(array) if is_wide && rows.count * row_bytes >= LARGE_PART => {
+            Member::InMemory(array) if is_wide && is_large(&array) => {
                 joined.slice_axis(axis, start..end)?.assign(array)?;
                 continue;
             }
-            Member::InMemory(array) => match Source::new(array, axis, start) {
+            Member::InMemory(array) => match Source::new(array, &rows, start) {
                 Ok(source) => {
                     sources.push(source);
                     continue;
@@ -135,7 +144,7 @@ pub(super) fn join<T: Element>(parts: Vec<Member<T>>, axis: impl Int) -> Result<
     for group in narrow.chunks(TOGETHER) {
         let values = eval_all(group.iter().map(|part| &part.1))?;
         for (value, (place, _)) in values.into_iter().zip(group) {
-            match Source::new(value, axis, place.start) {
+            match Source::new(value, &rows, place.start) {
                 Ok(source) => sources.push(source),
                 Err(value) => joined.slice_axis(axis, place.clone())?.assign(value)?,
             }

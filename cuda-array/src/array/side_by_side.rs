@@ -1,10 +1,12 @@
 //! Copying many arrays side by side into another with few launches, by the kernel in `join.cu`.
 //!
 //! Each array is treated as having three axes: its rows (all axes before the joined one), the
-//! joined axis, and all axes after it.
+//! joined axis, and all axes after it. If an array's strides do not merge like that, its rows and its inner axis
+//! are each *split* into up to three axes.
 
 #![allow(unsafe_code)]
 
+use arrayvec::ArrayVec;
 use cuda_safe::{Address, Args, Launch, Reaches, Result};
 
 use crate::kernel::{Header, header};
@@ -13,6 +15,9 @@ use crate::{Array, Element};
 static KERNELS: Header = header!("join.cu");
 /// As many parts as fit the 4 KiB of parameters that every driver allows.
 const CAPACITY: usize = 160;
+const SPLIT_CAPACITY: usize = 96;
+/// How many axes the rows, and the inner axis, can be split into.
+const SPLIT: usize = 3;
 const THREADS: usize = 256;
 const WORDS_PER_THREAD: usize = 4;
 /// The bytes of the widest load.
@@ -23,6 +28,7 @@ const MAX_WORDS: usize = (1 << 31) - 1;
 /// A non-empty row-major array that is being filled.
 pub(super) struct Rows<'a, T> {
     array: &'a Array<T>,
+    axis: usize,
     pub(super) count: usize,
     /// The number of elements for each index along the joined axis.
     pub(super) inner: usize,
@@ -34,15 +40,23 @@ pub(super) struct Source<T> {
     /// The array's start and length along the joined axis of the result.
     start: usize,
     len: usize,
-    /// The stride of each of the three axes, in elements.
-    steps: [i32; 3],
+    /// The stride of each of the three axes, or of all that they are split into, in elements.
+    steps: ArrayVec<i32, { 2 * SPLIT + 1 }>,
+}
+
+/// The `values` of the axes whose size is not 1, after as many `filler`s as make [`SPLIT`].
+fn split<V: Copy>(shape: &[usize], values: &[V], filler: V) -> Option<[V; SPLIT]> {
+    let mut own = shape.iter().zip(values).rev().filter(|axis| *axis.0 > 1).map(|axis| *axis.1);
+    let mut all = [filler; SPLIT];
+    all.iter_mut().rev().zip(&mut own).for_each(|(place, value)| *place = value);
+    own.next().is_none().then_some(all)
 }
 
 impl<T: Element> Source<T> {
-    /// Returns the array as the error if its strides cannot be merged into three axes, or if its
-    /// sizes or strides are too large for the kernel.
-    pub(super) fn new(array: Array<T>, axis: usize, start: usize) -> Result<Self, Array<T>> {
-        let (shape, strides) = (array.shape(), array.strides());
+    /// Returns the array as the error if it has too many axes for the kernel, or if its sizes or
+    /// strides are too large.
+    pub(super) fn new(array: Array<T>, rows: &Rows<'_, T>, start: usize) -> Result<Self, Array<T>> {
+        let (axis, shape, strides) = (rows.axis, array.shape(), array.strides());
         let step = |axes: std::ops::Range<usize>| {
             let mut axes = axes.rev().filter(|&axis| shape[axis] > 1);
             let Some(last) = axes.next() else { return Some(0) };
@@ -54,20 +68,31 @@ impl<T: Element> Source<T> {
         };
         let fits = shape[axis..].iter().product::<usize>() <= MAX_WORDS / CAPACITY
             && array.as_raw().is_multiple_of(size_of::<T>() as u64);
-        match [0..axis, axis..axis + 1, axis + 1..shape.len()].map(step) {
-            [Some(row), Some(middle), Some(inner)] if fits => {
-                Ok(Self { start, len: shape[axis], steps: [row, middle, inner], array })
-            }
+        let merged = [0..axis, axis..axis + 1, axis + 1..shape.len()].into_iter().map(step);
+        let steps = merged.collect::<Option<_>>().or_else(|| {
+            let before = split(&shape[..axis], &strides[..axis], 0)?;
+            let after = split(&shape[axis + 1..], &strides[axis + 1..], 0)?;
+            let all = before.into_iter().chain([strides[axis]]).chain(after);
+            // Split rows cannot be shared among several launches.
+            all.map(|step| step.try_into().ok().filter(|_| rows.array.len() <= MAX_WORDS)).collect()
+        });
+        match steps {
+            Some(steps) if fits => Ok(Self { start, len: shape[axis], steps, array }),
             _ => Err(array),
         }
     }
 
+    /// How many axes the rows consist of, and how many such arrays a launch takes.
+    fn kind(&self) -> (usize, usize) {
+        if self.steps.is_full() { (SPLIT, SPLIT_CAPACITY) } else { (1, CAPACITY) }
+    }
+
     /// Whether each of its rows is a run of whole, aligned wide words.
     fn has_wide_words(&self, inner: usize) -> bool {
-        let [row_step, middle_step, inner_step] = self.steps.map(i64::from);
+        let [row_step, middle_step, inner_step] = self.steps[..] else { return false };
         let lengths = (self.len * inner) | (self.start * inner) | row_step as usize;
         (inner == 1 || inner_step == 1)
-            && (self.len == 1 || middle_step == inner as i64)
+            && (self.len == 1 || i64::from(middle_step) == inner as i64)
             && (self.array.as_raw() as usize | lengths.wrapping_mul(size_of::<T>()))
                 .is_multiple_of(WIDE_WORD)
     }
@@ -76,18 +101,20 @@ impl<T: Element> Source<T> {
 impl<'a, T: Element> Rows<'a, T> {
     pub(super) fn of(array: &'a Array<T>, axis: usize) -> Self {
         let (before, after) = (&array.shape()[..axis], &array.shape()[axis + 1..]);
-        Self { array, count: before.iter().product(), inner: after.iter().product() }
+        Self { array, axis, count: before.iter().product(), inner: after.iter().product() }
     }
 
     /// Copies each source to its place. The sources have the result's shape, except along the
     /// joined axis.
     pub(super) fn fill(&self, mut sources: Vec<Source<T>>) -> Result<()> {
         sources.sort_by_key(|source| source.start);
-        let neighbours = sources.chunk_by(|left, right| left.start + left.len == right.start);
-        neighbours.flat_map(|run| run.chunks(CAPACITY)).try_for_each(|run| self.copy(run))
+        let neighbours = sources.chunk_by(|left, right| {
+            left.start + left.len == right.start && left.kind() == right.kind()
+        });
+        neighbours.flat_map(|run| run.chunks(run[0].kind().1)).try_for_each(|run| self.copy(run))
     }
 
-    /// Copies sources that are adjacent in the result.
+    /// Copies sources of one kind that are adjacent in the result.
     fn copy(&self, sources: &[Source<T>]) -> Result<()> {
         let (stream, pitch) = (self.array.stream(), self.array.len() / self.count);
         let is_wide = (self.count == 1 || (pitch * size_of::<T>()).is_multiple_of(WIDE_WORD))
@@ -95,24 +122,30 @@ impl<'a, T: Element> Rows<'a, T> {
             && sources.iter().all(|source| source.has_wide_words(self.inner));
         let (word, inner) = if is_wide { (WIDE_WORD, 1) } else { (size_of::<T>(), self.inner) };
         let per_word = word / size_of::<T>();
+        let (axes, capacity) = sources[0].kind();
         let kernel = KERNELS
-            .instance("join", &[&word, &CAPACITY, &THREADS, &WORDS_PER_THREAD])
+            .instance("join", &[&word, &axes, &capacity, &THREADS, &WORDS_PER_THREAD])
             .load(stream)?;
 
         let width_of = |source: &Source<T>| source.len * self.inner / per_word;
         let width = sources.iter().map(width_of).sum::<usize>();
         let are_even = sources.iter().all(|source| source.len == sources[0].len);
         let part_width = if are_even { divisor(width / sources.len()) } else { [0; 3] };
+        let sides = [&self.array.shape()[..self.axis], &self.array.shape()[self.axis + 1..]];
+        let sizes =
+            sides.map(|side| split(side, side, 1).filter(|_| axes > 1).unwrap_or([1; SPLIT]));
+        let sizes = [sizes[0][1], sizes[0][2], sizes[1][1], sizes[1][2]].map(divisor);
         let rows_at_once = MAX_WORDS / width;
         for first_row in (0..self.count).step_by(rows_at_once) {
-            let (mut parts, mut end) = ([[0u32; 6]; CAPACITY], 0);
-            for (part, source) in parts.iter_mut().zip(sources) {
+            let (mut parts, mut end) = (vec![0u32; capacity * (4 + 2 * axes)], 0);
+            for (part, source) in parts.chunks_mut(4 + 2 * axes).zip(sources) {
                 end += width_of(source) as u32;
-                let steps =
-                    if is_wide { [source.steps[0] / per_word as i32, 1, 0] } else { source.steps };
+                let wide_steps = [source.steps[0] / per_word as i32, 1, 0];
+                let steps = if is_wide { &wide_steps } else { &source.steps[..] };
                 let skipped = first_row as i64 * i64::from(steps[0]) * word as i64;
                 let [low, high] = halves(source.array.as_raw().wrapping_add_signed(skipped));
-                *part = [low, high, end, steps[0] as u32, steps[1] as u32, steps[2] as u32];
+                part[..3].copy_from_slice(&[low, high, end]);
+                part[3..].copy_from_slice(bytemuck::cast_slice(steps));
             }
             let skipped = first_row * pitch + sources[0].start * self.inner;
             let start = self.array.as_raw() + (skipped * size_of::<T>()) as u64;
@@ -120,8 +153,16 @@ impl<'a, T: Element> Rows<'a, T> {
             let [gap, counts] =
                 [halves((pitch / per_word - width) as u64), [len as u32, sources.len() as u32]];
             // The last word is padding.
-            let band =
-                [&gap[..], &counts, &divisor(width), &divisor(inner), &part_width, &[0]].concat();
+            let band = [
+                &gap[..],
+                &counts,
+                &divisor(width),
+                &divisor(inner),
+                &part_width,
+                sizes.as_flattened(),
+                &[0],
+            ]
+            .concat();
             let mut args = Args::new();
             args.push(Address(start))?;
             args.push_bytes(bytemuck::cast_slice(&band));
