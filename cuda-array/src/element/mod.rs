@@ -370,6 +370,11 @@ impl Scalar {
         &self.bits[..self.dtype.size().div_ceil(8)]
     }
 
+    /// Its bytes, padded to the size of the largest type.
+    pub(crate) fn padded(&self) -> [u64; 2] {
+        self.bits
+    }
+
     /// The value, or `None` if its type is not `T`.
     pub(crate) fn get<T: Element>(&self) -> Option<T> {
         // SAFETY: the constructors store only a valid value of `dtype`, which is `T`'s here. `bits`

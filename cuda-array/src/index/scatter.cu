@@ -64,15 +64,21 @@ DEVICE void store_relaxed(T* element, T value) {
     UNROLLED(int i = 0; i < WORDS; i++) reinterpret_cast<volatile Word*>(element)[i] = words[i];
 }
 
-// One thread for each value. An offset may come twice only if ATOMIC, or in a SET.
+struct Words {
+    u64 at[2];
+};
+
+// One thread for each value. An offset may come twice only if ATOMIC, or in a SET. If `values` is
+// null, each value is the one at the start of `same`.
 template <Update UPDATE, class T, class Offset, bool ATOMIC>
 __global__ void scatter_each(T* target, Shape shape, const i64* columns, const Offset* offsets,
-                             const T* values) {
+                             const T* values, Words same) {
     const Share share(shape, shape.picks);
     if (share.outer >= shape.outer) return;
     const u64 offset = share.offset(offsets[share.number], columns);
     if (offset >= shape.target_length) return;
-    const T value = values[share.first_value + share.number * shape.strides[1]];
+    const T value =
+        values ? values[share.first_value + share.number * shape.strides[1]] : from_bits<T>(same);
     if constexpr (ATOMIC && UPDATE == ADD)
         atomicAdd((Unsigned<T>*)target + offset, value);
     else if constexpr (ATOMIC)
@@ -84,10 +90,10 @@ __global__ void scatter_each(T* target, Shape shape, const i64* columns, const O
 }
 
 // One thread for each value, for at most 1024 picks. The thread with an element's last pick applies
-// all picks of that element.
+// all picks of that element. It takes the arguments of `scatter_each`, and `values` is not null.
 template <Update UPDATE, class T, class Offset>
 __global__ void scatter_few(T* target, Shape shape, const i64* columns, const Offset* offsets,
-                            const T* values) {
+                            const T* values, Words) {
     const Share share(shape, shape.picks);
     if (share.outer >= shape.outer) return;
     const Offset own = offsets[share.number];
@@ -118,6 +124,16 @@ __global__ void scatter_few(T* target, Shape shape, const i64* columns, const Of
             auto part_of = [&](auto x) { return f64(part ? op::imag(x) : op::real(x)); };
             if (first == last)
                 return part_of(widen(values[share.first_value + last * shape.strides[1]]));
+            if constexpr (LIMBS<T> == 2) {
+                // Two doubles hold as many digits as the limbs, and these terms cannot overflow
+                // them.
+                f64 sum = -0.0, lost = 0;
+                for_each_value([&](auto x) {
+                    const f64 term = part_of(x), next = sum + term, taken = next - sum;
+                    lost += (sum - (next - taken)) + (term - taken), sum = next;
+                });
+                return lost != 0 && lost == lost ? sum + lost : sum;
+            }
             Limbs<LIMBS<T>> limbs{0, 52};
             i64 totals[LIMBS<T>] = {};
             for_each_value([&](auto x) { limbs.rank = max(limbs.rank, rank_of(part_of(x))); });

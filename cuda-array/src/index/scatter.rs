@@ -7,6 +7,7 @@ use std::fmt;
 use cuda_safe::{Launch, Result};
 
 use super::selection::Selection;
+use crate::element::Scalar;
 use crate::eval::guard;
 use crate::expr::materialize;
 use crate::graph::{Term, View, check_same_context};
@@ -92,9 +93,17 @@ impl<T: Element> Selection<T> {
         // If all picks store the same value, their order does not matter.
         let is_one_value = update == Update::Set && is_single;
         values.term.stream.iter().try_for_each(|own| check_same_context(stream, own))?;
-        let values =
-            materialize(Expr::<T>::new(Term { stream: Some(stream.clone()), ..values.term }))?;
-        let values = if values.may_share_memory(&target) { values.copy()? } else { values };
+        // A scalar goes with the launch, which saves a launch that would put it in memory. The
+        // target's first element then only gives the values their shape.
+        let same = values.as_scalar().filter(|_| is_one_value && !target.is_empty());
+        let values = match same {
+            Some(_) => target.slice_axis(0, 0)?,
+            None => {
+                let on_stream = Term { stream: Some(stream.clone()), ..values.term };
+                let values = materialize(Expr::<T>::new(on_stream))?;
+                if values.may_share_memory(&target) { values.copy()? } else { values }
+            }
+        };
         let values = values.stored_in(&groups.concat())?;
         let values = values.reshape(groups.map(|group| group.iter().product::<usize>()))?;
         let is_atomic = update != Update::Set
@@ -112,6 +121,7 @@ impl<T: Element> Selection<T> {
             columns,
             target,
             values,
+            same,
         };
         if u32::try_from(scatter.target.len()).is_ok() {
             scatter.run(offsets.cast::<u32>())
@@ -162,6 +172,9 @@ pub(super) struct Scatter<T> {
     pub(super) columns: Columns,
     /// The values, with the shape `[outer, picks, inner]`.
     pub(super) values: Array<T>,
+    /// If set, each value is this one, and `values` must not be read. The update is then a `Set` that
+    /// needs no order.
+    same: Option<T>,
 }
 
 /// The offsets of a pick's columns.
@@ -217,7 +230,8 @@ impl<T: Element> Scatter<T> {
             shape,
             columns.pointer(),
             offsets.pointer(),
-            self.values.pointer(),
+            Pointer::or_null(self.same.is_none().then(|| self.values.pointer())),
+            Scalar::of(self.same.unwrap_or(T::nearest(0.0))).padded(),
         );
         let _claim = self.target.announce_write()?;
         // SAFETY: there is an offset for each pick and each column, and the kernel checks their
