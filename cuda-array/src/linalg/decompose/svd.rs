@@ -99,21 +99,39 @@ fn no_vectors<T: Scalar>(s: Array<T::Real>) -> Result<Svd<T>> {
 /// For a stack with at least as many rows as columns.
 fn decompose_tall<T: Scalar>(a: &Array<T>, factors: Option<Factors>) -> Result<Svd<T>> {
     let (gpu, [count, m, n]) = (a.stream(), sizes_of(a));
-    let (side, v_side) = factors.map_or((n, 0), |factors| (factors.side(m, n), n));
+    let side = factors.map_or(n, |factors| factors.side(m, n));
     if a.is_empty() {
         let (u, vh) = (identities(gpu, [count, m, side])?, Array::zeros(gpu, [count, n, n])?);
         return Ok(Svd { u, s: Array::zeros(gpu, [count, 1, n])?, vh });
     }
-    let (pitch, v_pitch) = (column_pitch(m), column_pitch(n));
-    let len = pitch.saturating_mul(side).saturating_add(v_pitch * v_side + 4 * n);
-    let work = Work::new(&SVD, "svd", [count, m, n], len);
+    let work = work_for([count, m, n], factors);
     let fits = work.fits_on_chip::<T>(gpu)?;
     // Jacobi's method goes over the rows many times, so a tall matrix is better reduced by QR
     // first.
     let is_reduced = side == n && m >= 2 * n && (!fits || m > 1024);
-    if is_reduced || !(fits || (work.is_long_stack() && !is_single::<T>())) {
+    // A block off the chip takes as long as the polar method does for this many matrices.
+    let is_many = factors.is_none() || count >= n * n / 2048;
+    if is_reduced || !(fits || (work.is_long_stack() && is_many && !is_single::<T>())) {
         return decompose_large(a, factors, is_reduced);
     }
+    by_teams(a, factors)
+}
+
+/// The kernel's sizes: those of a matrix, the columns of `u`, and the pitches of both factors.
+fn kernel_sizes([_, m, n]: [usize; 3], factors: Option<Factors>) -> [usize; 5] {
+    [m, n, factors.map_or(n, |factors| factors.side(m, n)), column_pitch(m), column_pitch(n)]
+}
+
+fn work_for(shape: [usize; 3], factors: Option<Factors>) -> Work {
+    let [_, n, side, pitch, v_pitch] = kernel_sizes(shape, factors);
+    let v_len = if factors.is_some() { v_pitch * n } else { 0 };
+    Work::new(&SVD, "svd", shape, pitch.saturating_mul(side).saturating_add(v_len + 4 * n))
+}
+
+/// The decomposition of a non-empty stack by our own kernel.
+fn by_teams<T: Scalar>(a: &Array<T>, factors: Option<Factors>) -> Result<Svd<T>> {
+    let (gpu, shape @ [count, ..]) = (a.stream(), sizes_of(a));
+    let (work, sizes @ [m, n, side, ..]) = (work_for(shape, factors), kernel_sizes(shape, factors));
     // SAFETY: the kernel writes all of `u`, `s` and `vh`.
     let (u, s, vh) = unsafe {
         let vectors =
@@ -128,7 +146,7 @@ fn decompose_tall<T: Scalar>(a: &Array<T>, factors: Option<Factors>) -> Result<S
     ];
     // SAFETY: the stacks have the shapes of the factors, and `work` has the workspace that the
     // kernel needs: the columns of U and V, and four lists.
-    unsafe { work.run::<T>(gpu, &[m, n, side, pitch, v_pitch], &stacks) }?;
+    unsafe { work.run::<T>(gpu, &sizes, &stacks) }?;
     match u.zip(vh) {
         Some((u, vh)) => Ok(Svd { u, s, vh }),
         None => no_vectors(s),
@@ -219,6 +237,8 @@ fn in_double<T: Scalar>(
         decompose_tall(&double.array, factors)?
     } else if let Some(svd) = by_polar_factors(&double.array, sizes, factors)? {
         svd
+    } else if work_for(sizes_of(a), factors).is_long_stack() {
+        by_teams(&double.array, factors)?
     } else {
         by_library(double, factors)?
     };
