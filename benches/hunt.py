@@ -296,7 +296,7 @@ def main() -> None:
         ours, *own = figures.get(str(case), [math.inf, math.nan, math.nan])
         (with_cupy, theirs), (with_torch, _) = on_peer(case, None), on_peer(case, t)
         # A sum of 16-bit floats may overflow, which leaves nothing to compare.
-        theirs = theirs if theirs and math.isfinite(theirs[1]) else None
+        theirs = theirs if theirs and 0 < theirs[1] < math.inf else None
         agrees = not theirs or all(abs(a - b) <= TOLERANCE * theirs[1] for a, b in zip(own, theirs, strict=True))
         times = f"{ours:.1f}\t{with_cupy:.1f}\t{with_torch:.1f}\t{'' if agrees else 'differs'}"
         rows.append((ours / min(with_cupy, with_torch), f"{case}\t{times}"))

@@ -37,8 +37,9 @@ pub(super) fn take_group(axes: &mut Vec<usize>, last: usize) -> Range<usize> {
 /// an input of any layout.
 pub(super) fn moves_axes<T: Element>(input: &Array<T>, axes: &Range<usize>) -> bool {
     let [outer, inner] = outer_and_inner(input.shape(), axes);
-    let lie_last = input.strides()[axes.end - 1] == 1 && !input.is_contiguous();
-    inner > 1 && (lie_last || (outer > FEW && input.len() / outer < LARGE))
+    // Such an input needs one copy in any case. The move then takes no more, or saves calls.
+    let is_cheap = !input.is_contiguous() && (input.strides()[axes.end - 1] == 1 || outer > 1);
+    inner > 1 && (is_cheap || (outer > FEW && input.len() / outer < LARGE))
 }
 
 /// The numbers of indices before and after `axes`.

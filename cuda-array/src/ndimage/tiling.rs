@@ -96,7 +96,14 @@ impl Plan {
         let is_rank = matches!(operation, Operation::Rank { .. });
         let is_fixed =
             taps <= MAX_FIXED_TAPS && len >= if is_rank { LARGE_RANKED_IMAGE } else { LARGE_IMAGE };
-        let is_small = !is_fixed && len <= SMALL_IMAGE;
+        // The tiles for small images also suit one so narrow that it would leave larger ones mostly
+        // empty.
+        let padded = |across: usize, down: usize| {
+            axes[0].size.next_multiple_of(across) * axes[1].size.next_multiple_of(down)
+        };
+        let is_narrow =
+            axes[0].size <= 32 && padded(512 / staged, 4 * WARPS) >= 4 * padded(32, WARPS);
+        let is_small = !is_fixed && (len <= SMALL_IMAGE || is_narrow);
         if is_small {
             axes.resize(axes.len().next_multiple_of(SMALL_RANK), Axis::SINGLE);
         }

@@ -56,7 +56,8 @@ pub(super) fn choose(
     let bundle = if sizes().max() > Some(4) { 4 } else { 8 };
     let points = THREADS * bundle;
     let side = |len: usize| len.next_power_of_two().max(SHORTEST_SIDE);
-    let width = side(columns).min((points / side(rows)).max(32));
+    // Wide tiles store fewer sectors in part.
+    let width = side(columns).min(points / side(rows).min(32));
     (walk.bundle, walk.ragged) = (bundle as u8, true);
     walk.fold = Some((width as u16, (rank - first_wide) as u8));
     Some([columns.div_ceil(width) * rows.div_ceil(points / width), 1])

@@ -220,7 +220,12 @@ fn map(
     axes: &mut Axes,
     (lanes, scale): (usize, Scale),
 ) -> [usize; 2] {
-    let [.., _, fastest] = axes.kept[..] else {
+    // Each lane of a strided result is stored by itself. With many lanes, a warp's stores would be far
+    // apart, and each sector would be written many times.
+    let fastest = axes.run(false).1;
+    let is_strided = fastest.size > SHORT_AXIS && fastest.stride(&leader(fused).strides) != 1;
+    let lanes = if is_strided { lanes.min(2) } else { lanes };
+    if axes.kept.len() == 1 {
         let [blocks, _] = flat(walk, axes, lanes);
         // A long kernel with no loads to wait for is faster if each block spreads its setup over
         // several rounds.
@@ -229,7 +234,7 @@ fn map(
             walk.rounds = ROUNDS as u8;
         }
         return [blocks.div_ceil(walk.rounds.into()), 1];
-    };
+    }
     let transposed = transposed_input(fused, axes, fastest);
     if let Some(grid) = transposed.and_then(|(input, _)| folds::choose(walk, fused, axes, input)) {
         return grid;
@@ -475,8 +480,9 @@ fn reduction(
     let blocks = kept.div_ceil(results * rows);
     let wanted = splits_wanted(walk, blocks, states, multiprocessors);
     let room = (SCRATCH_BYTES / 2) / blocks.saturating_mul(rows * results * states);
-    let splits =
-        if has_passes { 1 } else { wanted.min(room).min(steps / (2 * group * slots)).max(1) };
+    // One block combines the results of all, which should not take longer than each block's own work.
+    let balanced = (steps / (2 * group * slots)).min(2 * (steps / slots).isqrt());
+    let splits = if has_passes { 1 } else { wanted.min(room).min(balanced).max(1) };
     walk.split = splits > 1 || (walk.has_any_group && !has_passes);
     [blocks, splits]
 }
