@@ -136,3 +136,79 @@ fn sorting_searching_and_copying_match() -> Result<()> {
         rearranged::map,
     )
 }
+
+#[device]
+fn eat(rest: &mut &[i32]) -> i32 {
+    let mut total = 0;
+    for x in rest.iter() {
+        (total, *rest) = (total * 10 + *x, &rest[1..]);
+    }
+    total
+}
+
+#[device]
+fn eat_pairs(rest: &mut &[i32]) -> i32 {
+    let mut total = 0;
+    for pair in rest.windows(2) {
+        (total, *rest) = (total * 10 + pair[0] * pair[1], &rest[1..]);
+    }
+    total
+}
+
+#[device]
+fn switch<'a>(current: &mut &'a [i32; 2], other: &'a [i32; 2]) -> i32 {
+    let mut total = 0;
+    for x in current.iter() {
+        (total, *current) = (total * 10 + *x, other);
+    }
+    total
+}
+
+#[device]
+#[allow(unused_assignments, reason = "they must change nothing")]
+fn replaced(n: i32, table: &[i32]) -> ([i32; 9], [i32; 4], [i32; 4]) {
+    let (mut a, mut b) = ([0; 4], [0; 4]);
+    let mut target = &mut a[..];
+    for (x, part) in target.iter_mut().zip(b.chunks_mut(1)) {
+        *x = n;
+        target = part;
+    }
+    let (mut first, mut second, mut third, mut fourth, mut fifth) =
+        (table, table, table, table, table);
+    let (mut own, pairs) = ([1, 2, n], [[1, 2], [3, n]]);
+    let (mut pair, mut other_pair) = (&pairs[0], &pairs[0]);
+    let found = [
+        eat(&mut first),
+        eat_pairs(&mut second),
+        third.partition_point(|x| {
+            third = &third[third.len()..];
+            *x < 4
+        }) as i32,
+        *fourth
+            .get({
+                fourth = &fourth[1..];
+                n as usize
+            })
+            .unwrap(),
+        fifth[1..{
+            fifth = &fifth[1..];
+            3
+        }][0],
+        own.map(|x| {
+            own[2] = 100;
+            x
+        })[2],
+        switch(&mut pair, &pairs[1]),
+        other_pair[{
+            other_pair = &pairs[1];
+            1
+        }..][0],
+        own[2],
+    ];
+    (found, a, b)
+}
+
+#[support::test_with_nvrtc]
+fn a_slice_in_use_stays_the_same_when_its_variable_gets_another() -> Result<()> {
+    check_with_table(&[0, 3], &[1, 2, 3, 4, 5], replaced, replaced::map)
+}

@@ -26,7 +26,7 @@ const TOGETHER: usize = 8;
 /// out.
 impl<T: Element> Array<T> {
     /// Joins the parts along `axis`, on the first part's stream. Up to 160 small arrays take one
-    /// launch, and so do 96 views of any layout with up to four axes.
+    /// launch, and so do 96 small transposed ones with up to four axes.
     ///
     /// ```
     /// # use cuda_array::Array;

@@ -111,6 +111,19 @@ pub enum Syntax {
     Panic(&'static str, Site),
 }
 
+impl Syntax {
+    /// Whether evaluating it may change a variable. This errs on the side of yes.
+    pub(super) fn may_write(&self) -> bool {
+        match self {
+            Self::Constant(_) | Self::Variable(_) => false,
+            Self::Field(inner, _) | Self::Deref(inner) | Self::Cast(inner, _) => inner.may_write(),
+            Self::Index(whole, index, _) => whole.may_write() || index.may_write(),
+            Self::Operator { operands, .. } => operands.iter().any(Self::may_write),
+            _ => true,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub enum Pattern {
     Ignored,

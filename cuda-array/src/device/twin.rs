@@ -119,6 +119,7 @@ pub const fn key(name: &str) -> u64 {
 #[diagnostic::on_unimplemented(
     message = "the GPU cannot hold `{Self}`",
     note = "it holds numbers up to 64 bits, `bool`, `Complex`, fixed arrays, tuples, `Option`, enums and structs with `#[device]`, and references to those or to slices",
+    note = "an `Option` cannot hold a `&mut`: find a `position`, and index with that",
     note = "a type parameter needs the bound `Precision` or `Value`"
 )]
 pub trait Held<Form> {

@@ -352,7 +352,9 @@ impl Body<'_> {
             }
             Sequence::Parts { name, whole, size, site } => {
                 let whole = self.value(whole)?;
-                let (whole, size) = (self.referent(whole)?, self.count(size)?);
+                let whole = self.referent(whole)?;
+                let whole = if name.ends_with("_mut") { whole } else { self.read(whole)? };
+                let size = self.count(size)?;
                 self.parts(name, whole, size, site)?
             }
             Sequence::Adapted(inner, "skip_while", closure) => self
@@ -363,6 +365,13 @@ impl Body<'_> {
             }
             Sequence::Flattened(outer, pattern, inner) => {
                 self.items(outer)?.then(Stage::Flatten(pattern, inner))
+            }
+            // This is `iter`. Behind a `&mut` there may be a shared reference, which the loop is free
+            // to replace.
+            Sequence::Copied(Sequence::Elements(whole)) => {
+                let whole = self.plain_value(whole)?;
+                let items = self.elements(whole, false)?;
+                Items { item: Item::Copied(Box::new(items.item)), ..items }
             }
             Sequence::Copied(inner) => match self.items(inner)? {
                 items if items.stages.is_empty() => {

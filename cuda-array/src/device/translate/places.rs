@@ -37,7 +37,10 @@ impl Body<'_> {
                 self.indexed(whole, &index, site)?
             }
             Syntax::Subslice { whole, start, end, is_inclusive, site } => {
-                let whole = self.container(whole, is_changed)?;
+                let mut whole = self.container(whole, is_changed)?;
+                if !is_changed && [start, end].into_iter().flatten().any(Syntax::may_write) {
+                    whole = self.read(whole)?;
+                }
                 let start = start.map_or(Ok(Operand::size(0)), |start| self.plain_value(start))?;
                 let end = end.map(|end| self.plain_value(end)).transpose()?;
                 self.subslice(whole, start, (end, is_inclusive), is_changed, site)?
@@ -81,12 +84,16 @@ impl Body<'_> {
         })
     }
 
-    /// What is behind all pointers.
+    /// What is behind all pointers. For a slice or a grid, that is the one that the place holds now:
+    /// checks against its length would not hold for another that is stored there later.
     pub(super) fn referent(&mut self, mut place: Operand) -> Result<Operand> {
         while let Type::Pointer(_) = place.kind {
             place = self.behind(place)?;
         }
-        Ok(place)
+        match place.kind {
+            Type::View(..) | Type::Subslice(_) | Type::Either(_) => self.read(place),
+            _ => Ok(place),
+        }
     }
 
     /// A pointer to `place`. A fixed value is a temporary or a constant, so the pointer refers to a

@@ -308,7 +308,11 @@ impl Body<'_> {
                 (Callee::Rust(_), _) | (_, Type::Number(_)) => self.read(receiver)?,
                 (_, kind) => {
                     let is_option = kind.is_option();
-                    let receiver = if is_option { self.read(receiver)? } else { receiver };
+                    // Rust takes or borrows the receiver before it runs the arguments.
+                    let may_change = closure.is_some() || rest.iter().any(Syntax::may_write);
+                    let is_read =
+                        is_option || (may_change && !is_changed && matches!(kind, Type::Array(..)));
+                    let receiver = if is_read { self.read(receiver)? } else { receiver };
                     let arguments = rest
                         .iter()
                         .map(|argument| self.plain_value(argument))
