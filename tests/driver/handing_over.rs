@@ -9,7 +9,7 @@ use cuda_safe::sys::handles::CU_STREAM_PER_THREAD;
 use cuda_safe::sys::v12_9::driver::Api;
 use cuda_safe::{Error, Event, HostBuffer, IntoRawError, Module, Result, Span, Stream};
 
-use support::{gpu, private_gpu, refused, sibling, slow};
+use support::{alone, gpu, private_gpu, refused, sibling, slow};
 
 /// Checks that an `into_raw` was refused, and gives the handle back.
 #[track_caller]
@@ -65,45 +65,57 @@ fn streams_events_and_modules_outlive_being_given_up() -> Result<()> {
 }
 
 #[test]
-fn pinned_memory_goes_to_other_code_and_back() -> Result<()> {
-    let (gpu, lender) = (private_gpu(), Arc::new(()));
-    let (context, ours) = (gpu.context(), gpu.context().pinned::<u32>(4)?);
-    gpu.fill(&ours, 3)?;
-    let first = ours.into_raw()?;
-    assert_eq!(context.pool().stats()?.pinned_kept, 0);
-    // SAFETY: the memory is pinned, holds four words, and has one user at a time.
-    unsafe {
-        assert_eq!(*first.add(3), 3);
-        let part = HostBuffer::borrow_raw(context, first.add(1), 2, Arc::clone(&lender))?;
-        gpu.copy(&*gpu.upload(&[8, 9])?, &part)?;
-        drop(kept(part.into_raw(), "borrowed"));
-        gpu.synchronize()?;
-        assert_eq!(HostBuffer::from_raw(context, first, 4)?.to_vec()?, [3, 8, 9, 3]);
+fn pinned_memory_goes_to_other_code_and_back() {
+    let check = || -> Result<()> {
+        let (gpu, lender) = (private_gpu(), Arc::new(()));
+        let (context, ours) = (gpu.context(), gpu.context().pinned::<u32>(4)?);
+        gpu.fill(&ours, 3)?;
+        let first = ours.into_raw()?;
+        assert_eq!(context.pool().stats()?.pinned_kept, 0);
+        // SAFETY: the memory is pinned, holds four words, and has one user at a time.
+        unsafe {
+            assert_eq!(*first.add(3), 3);
+            let part = HostBuffer::borrow_raw(context, first.add(1), 2, Arc::clone(&lender))?;
+            gpu.copy(&*gpu.upload(&[8, 9])?, &part)?;
+            drop(kept(part.into_raw(), "borrowed"));
+            gpu.synchronize()?;
+            assert_eq!(HostBuffer::from_raw(context, first, 4)?.to_vec()?, [3, 8, 9, 3]);
 
-        let mut plain = [0u32; 4];
-        let borrow = |first, len| HostBuffer::<u32>::borrow_raw(context, first, len, ());
-        refused(borrow(plain.as_mut_ptr(), 4), InvalidArgument, &["16 bytes", "not all pinned"]);
-        refused(borrow(null_mut(), 4), InvalidArgument, &["null"]);
-        refused(borrow(plain.as_mut_ptr().byte_add(1), 1), InvalidArgument, &["misaligned"]);
-        assert!(borrow(null_mut(), 0)?.is_empty());
-    }
-    context.synchronize()?;
-    assert_eq!(Arc::strong_count(&lender), 1);
-    Ok(())
+            let mut plain = [0u32; 4];
+            let borrow = |first, len| HostBuffer::<u32>::borrow_raw(context, first, len, ());
+            refused(
+                borrow(plain.as_mut_ptr(), 4),
+                InvalidArgument,
+                &["16 bytes", "not all pinned"],
+            );
+            refused(borrow(null_mut(), 4), InvalidArgument, &["null"]);
+            refused(borrow(plain.as_mut_ptr().byte_add(1), 1), InvalidArgument, &["misaligned"]);
+            assert!(borrow(null_mut(), 0)?.is_empty());
+        }
+        context.synchronize()?;
+        assert_eq!(Arc::strong_count(&lender), 1);
+        Ok(())
+    };
+    // Another test's thread could be the one that runs the release, and be held up in it.
+    alone(|| check().unwrap());
 }
 
 #[test]
-fn other_codes_memory_is_pinned_in_place_until_its_work_has_finished() -> Result<()> {
-    let (gpu, mut theirs) = (private_gpu(), vec![1u32; 4096]);
-    let (first, lender) = (theirs.as_mut_ptr(), Arc::new(()));
-    // SAFETY: the `Vec` outlives the buffer's work, and is not touched meanwhile.
-    let pinned = unsafe { gpu.context().register_raw(first, 4096, Arc::clone(&lender)) }?;
-    gpu.fill(&pinned.slice(1..)?, 2)?;
-    drop(pinned);
-    gpu.context().synchronize()?;
-    assert_eq!((&theirs[..3], Arc::strong_count(&lender)), (&[1, 2, 2][..], 1));
-    assert_eq!(gpu.context().pointer_info(first as u64)?, None);
-    Ok(())
+fn other_codes_memory_is_pinned_in_place_until_its_work_has_finished() {
+    let check = || -> Result<()> {
+        let (gpu, mut theirs) = (private_gpu(), vec![1u32; 4096]);
+        let (first, lender) = (theirs.as_mut_ptr(), Arc::new(()));
+        // SAFETY: the `Vec` outlives the buffer's work, and is not touched meanwhile.
+        let pinned = unsafe { gpu.context().register_raw(first, 4096, Arc::clone(&lender)) }?;
+        gpu.fill(&pinned.slice(1..)?, 2)?;
+        drop(pinned);
+        gpu.context().synchronize()?;
+        assert_eq!((&theirs[..3], Arc::strong_count(&lender)), (&[1, 2, 2][..], 1));
+        assert_eq!(gpu.context().pointer_info(first as u64)?, None);
+        Ok(())
+    };
+    // Another test's thread could be the one that runs the release, and be held up in it.
+    alone(|| check().unwrap());
 }
 
 #[support::test_with_nvrtc]

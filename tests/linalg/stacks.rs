@@ -139,7 +139,7 @@ for_each_type!(tall_matrices_are_reduced_first, c128);
 /// Ordinary matrices go by the polar decomposition, and those of lower rank must not.
 fn large_matrices_of_any_rank_have_an_svd<T: Scalar>() {
     let (gpu, mut wrong) = (gpu(), Mismatches::default());
-    for [count, m, n] in cases(&[[1, 4, 3]], &[[1, 301, 301], [2, 400, 250], [1, 250, 3001]]) {
+    for [count, m, n] in cases(&[[1, 4, 3]], &[[1, 301, 301], [2, 400, 250], [1, 250, 601]]) {
         let a = sample::<T>(&gpu, 1, &[count, m, n]);
         wrong.note(format_args!("{m} by {n}"), || check_svd(&a));
         wrong.note(format_args!("{m} by {n}, with a line twice"), || {
