@@ -1,8 +1,8 @@
 //! Copying many arrays side by side into another with few launches, by the kernel in `join.cu`.
 //!
 //! Each array is treated as having three axes: its rows (all axes before the joined one), the
-//! joined axis, and all axes after it. If an array's strides do not merge like that, its rows and its inner axis
-//! are each *split* into up to three axes.
+//! joined axis, and all axes after it. If an array's strides do not merge like that, its rows and
+//! its inner axis are each *split* into up to three axes.
 
 #![allow(unsafe_code)]
 
@@ -44,7 +44,8 @@ pub(super) struct Source<T> {
     steps: ArrayVec<i32, { 2 * SPLIT + 1 }>,
 }
 
-/// The `values` of the axes whose size is not 1, after as many `filler`s as make [`SPLIT`].
+/// The `values` of the axes whose size is not 1, padded at the front with `filler`. `None` if there
+/// are more than [`SPLIT`] such axes.
 fn split<V: Copy>(shape: &[usize], values: &[V], filler: V) -> Option<[V; SPLIT]> {
     let mut own = shape.iter().zip(values).rev().filter(|axis| *axis.0 > 1).map(|axis| *axis.1);
     let mut all = [filler; SPLIT];

@@ -37,7 +37,8 @@ pub(super) fn take_group(axes: &mut Vec<usize>, last: usize) -> Range<usize> {
 /// an input of any layout.
 pub(super) fn moves_axes<T: Element>(input: &Array<T>, axes: &Range<usize>) -> bool {
     let [outer, inner] = outer_and_inner(input.shape(), axes);
-    // Such an input needs one copy in any case. The move then takes no more, or saves calls.
+    // A view must be copied once in any case. If its transformed axis is contiguous, moving the axes
+    // takes only that one copy. With axes before it, the move replaces several calls of cuFFT by one.
     let is_cheap = !input.is_contiguous() && (input.strides()[axes.end - 1] == 1 || outer > 1);
     inner > 1 && (is_cheap || (outer > FEW && input.len() / outer < LARGE))
 }

@@ -8,9 +8,9 @@ use crate::{Context, Resource, Result};
 
 /// The plans that [`Plan::cached`](super::Plan::cached) keeps for a context, shared by all threads.
 ///
-/// By default the cache holds up to 64 plans, in 1 GiB or a sixteenth of the device's memory if that is
-/// more. It drops the least recently used plans beyond that. It is emptied by [`Pool::trim`](crate::Pool::trim), and when device memory runs
-/// out.
+/// By default the cache holds up to 64 plans, in 1 GiB or a sixteenth of the device's memory if
+/// that is more. It drops the least recently used plans beyond that. It is emptied by
+/// [`Pool::trim`](crate::Pool::trim), and when device memory runs out.
 ///
 /// ```
 /// # let gpu = cuda_safe::Stream::on_device(0)?;

@@ -43,6 +43,7 @@ pub(crate) use cusolver;
 
 /// Runs a routine of the 64-bit interface on each matrix. The routine and the function that sizes
 /// its workspaces start with the same arguments, in which `$index` is the index of the matrix.
+/// `$last` is an argument that the routine takes after its status.
 macro_rules! each_matrix {
     ($runner:expr, $sizes:ident, $routine:ident, |$index:ident| ($($argument:expr),+) $(, $last:expr)?) => {
         $runner.run(

@@ -1,4 +1,4 @@
-// An element-wise kernel whose inputs are transposed along axes that are too short for a tile.
+// An element-wise kernel whose inputs are transposed along short or misaligned axes.
 //
 // The axes are *folded* into a matrix: the last S::WIDE_AXES number its columns, in the result's
 // order, and the others its rows, in the input's order. A block takes one tile of that matrix. The
@@ -36,8 +36,8 @@ struct Chunk {
     }
 };
 
-// Hands a word for each point from the threads that went down the tile's columns to those whose
-// chunks have the points. The whole block calls it.
+// Transposes the tile, one word for each point. Threads give the words that they loaded down its
+// columns, and get those of their own chunks. The whole block calls it.
 template <class S>
 DEVICE void turn(u32 (&words)[S::BUNDLE]) {
     typedef Chunk<S> Chunk;

@@ -38,7 +38,8 @@ pub(super) fn choose(
     let is_aligned = fused.operands.iter().all(|operand| operand.is_aligned(square));
     let run = shorter_run(first_wide);
     let is_better = match [kept[rank - 1].size, kept[by_input[0]].size] {
-        // An axis this short would be the bundle, which is quick unless it cuts longer runs.
+        // An axis this short can be unrolled in registers, which is quicker unless folding gives
+        // longer runs.
         [..=SHORT_AXIS, _] => run > SHORTEST_SIDE,
         [_, ..=SHORT_AXIS] => run > SHORT_AXIS,
         [across, down] => !is_aligned || across.min(down) < run.min(LONG_SIDE),
@@ -56,7 +57,7 @@ pub(super) fn choose(
     let bundle = if sizes().max() > Some(4) { 4 } else { 8 };
     let points = THREADS * bundle;
     let side = |len: usize| len.next_power_of_two().max(SHORTEST_SIDE);
-    // Wide tiles store fewer sectors in part.
+    // Each row of a tile may start and end inside a sector, so wide tiles waste fewer stores.
     let width = side(columns).min(points / side(rows).min(32));
     (walk.bundle, walk.ragged) = (bundle as u8, true);
     walk.fold = Some((width as u16, (rank - first_wide) as u8));

@@ -480,7 +480,8 @@ fn reduction(
     let blocks = kept.div_ceil(results * rows);
     let wanted = splits_wanted(walk, blocks, states, multiprocessors);
     let room = (SCRATCH_BYTES / 2) / blocks.saturating_mul(rows * results * states);
-    // One block combines the results of all, which should not take longer than each block's own work.
+    // The last block combines the partial results of all blocks. With too many blocks, that would
+    // take longer than each block's own share of the row.
     let balanced = (steps / (2 * group * slots)).min(2 * (steps / slots).isqrt());
     let splits = if has_passes { 1 } else { wanted.min(room).min(balanced).max(1) };
     walk.split = splits > 1 || (walk.has_any_group && !has_passes);

@@ -177,7 +177,7 @@ DEVICE i64 count_while(Table table, Holds holds) {
         }
         return count;
     }
-    // Here the probes count, and exact halves take the fewest.
+    // In a long table the time goes to cache misses, and exact halves make the fewest probes.
     i64 low = 0, high = table.length;
 #pragma unroll 1
     while (low < high) {

@@ -109,7 +109,8 @@ fn decompose_tall<T: Scalar>(a: &Array<T>, factors: Option<Factors>) -> Result<S
     // Jacobi's method goes over the rows many times, so a tall matrix is better reduced by QR
     // first.
     let is_reduced = side == n && m >= 2 * n && (!fits || m > 1024);
-    // A block off the chip takes as long as the polar method does for this many matrices.
+    // With its workspaces in global memory, our kernel takes as long for any short stack as the
+    // polar method does for this many matrices.
     let is_many = factors.is_none() || count >= n * n / 2048;
     if is_reduced || !(fits || (work.is_long_stack() && is_many && !is_single::<T>())) {
         return decompose_large(a, factors, is_reduced);
