@@ -145,7 +145,11 @@ impl KernelCache {
             // The folder may be shared with the user's own files.
             let is_ours = path.file_stem().is_some_and(|stem| stem.len() == 32);
             match path.extension().filter(|_| is_ours).and_then(|extension| extension.to_str()) {
-                Some(ENTRY) => entries.push((age, metadata.len(), path)),
+                Some(ENTRY) => {
+                    // The list can take megabytes, and a shortage of those must not abort.
+                    entries.try_reserve(1)?;
+                    entries.push((age, metadata.len(), path));
+                }
                 Some(UNFINISHED) if age > Duration::from_secs(3600) => drop(fs::remove_file(path)),
                 _ => {}
             }
