@@ -182,7 +182,7 @@ tests! {
     }
 
     fn scatters_on_both_sides_of_each_round_and_digit() {
-        check_scatters(&gpu(), &[(0, 3), (1, 1), (16, 2), (17, 1), (18, 40), (256, 3), (257, 3), (40_001, 37), (300, 500), (300, 9000), (8300, 100), (8300, 40000)])
+        check_scatters(&gpu(), &[(0, 3), (1, 1), (16, 2), (17, 1), (18, 40), (64, 3), (65, 3), (300, 500), (2048, 3), (2049, 3), (40_001, 37), (2100, 500), (2100, 90_000), (8300, 100), (8300, 40000)])
     }
 
     fn every_kind_of_element_is_scattered() {
@@ -205,7 +205,7 @@ tests! {
         let gpu = gpu();
         let whole = Array::<f32>::zeros(&gpu, [4, 5, 6, 7])?;
         for view in [whole.view(), whole.flip([0, 3])?, whole.t(), whole.slice(idx![.., 1.., .., ..2])?] {
-            for (axis, picks) in [(0, 7), (1, 7), (3, 7), (2, 300)] {
+            for (axis, picks) in [(0, 7), (1, 7), (3, 7), (2, 70), (2, 2100)] {
                 let (size, index) = (view.shape()[axis] as i64, Expr::index(&gpu, view.shape(), axis));
                 whole.assign(0.0)?;
                 view.at_axis(Expr::index(&gpu, [picks], 0) % size, axis).add(1.0)?;
@@ -214,6 +214,15 @@ tests! {
                 assert_eq!(whole.sum(..).item()?, view.sum(..).item()?);
             }
         }
+        Ok(())
+    }
+
+    fn long_rows_are_updated_to_their_ends() {
+        let gpu = gpu();
+        let (x, rows) = (Array::<i32>::zeros(&gpu, [4, 90_001])?, vector(&gpu, &[3i64, 0, 3]));
+        x.at(&rows).add(Expr::index(&gpu, [90_001], 0).cast::<i32>())?;
+        let wanted = [1, 0, 0, 2].map(|count| (0..90_001).map(move |column| count * column));
+        same(&x.to_vec()?, &Vec::from_iter(wanted.into_iter().flatten()), "rows");
         Ok(())
     }
 
@@ -243,8 +252,9 @@ tests! {
         ];
         let places = Vec::from_iter((0..).zip(cases).flat_map(|(place, case)| vec![place; case.0.len()]));
         let values = cases.map(|case| case.0).concat();
-        // More picks, of a zero that changes nothing, lead to slots. A long target's slots are hashed.
-        for (step, more) in [(1, 0), (1, 300), (1000, 300), (1, 40_000)] {
+        // More picks, of a zero that changes nothing, lead to groups of threads and then to slots. A
+        // long target's slots are hashed.
+        for (step, more) in [(1, 0), (1, 300), (1, 2100), (10_000, 2100), (1, 40_000)] {
             let sums = Array::full(&gpu, [step * cases.len()], -0.0)?.slice(idx![..;step as isize])?;
             let places = vector(&gpu, &[&places[..], &vec![10; more]].concat());
             sums.at(places).add(vector(&gpu, &[&values[..], &vec![-0.0; more]].concat()))?;
@@ -262,7 +272,7 @@ tests! {
 
     fn many_terms_are_added_exactly_whether_or_not_one_scale_suits_them() {
         // Only a GPU has time for enough picks to look for one scale.
-        let (gpu, picks) = (gpu(), if cfg!(feature = "gpu") { 3 << 20 } else { 600 });
+        let (gpu, picks) = (gpu(), if cfg!(feature = "gpu") { 3 << 20 } else { 2100 });
         for (len, tiny, idle) in [(9, 1.0, 7.0), (9, 1e-30, 7.0), (9, 1.0, -0.0), (picks / 5, 1.0, 0.5), (picks / 5, 1e-30, -0.0)] {
             // The last element is never picked, and the terms of the first are `tiny` times the others.
             let places = Vec::from_iter((0..picks).map(|pick| (pick % (len - 1)) as i64));

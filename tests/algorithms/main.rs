@@ -21,6 +21,7 @@ macro_rules! gpu_tests {
 
 mod convolution;
 mod index;
+mod known_indices;
 mod random;
 mod range;
 mod scan;

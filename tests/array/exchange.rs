@@ -232,6 +232,21 @@ fn a_replay_is_ordered_against_an_import_that_came_after_its_capture() -> Result
 }
 
 #[support::test_with_nvrtc]
+fn indices_that_another_library_has_are_checked_at_each_use() -> Result<()> {
+    let gpu = private_gpu();
+    let (x, indices) = (Array::<u8>::ones(&gpu, [2])?, Array::from_slice(&gpu, [1], &[1i64])?);
+    // SAFETY: the tensor is our own, and was made for this stream.
+    let back = unsafe { Array::from_dlpack(&gpu, indices.to_dlpack(Abi::Versioned, &gpu)?) }?;
+    for (used, written) in [(&indices, &back), (&back, &indices)] {
+        written.assign(1)?;
+        assert_eq!(x.take(used).to_vec()?, [1]);
+        written.assign(2)?;
+        refused(x.take(used).eval(), InvalidArgument, &["index 2"]);
+    }
+    gpu.context().synchronize()
+}
+
+#[support::test_with_nvrtc]
 fn an_array_is_ordered_against_an_import_of_its_export() -> Result<()> {
     let gpu = private_gpu();
     let x = Array::from_slice(&gpu, [4], &[0, 1, 2, 3])?;

@@ -70,29 +70,37 @@ __global__ void __launch_bounds__(THREADS)
     Word<BYTES> words[WORDS_PER_THREAD];
     u32 rows[WORDS_PER_THREAD];
     u32 first = blockIdx.x * (THREADS * WORDS_PER_THREAD) + threadIdx.x;
+    u32 row, column = 0, start;
+    Part<AXES> part;
+    const Word<BYTES>* source;
     UNROLLED(int i = 0; i < WORDS_PER_THREAD; i++) {
-        u32 index = min(first + i * THREADS, band.len - 1);
-        u32 row = rows[i] = band.width.divide(index), column = index - row * band.width.value;
-        u32 low = 0, start = 0;
-        if (band.part_width.value) {
-            low = band.part_width.divide(column), start = low * band.part_width.value;
-        } else {
+        // In a wide part, a thread's next word is mostly in the same row.
+        column += THREADS;
+        if (i == 0 || column >= part.end) {
+            const u32 index = min(first + i * THREADS, band.len - 1);
+            row = band.width.divide(index), column = index - row * band.width.value;
+            u32 low = start = 0;
+            if (band.part_width.value) {
+                low = band.part_width.divide(column), start = low * band.part_width.value;
+            } else {
 #pragma unroll 1
-            for (u32 high = band.count - 1; low < high;) {
-                u32 middle = (low + high) / 2, end = parts[middle].end;
-                if (column < end)
-                    high = middle;
-                else
-                    low = middle + 1, start = end;
+                for (u32 high = band.count - 1; low < high;) {
+                    u32 middle = (low + high) / 2, end = parts[middle].end;
+                    if (column < end)
+                        high = middle;
+                    else
+                        low = middle + 1, start = end;
+                }
             }
+            part = parts[low];
+            source =
+                (const Word<BYTES>*)part.address + offset_of(row, band.row_sizes, part.row_steps);
         }
-        const Part<AXES> part = parts[low];
-        i32 middle = band.inner.divide(column - start);
-        i32 inner = column - start - middle * band.inner.value;
-        i64 offset = offset_of(row, band.row_sizes, part.row_steps) +
-                     i64(middle) * part.middle_step +
-                     offset_of(inner, band.inner_sizes, part.inner_steps);
-        words[i] = reinterpret_cast<const Word<BYTES>*>(part.address)[offset];
+        const i32 middle = band.inner.divide(column - start);
+        const i32 inner = column - start - middle * band.inner.value;
+        rows[i] = row;
+        words[i] = source[i64(middle) * part.middle_step +
+                          offset_of(inner, band.inner_sizes, part.inner_steps)];
     }
     UNROLLED(int i = 0; i < WORDS_PER_THREAD; i++) {
         u32 index = first + i * THREADS;

@@ -16,9 +16,10 @@ use crate::{Array, Element, Int, Operands, eval_all};
 const NARROW_ROW: usize = 128;
 /// A part of at least this many elements gets its own launch, planned for its layout. The copy is long
 /// enough to hide the cost of that launch. That holds sooner for a transposed part, which a shared
-/// launch would read slowly.
+/// launch would read slowly, and later for a row-major part of words, which it reads as fast.
 const LARGE_PART: usize = 1 << 22;
 const LARGE_TRANSPOSED_PART: usize = 1 << 19;
+const LARGE_PLAIN_PART: usize = 1 << 24;
 /// The most expressions that share a kernel. Each count up to this compiles to a different kernel.
 const TOGETHER: usize = 8;
 
@@ -92,6 +93,9 @@ fn joined_shape<T: Element>(parts: &[Member<T>], axis: impl Int) -> Result<(Shap
 }
 
 fn is_large<T: Element>(part: &Array<T>) -> bool {
+    if part.len() < LARGE_TRANSPOSED_PART || (size_of::<T>() >= 4 && part.is_contiguous()) {
+        return part.len() >= LARGE_PLAIN_PART;
+    }
     let axes = part.parts().1.layout.axes().rev().filter(|&(size, stride)| size > 1 && stride != 0);
     let mut distances = axes.map(|axis| axis.1.unsigned_abs());
     let is_transposed = distances.next().is_some_and(|last| distances.any(|other| other < last));

@@ -8,6 +8,10 @@ use crate::error::ensure;
 use crate::layout::checked_len;
 use crate::{Array, DType, Element};
 
+/// The host finds the range of this many indices in far less time than it would wait for their
+/// check.
+const FEW_INDICES: usize = 2048;
+
 pub(crate) fn check_single(shape: &[usize]) -> Result<()> {
     ensure!(shape.iter().all(|&size| size == 1), "item: shape {shape:?} is not one element");
     Ok(())
@@ -37,6 +41,11 @@ impl<T: Element> Array<T> {
         // SAFETY: the copy writes every element.
         let array = unsafe { Self::uninit(stream, shape) }?;
         stream.copy_from_host(bytemuck::cast_slice(host), &array.view.span()?)?;
+        if T::DTYPE == DType::I64 && (1..=FEW_INDICES).contains(&host.len()) {
+            let widen = |[low, high]: [i64; 2], &value: &i64| [low.min(value), high.max(value)];
+            let [low, high] = bytemuck::cast_slice(host).iter().fold([i64::MAX, i64::MIN], widen);
+            array.view.note_interval(low..=high);
+        }
         Ok(array)
     }
 

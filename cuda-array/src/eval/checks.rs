@@ -1,21 +1,29 @@
 //! Where a launch reports failed checks, and how a report becomes an error.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use cuda_safe::{Access, Error, ErrorKind, Result, Span};
 
 use super::Evaluation;
 use super::recipes::Recipe;
-use crate::graph::{Node, Op};
+use crate::graph::{Input, Node, Op};
 use crate::kernel::Reports;
 
 pub(super) enum Checks {
+    /// The kernel has no checks, or all are known to pass.
     None,
     /// The evaluation waits for the kernel.
     Awaited(Reports),
     /// In a capture: the graph's failure flag, and an alarm for each call. With no alarms, the
     /// kernel only reads the flag.
     Captured(Span<u64>, Vec<Span<u64>>),
+}
+
+/// The array that `node` checks and the values that pass, if it checks the range of an array.
+fn as_range_check(node: &Node) -> Option<(&Input, &RangeInclusive<i64>)> {
+    let Op::Check(requirement) = &node.op else { return None };
+    node.args[0].as_integers().zip(requirement.interval.as_ref())
 }
 
 impl Evaluation<'_> {
@@ -28,6 +36,12 @@ impl Evaluation<'_> {
             return Ok(flag.map_or(Checks::None, |flag| Checks::Captured(flag, Vec::new())));
         }
         if !self.values.capturing {
+            let passes = |&place: &usize| {
+                as_range_check(nodes[place]).is_some_and(|(input, values)| input.is_within(values))
+            };
+            if places.iter().all(passes) {
+                return Ok(Checks::None);
+            }
             return Reports::new(self.stream, places.len()).map(Checks::Awaited);
         }
         let alarm = |&place: &usize| match nodes[place].call().map(Arc::clone) {
@@ -85,10 +99,18 @@ impl Checks {
     ) -> Result<()> {
         let Self::Awaited(reports) = self else { return Ok(()) };
         // The checks are in the order of their use, so the first failure is the cause.
-        let Some((check, words)) = reports.first_raised(evaluation.stream)? else { return Ok(()) };
+        let Some((check, words)) = reports.first_raised(evaluation.stream)? else {
+            // A kernel that reduces an empty axis has looked at no value.
+            if nodes.iter().all(|node| !node.shape.contains(&0)) {
+                let passed = places.iter().filter_map(|&place| as_range_check(nodes[place]));
+                let new = passed.filter(|(input, values)| !input.is_within(values));
+                new.for_each(|(input, values)| input.note_interval(values.clone()));
+            }
+            return Ok(());
+        };
         let node = nodes[places[check]];
         match (&node.op, node.call()) {
-            (Op::Check(describe), _) => Err(describe.about(words[1])),
+            (Op::Check(requirement), _) => Err(requirement.about(words[1])),
             (_, call) => Err(call.expect("only checks and calls report").error(words)),
         }
     }

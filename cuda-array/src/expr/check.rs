@@ -2,7 +2,7 @@
 
 use crate::element::Scalar;
 use crate::error::invalid;
-use crate::graph::{CheckMessage, Op, Term};
+use crate::graph::{Op, Requirement, Term};
 use crate::{DType, Element, Expr, Real};
 
 impl<T: Element> Expr<T> {
@@ -20,7 +20,7 @@ impl<T: Element> Expr<T> {
         Self::new(self.term.check(
             is_valid.term,
             nobody,
-            CheckMessage::new(move |_| message.clone()),
+            Requirement::new(move |_| message.clone()),
         ))
     }
 }
@@ -28,7 +28,7 @@ impl<T: Element> Expr<T> {
 impl<T: Real> Expr<T> {
     /// The same values, but an error if any is NaN or outside `low..=high`. A scalar is checked
     /// now. An array is checked by the kernel that uses it, and evaluation then waits for that
-    /// kernel.
+    /// kernel, unless the array is known to pass.
     pub(crate) fn within(
         self,
         low: T,
@@ -49,7 +49,10 @@ impl<T: Real> Expr<T> {
                 };
                 let (reported, describe) =
                     (self.term.clone().cast(wide), move |bits| describe(&print(bits)));
-                Self::new(self.term.check(is_valid.term, reported, CheckMessage::new(describe)))
+                let ends = Scalar::of(low).get().zip(Scalar::of(high).get());
+                let requirement =
+                    Requirement::new(describe).met_by(ends.map(|ends| ends.0..=ends.1));
+                Self::new(self.term.check(is_valid.term, reported, requirement))
             }
         }
     }

@@ -3,6 +3,7 @@
 mod aliases;
 mod call;
 mod callee;
+mod intervals;
 mod memo;
 mod node;
 mod remap;
@@ -15,7 +16,7 @@ pub(crate) use self::call::{Body, Call, Column, Piece};
 #[cfg(feature = "device")]
 pub(crate) use self::call::{Failure, Translated};
 pub(crate) use self::callee::{Callee, Code};
-pub(crate) use self::node::{CheckMessage, Input, Node, Op, Reducer, Sink};
+pub(crate) use self::node::{Input, Node, Op, Reducer, Requirement, Sink};
 pub(crate) use self::remap::Lookup;
 pub(crate) use self::storage::Claim;
 pub use self::term::check_same_context;

@@ -1,6 +1,6 @@
 //! The graph behind an expression.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::panic::Location;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -88,23 +88,29 @@ pub(crate) enum Op {
     },
     /// The first argument, wherever the second, a `bool`, is true. Anywhere else evaluation fails,
     /// with a message made from the bits of the third argument, a 64-bit number.
-    Check(CheckMessage),
+    Check(Requirement),
     /// Always a root. The sink decides how the arguments are written to the targets.
     Sink(Sink),
     /// A memo has no arguments, and stands for its contents.
     Memo(Memo),
 }
 
-/// Makes the error message for a value that fails a check.
+/// What a check asks of each value, and the error message for one that fails it.
 #[derive(Clone)]
-pub(crate) struct CheckMessage {
+pub(crate) struct Requirement {
     message: Arc<dyn Fn(u64) -> String + Send + Sync>,
     site: Option<&'static Location<'static>>,
+    /// The values that pass, if they are a range of `i64`.
+    pub(crate) interval: Option<RangeInclusive<i64>>,
 }
 
-impl CheckMessage {
+impl Requirement {
     pub(crate) fn new(message: impl Fn(u64) -> String + Send + Sync + 'static) -> Self {
-        Self { message: Arc::new(message), site: Site::current() }
+        Self { message: Arc::new(message), site: Site::current(), interval: None }
+    }
+
+    pub(crate) fn met_by(self, interval: Option<RangeInclusive<i64>>) -> Self {
+        Self { interval, ..self }
     }
 
     /// The error for the value with these bits.
@@ -144,6 +150,11 @@ impl Input {
     #[inline]
     pub(crate) fn is_stale(&self) -> bool {
         self.watch.as_ref().is_some_and(Watch::is_written)
+    }
+
+    /// Whether the view is known to hold what it held when the expression was built.
+    pub(crate) fn is_current(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| !watch.is_written())
     }
 
     /// A read access that makes its submission fail if the input [is stale](Self::is_stale).

@@ -147,7 +147,7 @@ impl Node {
         }
         let op = match &self.op {
             Op::Apply(function) => Some(Op::Apply(function.clone())),
-            Op::Check(describe) => Some(Op::Check(describe.clone())),
+            Op::Check(requirement) => Some(Op::Check(requirement.clone())),
             _ => None,
         };
         let new = match op {

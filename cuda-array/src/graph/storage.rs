@@ -9,6 +9,7 @@ use cuda_safe::{Access, CaptureId, Graph, Span};
 use smallvec::SmallVec;
 
 use super::aliases::Listing;
+use super::intervals::Intervals;
 
 type Claimed = SmallVec<[Range<usize>; 1]>;
 
@@ -22,6 +23,7 @@ pub(crate) struct Storage {
     pub(crate) is_foreign: bool,
     /// Set once another library has the memory.
     pub(super) listing: OnceLock<Listing>,
+    pub(super) intervals: Intervals,
     /// The capture in which the storage was made, if any.
     pub(crate) capture: Option<CaptureId>,
 }
@@ -47,9 +49,9 @@ impl Drop for Claim {
 impl Storage {
     #[inline]
     pub(crate) fn new(span: Span<u8>, is_foreign: bool) -> Arc<Self> {
-        let (claimed, has_claims, listing) = Default::default();
+        let (claimed, has_claims, listing, intervals) = Default::default();
         let capture = if is_foreign { None } else { Graph::current_capture() };
-        Arc::new(Self { span, claimed, has_claims, is_foreign, listing, capture })
+        Arc::new(Self { span, claimed, has_claims, is_foreign, listing, intervals, capture })
     }
 
     /// A read of the bounds of one of its views.

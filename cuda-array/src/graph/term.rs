@@ -6,7 +6,7 @@ use cuda_safe::{Error, Result, Stream};
 use smallvec::{SmallVec, smallvec};
 
 use super::memo::MemoKind;
-use super::{Callee, CheckMessage, Node, Op, Reducer, View};
+use super::{Callee, Node, Op, Reducer, Requirement, View};
 use crate::DType;
 use crate::element::Scalar;
 use crate::error::{Site, ensure, invalid};
@@ -127,9 +127,9 @@ impl Term {
     }
 
     /// Makes evaluation fail wherever `is_valid` is false, which costs a wait for the GPU.
-    /// `reported` is 64 bits wide, and `describe` makes the message from those bits.
-    pub(crate) fn check(self, is_valid: Self, reported: Self, describe: CheckMessage) -> Self {
-        self.with_others(Op::Check(describe), [is_valid, reported])
+    /// `reported` is 64 bits wide, and the message is made from those bits.
+    pub(crate) fn check(self, is_valid: Self, reported: Self, requirement: Requirement) -> Self {
+        self.with_others(Op::Check(requirement), [is_valid, reported])
     }
 
     /// A node for `op` with this term's type. Its arguments are this term and `others`, broadcast

@@ -46,7 +46,9 @@ impl<T: Element> Expr<T> {
     fn places<I: Element>(&self) -> Result<Array<I>> {
         let shape = self.shape()?;
         let places = Term::indices(self.stream()?, shape, &Layout::contiguous(shape).strides);
-        Expr::<i64>::new(places).cast::<I>().compact(self.clone().cast())
+        let places = Expr::<i64>::new(places).cast::<I>().compact(self.clone().cast())?;
+        places.parts().1.note_interval(0..=checked_len(shape)? as i64 - 1);
+        Ok(places)
     }
 
     /// `places` as an intermediate result, stored in 32 bits if they fit. That halves their memory,

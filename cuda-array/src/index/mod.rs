@@ -2,6 +2,7 @@
 
 mod coordinates;
 mod masks;
+mod offsets;
 mod pad;
 mod picks;
 mod scatter;

@@ -2,17 +2,20 @@
 
 #![allow(unsafe_code)]
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use cuda_safe::{Launch, Result};
+use smallvec::SmallVec;
 
-use super::selection::Selection;
+use super::offsets::Offsets;
+use super::selection::{Axis, Plan, Selection};
 use crate::element::Scalar;
 use crate::eval::guard;
 use crate::expr::materialize;
 use crate::graph::{Term, View, check_same_context};
 use crate::kernel::{Header, Instance, Pointer, compile_ahead, header};
-use crate::layout::Layout;
+use crate::layout::{Layout, Shape};
 use crate::{Array, DType, Element, Expr, Integer, Operand, Ordered, where_};
 
 pub(crate) static LIMBS: Header = header!("limbs.cuh");
@@ -22,8 +25,17 @@ pub(super) static SCATTER: Header = header!("scatter.cu"; LIMBS);
 const SHARE: usize = 16;
 /// Up to this many picks, and this many comparisons between them, a single launch of `scatter_few`
 /// is faster than several launches.
-const FEW_PICKS: usize = 256;
+const FEW_PICKS: usize = 2048;
 const FEW_COMPARISONS: usize = 1 << 25;
+/// A thread of `scatter_few` has a bit for each pick that it compares.
+const MAX_COMPARED: usize = 64;
+/// Up to this many threads, more of them shorten a launch.
+const BUSY_THREADS: usize = 1 << 16;
+/// In long rows, a thread of `scatter_each` takes this many columns, which share the cost of
+/// finding the pick.
+const COLUMNS_PER_THREAD: usize = 4;
+const LONG_ROW: usize = 128;
+const THREADS: usize = 256;
 
 /// `Update` in `scatter.cu`. It displays as the C++ enumerator.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,11 +96,19 @@ impl<T: Element> Selection<T> {
             return self.update_where(mask, update, values.reshape::<usize>([]));
         }
         let (target, first) = self.array.extent();
-        let (offsets, picked) = self.offsets(plan, first, 0)?;
-        let values = self.guarded(update, values, &offsets.term)?;
+        let computed = || Ok(self.offsets(plan, first, 0)?.0);
+        let (source, picked, values) = match self.offsets_in_place(plan, first)? {
+            Some(offsets) => {
+                let picked = Shape::from_slice(offsets.indices().shape());
+                (Source::InPlace(offsets, &computed), picked, values)
+            }
+            None => {
+                let (offsets, picked) = self.offsets(plan, first, 0)?;
+                let values = self.guarded(update, values, &offsets.term)?;
+                (Source::Computed(offsets), picked, values)
+            }
+        };
         let is_single = values.shape()?.iter().all(|&size| size == 1);
-        let sizes = |axes: &[(usize, isize)]| axes.iter().map(|axis| axis.0).collect::<Vec<_>>();
-        let groups = [sizes(&plan.outer), picked.to_vec(), sizes(&plan.inner)];
 
         // If all picks store the same value, their order does not matter.
         let is_one_value = update == Update::Set && is_single;
@@ -104,30 +124,19 @@ impl<T: Element> Selection<T> {
                 if values.may_share_memory(&target) { values.copy()? } else { values }
             }
         };
-        let values = values.stored_in(&groups.concat())?;
-        let values = values.reshape(groups.map(|group| group.iter().product::<usize>()))?;
+        let (values, columns) = in_memory_order(plan, &picked, &values)?;
         let is_atomic = update != Update::Set
             && matches!(T::DTYPE, DType::I32 | DType::U32 | DType::I64 | DType::U64);
-        let (shape, strides) = plan.outer.iter().chain(&plan.inner).copied().unzip();
-        let merged = [values.shape()[0], values.shape()[2]];
-        let columns = match (Layout { offset: 0, shape, strides }).reshaped(&merged) {
-            Some(even) => Columns::Even([even.strides[0], even.strides[1]]),
-            None => Columns::Listed(self.columns(plan, 0)?.eval()?),
-        };
         let scatter = Scatter {
             update,
             is_atomic,
-            needs_order: !(is_atomic || plan.is_distinct || is_one_value),
+            needs_order: !(is_atomic || plan.is_distinct || is_one_value) && values.shape()[1] > 1,
             columns,
             target,
             values,
             same,
         };
-        if u32::try_from(scatter.target.len()).is_ok() {
-            scatter.run(offsets.cast::<u32>())
-        } else {
-            scatter.run(offsets.cast::<u64>())
-        }
+        scatter.run(&source)
     }
 
     /// `values`, except in a graph replay that has failed: there, values that leave the array
@@ -161,6 +170,48 @@ impl<T: Element> Selection<T> {
         let new = Expr::<T>::new(Term::call(function, T::DTYPE, [old.term.clone(), value.term]));
         self.array.assign(where_(mask, new, old))
     }
+}
+
+/// The values with the shape `[outer, picks, inner]`, and the offsets of their columns. The axes are
+/// ordered by their strides in the target, so that neighbouring threads update neighbouring elements.
+fn in_memory_order<T: Element>(
+    plan: &Plan,
+    picked: &[usize],
+    values: &Array<T>,
+) -> Result<(Array<T>, Columns)> {
+    let picks = picked.iter().map(|&size| (size, 0));
+    let axes = plan.outer.iter().copied().chain(picks).chain(plan.inner.iter().copied());
+    let axes: SmallVec<[Axis; 6]> = axes.collect();
+    let values = values.stored_in(&Shape::from_iter(axes.iter().map(|axis| axis.0)))?;
+
+    let picks = plan.outer.len()..plan.outer.len() + picked.len();
+    let mut columns = Shape::from_iter((0..axes.len()).filter(|axis| !picks.contains(axis)));
+    let distance = |&axis: &usize| axes[axis].1.unsigned_abs();
+    columns.sort_by_key(|axis| Reverse(distance(axis)));
+    let (picks, between_picks) = (Shape::from_iter(picks), plan.pick_distance());
+    let (outer, inner) =
+        columns.split_at(columns.partition_point(|axis| distance(axis) > between_picks));
+    let groups = [outer, &picks, inner];
+    let lengths = groups.map(|group| group.iter().map(|&axis| axes[axis].0).product::<usize>());
+    let order = Shape::from_iter(groups.into_iter().flatten().copied());
+    let values = values.transpose(order)?.reshape(lengths)?;
+
+    let (shape, strides) = columns.iter().map(|&axis| axes[axis]).unzip();
+    let layout = Layout { offset: 0, shape, strides };
+    let columns = match layout.reshaped(&[lengths[0], lengths[2]]) {
+        Some(even) => Columns::Even([even.strides[0], even.strides[1]]),
+        None => Columns::Listed(
+            Expr::new(Term::indices(values.stream(), &layout.shape, &layout.strides)).eval()?,
+        ),
+    };
+    Ok((values, columns))
+}
+
+/// Where the offsets of the picks come from.
+pub(super) enum Source<'a> {
+    Computed(Expr<i64>),
+    /// Kernels can read the indices themselves. A sort still needs the expression.
+    InPlace(Offsets, &'a dyn Fn() -> Result<Expr<i64>>),
 }
 
 pub(super) struct Scatter<T> {
@@ -198,46 +249,60 @@ impl<T: Element> Scatter<T> {
         self.values.shape()[1]
     }
 
-    /// An invalid index is found when the offsets are evaluated, which is before anything is
-    /// written.
-    fn run<O: Integer>(&self, offsets: Expr<O>) -> Result<()> {
-        if self.values.is_empty() {
-            return offsets.eval().map(drop);
+    /// An invalid index is found here, which is before anything is written.
+    pub(super) fn offsets(&self, source: &Source<'_>) -> Result<Offsets> {
+        match source {
+            Source::Computed(offsets) => Offsets::computed(offsets, self.target.len()),
+            Source::InPlace(offsets, _) => Ok(offsets.clone()),
         }
-        let is_few =
-            self.picks() <= FEW_PICKS && self.values.len() <= FEW_COMPARISONS / self.picks();
+    }
+
+    fn run(&self, source: &Source<'_>) -> Result<()> {
+        if self.values.is_empty() {
+            return self.offsets(source).map(drop);
+        }
+        let (len, picks, inner) = (self.values.len(), self.picks(), self.values.shape()[2]);
+        let is_few = picks <= FEW_PICKS && len <= FEW_COMPARISONS / picks;
         if !is_few && (self.needs_order || self.is_atomic) {
             match self.slots()? {
                 Some(slots) if self.needs_order || slots.is_on_chip() => {
-                    return self.through_slots(slots, &offsets);
+                    return self.through_slots(slots, source);
                 }
-                None if self.needs_order => return self.in_order(&offsets),
+                None if self.needs_order => return self.through_sort(source),
                 _ => {}
             }
         }
-        let (stream, target) = self.target.parts();
-        let [element, offset] = [T::DTYPE.cpp(), O::DTYPE.cpp()];
-        let kernel = match self.needs_order {
-            true => SCATTER.instance("scatter_few", &[&self.update, &element, &offset]),
-            false => SCATTER
-                .instance("scatter_each", &[&self.update, &element, &offset, &self.is_atomic]),
+        let ((stream, target), element) = (self.target.parts(), T::DTYPE.cpp());
+        let (kernel, width, threads) = if self.needs_order {
+            let useful = (picks / 8).min(BUSY_THREADS / len);
+            let lanes = useful.max(picks.div_ceil(MAX_COMPARED)).next_power_of_two().min(32);
+            let arguments: [&dyn fmt::Display; 3] = [&self.update, &element, &FEW_PICKS];
+            (SCATTER.instance("scatter_few", &arguments), lanes, len * lanes)
+        } else {
+            let is_long = inner >= LONG_ROW && len >= COLUMNS_PER_THREAD * BUSY_THREADS;
+            let width = if is_long { inner.div_ceil(COLUMNS_PER_THREAD) } else { inner };
+            let arguments: [&dyn fmt::Display; 3] = [&self.update, &element, &self.is_atomic];
+            (SCATTER.instance("scatter_each", &arguments), width, len / inner * width)
         };
-        let offsets = compile_ahead(stream, [&kernel], || offsets.eval())?;
+        let offsets = compile_ahead(stream, [&kernel], || self.offsets(source))?;
         let (kernel, columns) = (kernel.load(stream)?, &self.columns);
         let shape = self.shape(self.values.parts().1);
         let arguments = (
             target.pointer_mut(),
             shape,
             columns.pointer(),
-            offsets.pointer(),
+            &offsets,
             Pointer::or_null(self.same.is_none().then(|| self.values.pointer())),
             Scalar::of(self.same.unwrap_or(T::nearest(0.0))).padded(),
+            width,
         );
         let _claim = self.target.announce_write()?;
         // SAFETY: there is an offset for each pick and each column, and the kernel checks their
         // sums against the target's length. Two threads update one element only by atomic or
-        // volatile accesses.
-        unsafe { stream.launch(&kernel, Launch::over(self.values.len()), arguments) }
+        // volatile accesses. `scatter_few` gets whole warps, and no more picks than it has room for.
+        unsafe {
+            stream.launch(&kernel, Launch::new(threads.div_ceil(THREADS), THREADS), arguments)
+        }
     }
 
     /// `Shape` in `scatter.cu`.
@@ -256,6 +321,17 @@ impl<T: Element> Scatter<T> {
     fn round<O: Integer>(&self, values: DType) -> Instance {
         let [element, offset, value] = [T::DTYPE, O::DTYPE, values].map(DType::cpp);
         SCATTER.instance("scatter_runs", &[&self.update, &element, &offset, &value, &SHARE])
+    }
+
+    fn through_sort(&self, source: &Source<'_>) -> Result<()> {
+        let offsets = match source {
+            Source::Computed(offsets) => offsets.clone(),
+            Source::InPlace(_, computed) => computed()?,
+        };
+        match u32::try_from(self.target.len()) {
+            Ok(_) => self.in_order(&offsets.cast::<u32>()),
+            Err(_) => self.in_order(&offsets.cast::<u64>()),
+        }
     }
 
     fn in_order<O: Integer>(&self, offsets: &Expr<O>) -> Result<()> {

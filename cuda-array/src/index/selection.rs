@@ -2,12 +2,13 @@
 
 use std::sync::OnceLock;
 
-use cuda_safe::Result;
+use cuda_safe::{Graph, Result};
 
+use super::offsets::Offsets;
 use super::picks::{Kind, Picks};
 use crate::error::{ensure, invalid};
 use crate::expr::materialize;
-use crate::graph::Term;
+use crate::graph::{Term, check_same_context};
 use crate::layout::{Layout, Shape, axis_of, broadcast_shapes, checked_len};
 use crate::{Array, DType, Element, Expr, Int, Operand};
 
@@ -17,7 +18,7 @@ use crate::{Array, DType, Element, Expr, Int, Operand};
 pub enum Bounds {
     /// A negative index counts from the end. An index that is still out of range is an error, and
     /// the message names one such index. The check makes evaluation wait for the GPU, so it cannot
-    /// be captured in a graph.
+    /// be captured in a graph. An array that has passed needs no second wait until it is written.
     #[default]
     #[doc(alias = "raise")]
     Check,
@@ -56,7 +57,7 @@ impl Expr<i64> {
 }
 
 /// The size and the stride of an axis.
-type Axis = (usize, isize);
+pub(super) type Axis = (usize, isize);
 
 /// Indices that count through some axes, in row-major order.
 #[derive(Debug)]
@@ -96,7 +97,21 @@ pub(super) struct Plan {
     pub(super) is_distinct: bool,
 }
 
+impl Picked {
+    fn layout(&self) -> Layout {
+        let (shape, strides) = self.axes.iter().copied().unzip();
+        let axes = Layout { offset: 0, shape, strides };
+        axes.reshaped(&[axes.len()]).unwrap_or(axes)
+    }
+}
+
 impl Plan {
+    /// The least distance in memory between the elements of two different picks.
+    pub(super) fn pick_distance(&self) -> usize {
+        let axes = self.picks.iter().flat_map(|pick| &pick.axes).filter(|axis| axis.0 > 1);
+        axes.map(|axis| axis.1.unsigned_abs()).min().unwrap_or(usize::MAX)
+    }
+
     /// If a mask is the only pick, that mask with an axis of size 1 added for each inner axis, so
     /// that it broadcasts to the array.
     pub(super) fn sole_mask(&self) -> Option<Expr<bool>> {
@@ -293,7 +308,7 @@ impl<T: Element> Selection<T> {
     }
 
     /// The offsets along the axes that are taken whole, with `gap` axes of size 1 for the picks.
-    pub(super) fn columns(&self, plan: &Plan, gap: usize) -> Result<Expr<i64>> {
+    fn columns(&self, plan: &Plan, gap: usize) -> Result<Expr<i64>> {
         let axes = plan
             .outer
             .iter()
@@ -303,6 +318,19 @@ impl<T: Element> Selection<T> {
         let (shape, strides): (Vec<_>, Vec<_>) = axes.unzip();
         checked_len(&shape)?;
         Ok(Expr::new(Term::indices(self.array.stream(), &shape, &strides)))
+    }
+
+    /// The offsets of the picks from `first` on, if a kernel that writes the array can read the
+    /// indices where they are.
+    pub(super) fn offsets_in_place(&self, plan: &Plan, first: usize) -> Result<Option<Offsets>> {
+        let ([pick], None) = (&plan.picks[..], Graph::current_capture()) else { return Ok(None) };
+        let (indices, axes) = (pick.indices.get()?, pick.layout());
+        let (&[size], &[stride]) = (&axes.shape[..], &axes.strides[..]) else { return Ok(None) };
+        let (stream, target) = self.array.parts();
+        indices.term.stream.iter().try_for_each(|own| check_same_context(stream, own))?;
+        let bounds = (!pick.are_in_range).then_some(self.bounds);
+        let offsets = Offsets::in_place(indices, bounds, (size, stride), first);
+        Ok(offsets.filter(|offsets| !offsets.indices().may_overlap(target)))
     }
 
     /// Returns `first` plus the offsets of the picks, with `gap` trailing axes of size 1. Also
@@ -325,12 +353,10 @@ impl<T: Element> Selection<T> {
             if gap > 0 && !own.is_empty() {
                 indices = materialize(indices)?.reshape([own, &vec![1; gap]].concat())?.expr();
             }
-            let (sizes, strides) = pick.axes.iter().copied().unzip();
-            let axes = Layout { offset: 0, shape: sizes, strides };
+            let axes = pick.layout();
             if !pick.are_in_range {
                 indices = self.bounds.apply(indices, axes.len());
             }
-            let axes = axes.reshaped(&[axes.len()]).unwrap_or(axes);
             for (axis, (&size, &stride)) in axes.shape.iter().zip(&axes.strides).enumerate().rev() {
                 let own = if axis > 0 { &indices % size as i64 } else { indices.clone() };
                 (sum, indices) = (sum + own * stride as i64, indices / size as i64);

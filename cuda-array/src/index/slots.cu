@@ -4,7 +4,6 @@
 // atomics give the same result in any order. A last kernel then applies each slot to the target.
 // Floats are added as integers too, in the two passes of `limbs.cuh`.
 #include "cuda_array/scatter.cu"
-#include "cuda_array/warps.cuh"
 
 namespace cuda_array {
 
@@ -23,10 +22,9 @@ struct Slots {
     // Whether an atomic maximum would change nothing for most picks, so that reading first pays.
     i64 is_crowded;
 
-    template <class Offset>
-    DEVICE u64 find(const Offset* offsets, u32 pick) const {
-        const Offset offset = offsets[pick];
-        if (shift == 0) return min(u64(offset), u64(count - 1));
+    DEVICE u64 find(const Offsets& offsets, u32 pick) const {
+        const u64 offset = offsets[pick];
+        if (shift == 0) return min(offset, u64(count - 1));
         for (u64 slot = offset * 0x9e3779b97f4a7c15ull >> shift;; slot = (slot + 1) & (count - 1)) {
             u32 owner = *(volatile u32*)(owners + slot);
             if (owner == 0) owner = atomicCAS(owners + slot, 0, pick + 1);
@@ -104,15 +102,19 @@ __global__ void find_range(Slots slots, Shape shape, const T* values, const T* t
         greatest = max(greatest, shuffle_xor(greatest, distance));
         inverted_least = max(inverted_least, shuffle_xor(inverted_least, distance));
     }
-    if (threadIdx.x % 32 > 0) return;
-    slots.raise(slots.ranks + slots.cells, greatest);
-    slots.raise(slots.ranks + slots.cells + 1, inverted_least);
+    // All blocks end together, so each should reach the same two words of memory only once.
+    __shared__ u32 found[2];
+    if (threadIdx.x < 2) found[threadIdx.x] = 0;
+    __syncthreads();
+    if (threadIdx.x % 32 == 0) atomicMax(found, greatest), atomicMax(found + 1, inverted_least);
+    __syncthreads();
+    if (threadIdx.x < 2) atomicMax(slots.ranks + slots.cells + threadIdx.x, found[threadIdx.x]);
 }
 
 // A thread takes one pick at a time. Integers have at most 16 bits here, since wider ones need no
 // slots.
-template <Update UPDATE, class T, class Offset>
-__global__ void fill_slots(Slots slots, Shape shape, const Offset* offsets, const T* values) {
+template <Update UPDATE, class T>
+__global__ void fill_slots(Slots slots, Shape shape, Offsets offsets, const T* values) {
     if constexpr (UPDATE == ADD && !is_integer<typename Cells<T>::Wide>) {
         if (slots.common_rank<T>()) return;
     }
@@ -157,8 +159,8 @@ struct Crowd {
 };
 
 // The second pass of a sum of floats, in whole warps.
-template <class T, class Offset>
-__global__ void add_limbs(Slots slots, Shape shape, const Offset* offsets, const T* values) {
+template <class T>
+__global__ void add_limbs(Slots slots, Shape shape, Offsets offsets, const T* values) {
     const i64 thread = i64(blockIdx.x) * blockDim.x + threadIdx.x;
     const u32 pick = min(thread, shape.picks - 1);
     const u64 slot = slots.find(offsets, pick);
@@ -180,21 +182,21 @@ __global__ void add_limbs(Slots slots, Shape shape, const Offset* offsets, const
 constexpr int ON_CHIP_THREADS = 1024;
 
 // Calls `use(exists, slot, value)` for each of the block's picks, in whole warps.
-template <class T, class Offset, class Use>
-DEVICE void for_each_pick(const Slots& slots, const Shape& shape, const Offset* offsets,
+template <class T, class Use>
+DEVICE void for_each_pick(const Slots& slots, const Shape& shape, const Offsets& offsets,
                           const T* values, Use use) {
     constexpr int BATCH = 4, STEP = BATCH * ON_CHIP_THREADS;
     __syncthreads();
     for (i64 first = i64(blockIdx.x) * STEP; first < shape.picks; first += gridDim.x * STEP) {
         auto pick = [&](int i) { return first + i * ON_CHIP_THREADS + threadIdx.x; };
-        Offset picked[BATCH];
+        i64 picked[BATCH];
         T loaded[BATCH];
         UNROLLED(int i = 0; i < BATCH; i++) {
             const i64 place = min(pick(i), shape.picks - 1);
-            picked[i] = offsets[place], loaded[i] = values[place * shape.strides[1]];
+            picked[i] = offsets.index(place), loaded[i] = values[place * shape.strides[1]];
         }
         UNROLLED(int i = 0; i < BATCH; i++) {
-            use(pick(i) < shape.picks, u32(min(picked[i], Offset(slots.count - 1))),
+            use(pick(i) < shape.picks, min(u32(offsets.of(picked[i])), u32(slots.count - 1)),
                 widen(loaded[i]));
         }
     }
@@ -202,9 +204,9 @@ DEVICE void for_each_pick(const Slots& slots, const Shape& shape, const Offset* 
 }
 
 // Shared memory has a word for each slot.
-template <class T, class Offset>
+template <class T>
 __global__ void __launch_bounds__(ON_CHIP_THREADS)
-    rank_on_chip(Slots slots, Shape shape, const Offset* offsets, const T* values) {
+    rank_on_chip(Slots slots, Shape shape, Offsets offsets, const T* values) {
     extern __shared__ u32 on_chip[];
     if (slots.common_rank<T>()) return;
     for (u32 i = threadIdx.x; i < slots.count; i += ON_CHIP_THREADS) on_chip[i] = 0;
@@ -218,9 +220,9 @@ __global__ void __launch_bounds__(ON_CHIP_THREADS)
 
 // Shared memory holds the limbs' low halves, then their high halves, then the ranks. The limbs are
 // split because shared-memory atomics are fast only up to 32 bits.
-template <class T, class Offset>
+template <class T>
 __global__ void __launch_bounds__(ON_CHIP_THREADS)
-    add_on_chip(Slots slots, Shape shape, const Offset* offsets, const T* values) {
+    add_on_chip(Slots slots, Shape shape, Offsets offsets, const T* values) {
     extern __shared__ u32 on_chip[];
     constexpr bool IS_WHOLE = is_integer<decltype(widen(T()))>;
     const u32 count = slots.count, len = count * (IS_WHOLE ? 1 : LIMBS<T>);
@@ -254,9 +256,9 @@ DEVICE i64 limb_total(const Slots& slots, int limb, u64 cell) {
 
 // A thread takes one column of one slot. A slot that was never picked must not be written, since
 // its offset may not be an element of the array.
-template <Update UPDATE, class T, class Offset>
-__global__ void apply_slots(Slots slots, Shape shape, const Offset* offsets, const T* values,
-                            T* target, const i64* columns) {
+template <Update UPDATE, class T>
+__global__ void apply_slots(Slots slots, Shape shape, Offsets offsets, const T* values, T* target,
+                            const i64* columns) {
     typedef typename Cells<T>::Wide Wide;
     const Share share(shape, slots.count);
     if (share.outer >= shape.outer) return;

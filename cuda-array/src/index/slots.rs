@@ -4,9 +4,9 @@
 
 use cuda_safe::{Args, KernelArg, Launch, Reaches, Result, Span};
 
-use super::scatter::{SCATTER, Scatter, Update};
+use super::scatter::{SCATTER, Scatter, Source, Update};
+use crate::Element;
 use crate::kernel::{Header, Instance, compile_ahead, header, multiprocessors, shared_memory};
-use crate::{Element, Expr, Integer};
 
 static SLOTS: Header = header!("slots.cu"; SCATTER);
 
@@ -15,7 +15,7 @@ const MAX_COLUMNS: usize = 4;
 /// Up to this many values, a scatter takes as long as its launches and its longest search.
 const FEW_VALUES: usize = 1 << 14;
 /// From this many picks on, a pass over them costs more than another launch.
-const MANY_PICKS: usize = 1 << 21;
+const MANY_PICKS: usize = 1 << 19;
 /// Atomics on more memory than this miss the caches, and cost as much as a sort.
 const MAX_BYTES: usize = 256 << 20;
 /// Sums are spread over several copies of the limbs, with at most this many cells in all.
@@ -27,6 +27,9 @@ const ON_CHIP_THREADS: usize = 1024;
 /// picks, and this many for each slot.
 const ON_CHIP_PICKS: usize = 8192;
 const ON_CHIP_PICKS_PER_SLOT: usize = 8;
+/// Fewer such blocks are slower than the whole GPU with atomics in memory, unless the slots are so
+/// few that those atomics contend.
+const ON_CHIP_BLOCKS: usize = 24;
 
 /// The sizes of `Slots` in `slots.cu`.
 #[derive(Clone, Copy)]
@@ -95,7 +98,9 @@ impl<T: Element> Scatter<T> {
         let (context, bytes) = (self.target.stream().context(), 8 * limbs * cells + 4 * ranks);
         let blocks = picks / ON_CHIP_PICKS.max(ON_CHIP_PICKS_PER_SLOT * count);
         let is_single_sum = self.update == Update::Add && columns * parts == 1;
-        let on_chip = match is_single_sum && blocks >= 4 && bytes <= shared_memory(context)? {
+        let least =
+            if ON_CHIP_PICKS_PER_SLOT * count <= ON_CHIP_PICKS { 4 } else { ON_CHIP_BLOCKS };
+        let on_chip = match is_single_sum && blocks >= least && bytes <= shared_memory(context)? {
             true => {
                 let resident = if 3 * bytes <= shared_memory(context)? { 2 } else { 1 };
                 Some([blocks.min(resident * multiprocessors(context)?), bytes])
@@ -121,11 +126,11 @@ impl<T: Element> Scatter<T> {
         Ok((8 * words.iter().sum::<usize>() <= MAX_BYTES).then_some(slots))
     }
 
-    pub(super) fn through_slots<O: Integer>(&self, slots: Slots, offsets: &Expr<O>) -> Result<()> {
+    pub(super) fn through_slots(&self, slots: Slots, source: &Source<'_>) -> Result<()> {
         let (stream, target) = self.target.parts();
-        let [element, offset] = [T::DTYPE.cpp(), O::DTYPE.cpp()];
-        let named = |name| SLOTS.instance(name, &[&self.update, &element, &offset]);
-        let typed = |name| SLOTS.instance(name, &[&element, &offset]);
+        let element = T::DTYPE.cpp();
+        let named = |name| SLOTS.instance(name, &[&self.update, &element]);
+        let typed = |name| SLOTS.instance(name, &[&element]);
         let passes: Vec<Instance> = match (slots.is_on_chip(), self.adds_floats()) {
             (true, true) => vec![typed("rank_on_chip"), typed("add_on_chip")],
             (true, false) => vec![typed("add_on_chip")],
@@ -137,9 +142,10 @@ impl<T: Element> Scatter<T> {
             None => Launch::new(slots.picks.div_ceil(256), 256),
         };
         let apply = named("apply_slots");
-        let range = slots.tries_one_scale.then(|| SLOTS.instance("find_range", &[&element]));
-        let offsets =
-            compile_ahead(stream, passes.iter().chain([&apply]).chain(&range), || offsets.eval())?;
+        let range = slots.tries_one_scale.then(|| typed("find_range"));
+        let offsets = compile_ahead(stream, passes.iter().chain([&apply]).chain(&range), || {
+            self.offsets(source)
+        })?;
         let (memory, apply) =
             (stream.zeros(slots.words.iter().sum())?.into_span(), apply.load(stream)?);
         let (shape, columns) = (self.shape(self.values.parts().1), &self.columns);
@@ -157,16 +163,14 @@ impl<T: Element> Scatter<T> {
             } else {
                 launch
             };
-            let arguments =
-                (InMemory(slots, &memory), shape, offsets.pointer(), self.values.pointer());
+            let arguments = (InMemory(slots, &memory), shape, &offsets, self.values.pointer());
             // SAFETY: there is an offset for each pick. Every slot index is below `count`, and
             // `memory` has the cells of every slot. A hash table is at most half full, so each
             // search ends. Blocks are whole warps.
             unsafe { stream.launch(&*pass.load(stream)?, launch, arguments) }?;
         }
         let (from, to) = (self.values.pointer(), target.pointer_mut());
-        let arguments =
-            (InMemory(slots, &memory), shape, offsets.pointer(), from, to, columns.pointer());
+        let arguments = (InMemory(slots, &memory), shape, &offsets, from, to, columns.pointer());
         let threads = slots.count * (self.values.len() / slots.picks);
         let _claim = self.target.announce_write()?;
         // SAFETY: as above, and the kernel bounds-checks each element's offset. No two slots have

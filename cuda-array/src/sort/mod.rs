@@ -75,7 +75,11 @@ impl<T: Element> Expr<T> {
                     run(&input)?;
                 }
             }
-            result.moveaxis(-1, axis)?.to_contiguous()
+            let result = result.moveaxis(-1, axis)?.to_contiguous()?;
+            if is_order {
+                result.parts().1.note_interval(0..=length as i64 - 1);
+            }
+            Ok(result)
         };
         sorted().map_err(|error: cuda_safe::Error| error.during(name))
     }

@@ -7,7 +7,7 @@ use cuda_safe::Result;
 use crate::error::ensure;
 use crate::graph::Term;
 use crate::sort::SEARCH;
-use crate::{Array, DType, Element, Expr, Number, Real, eval_all, where_};
+use crate::{Array, DType, Element, Expr, Number, Real, assign_all, where_};
 
 /// The most bins along one axis of a histogram.
 const MAX_BINS: usize = 1 << 30;
@@ -147,7 +147,11 @@ impl<T: Real> Expr<T> {
         if self.shape()?.contains(&0) {
             return Ok(0.0..=1.0);
         }
-        let (low, high) = eval_all((self.min(..), self.max(..)))?;
-        Ok(low.item()?.approximate()..=high.item()?.approximate())
+        // One array takes one download.
+        let ends = Array::<T>::zeros(self.stream()?, [2])?;
+        let (low, high) = (ends.slice_axis(0, 0)?, ends.slice_axis(0, 1)?);
+        assign_all(((&low, self.min(..)), (&high, self.max(..))))?;
+        let ends = ends.to_vec()?;
+        Ok(ends[0].approximate()..=ends[1].approximate())
     }
 }

@@ -1,6 +1,6 @@
 //! Counting elements in bins.
 
-use cuda_safe::Result;
+use cuda_safe::{Graph, Result};
 
 use super::bins::{Binned, Bins};
 use crate::error::ensure;
@@ -59,23 +59,32 @@ impl<T: Integer> Expr<T> {
         Ok(counts)
     }
 
-    /// For each value in `0..bins`, the sum of the weights of the elements that equal it.
+    /// For each value in `0..bins`, the sum of the weights of the elements that equal it. Other
+    /// elements count as the nearest such value.
     fn weigh<W: Weight>(self, weights: Expr<W>, bins: usize) -> Result<Array<W::Total>> {
         let (own, other) = (self.shape()?, weights.shape()?);
         ensure!(own == other, "the weights have shape {other:?}, not {own:?}");
-        // Elements that are in no bin go to an extra bin at either end.
-        let sums = Array::zeros(self.stream()?, [bins.saturating_add(2)])?;
-        sums.flat(self.cast::<i64>() + 1).bounds(Bounds::Clip).add(weights.cast::<W::Total>())?;
-        sums.slice_axis(0, 1..=bins)
+        let sums = Array::zeros(self.stream()?, [bins])?;
+        sums.flat(self.cast::<i64>()).bounds(Bounds::Clip).add(weights.cast::<W::Total>())?;
+        Ok(sums)
     }
 
-    /// How many counters the elements need. This waits for the GPU.
+    /// How many counters the elements need. This waits for the GPU, unless `at_least` is known to
+    /// be enough.
     fn counters(&self, at_least: usize) -> Result<usize> {
-        if self.shape()?.contains(&0) {
+        let input = self.term.parts()?.0.as_integers();
+        let counted = 0..=i64::try_from(at_least).unwrap_or(i64::MAX) - 1;
+        let is_enough = Graph::current_capture().is_none()
+            && input.is_some_and(|input| input.is_within(&counted));
+        if is_enough || self.shape()?.contains(&0) {
             return Ok(at_least);
         }
         let (low, high) = self.range()?.into_inner();
         ensure!(low >= 0.0, "{low} is negative");
+        // A larger number may have been rounded.
+        if let Some(input) = input.filter(|_| high < 2f64.powi(53)) {
+            input.note_interval(low as i64..=high as i64);
+        }
         Ok((high as usize).saturating_add(1).max(at_least))
     }
 }
@@ -107,7 +116,11 @@ methods! {
     /// # Errors
     /// If the weights do not fit, or as for [`histogram`](Self::histogram).
     pub fn histogram_weighted<W: Weight>(&self, bins: impl Into<Bins>, weights: impl Operand<W>) -> Result<(Array<W::Total>, Edges<T>)> where T: Real {
-        let weighed = bins.into().assign(self).and_then(|Binned { bin, count, edges }| Ok((bin.weigh(Expr::of(weights), count)?, edges.eval()?)));
+        let weighed = bins.into().assign(self).and_then(|Binned { bin, count, edges }| {
+            // Elements that are in no bin go to an extra bin at either end.
+            let sums = (bin.cast::<i64>() + 1).weigh(Expr::of(weights), count + 2)?;
+            Ok((sums.slice_axis(0, 1..=count)?, edges.eval()?))
+        });
         weighed.map_err(|error| error.during("histogram"))
     }
 

@@ -199,12 +199,13 @@ struct Target {
 
 // Where a kernel reports a value that fails a check.
 struct Check {
+    // Null if the values are known to pass.
     Report* report;
 
     // Of several invalid values, the one with the highest bits is kept.
     template <class T, class Reported>
     DEVICE T operator()(bool exists, T value, bool is_valid, Reported reported) const {
-        if (exists && !is_valid) {
+        if (exists && !is_valid && report) {
             const u64 bits = from_bits<u64>(reported);
             report->raise();
             if (*(volatile u64*)report->words < bits) atomicMax(report->words, bits);
