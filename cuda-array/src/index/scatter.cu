@@ -62,10 +62,9 @@ struct Share {
 
     // Where `width` threads share the inner columns.
     DEVICE Share(const Shape& shape, i64 count, u64 thread, i64 width) {
-        // A division of 64 bits takes several times as long as the rest of a simple scatter.
-        auto divide = [](u64 a, u64 b) { return (a | b) >> 32 ? a / b : u32(a) / u32(b); };
-        const u64 rest = divide(thread, width);
-        inner = thread - rest * width, outer = divide(rest, count), number = rest - outer * count;
+        const u64 rest = index_quotient(thread, width);
+        inner = thread - rest * width, outer = index_quotient(rest, count),
+        number = rest - outer * count;
         column = outer * shape.inner + inner;
         first_value = outer * shape.strides[0] + inner * shape.strides[2];
         stepped = outer * shape.column_steps[0] + inner * shape.column_steps[1];

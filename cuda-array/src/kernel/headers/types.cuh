@@ -150,4 +150,7 @@ DEVICE To narrow(From x) {
         return To(x);
 }
 
+// A division of 64 bits takes several times as long as one of 32, which mostly is enough.
+DEVICE u64 index_quotient(u64 a, u64 b) { return (a | b) >> 32 ? a / b : u32(a) / u32(b); }
+
 }  // namespace cuda_array

@@ -13,6 +13,7 @@ use super::teams::{Work, has_known_side, tile_len};
 use crate::error::{ensure, named};
 use crate::expr::materialize;
 use crate::graph::check_same_context;
+use crate::kernel::multiprocessors;
 use crate::layout::broadcast_shapes;
 use crate::linalg::matmul::{column, joined, split};
 use crate::linalg::matrices::Matrices;
@@ -74,7 +75,8 @@ impl<T: Scalar> Systems<T> {
         let mut work = Work::new(&LU, "solve", [count, n, n], len);
         work.is_unbounded = true;
         // The columns of a few matrices are shared among enough jobs to fill the GPU.
-        work.parts = k.div_ceil(chunk).min(((1 << 22) / (n * n)).clamp(1, 1 << 16).div_ceil(count));
+        let cheap = ((1 << 22) / (n * n)).clamp(1, 1 << 16).div_ceil(count);
+        work.parts = k.div_ceil(chunk).min(cheap.max(multiprocessors(gpu.context())? / count));
         // A kernel compiled for a fixed side takes one column at a time, and a careful team must
         // redo the same columns.
         if has_known_side([count * work.parts, n, n]) {
