@@ -10,6 +10,10 @@ use cuda_safe::Result;
 use crate::layout::{Shape, axis_of};
 use crate::{Array, Element, Int};
 
+/// Up to this many elements, a roll takes as long as its launch, and a join is slower to launch than
+/// an expression.
+const SMALL: usize = 1 << 20;
+
 /// These methods fail if the axis does not fit, the size overflows or memory runs out.
 impl<T: Element> Array<T> {
     /// A copy in which each axis is split into an outer and an inner axis, which are then merged
@@ -61,6 +65,9 @@ impl<T: Element> Array<T> {
     /// other.
     pub fn roll(&self, shift: i64, axis: impl Int) -> Result<Self> {
         let size = self.shape()[self.during("roll", || axis_of(axis, self.ndim()))?];
+        if self.len() <= SMALL {
+            return self.expr().roll(shift, axis).eval();
+        }
         let cut = size - shift.checked_rem_euclid(size as i64).unwrap_or(0) as usize;
         Self::concatenate([self.slice_axis(axis, cut..)?, self.slice_axis(axis, ..cut)?], axis)
     }

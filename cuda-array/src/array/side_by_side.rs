@@ -16,8 +16,6 @@ static KERNELS: Header = header!("join.cu");
 /// As many parts as fit the 4 KiB of parameters that every driver allows.
 const CAPACITY: usize = 160;
 const SPLIT_CAPACITY: usize = 96;
-/// Parameters of that size slow a launch down, so up to this many parts have a kernel with fewer.
-const FEW: usize = 24;
 /// How many axes the rows, and the inner axis, can be split into.
 const SPLIT: usize = 3;
 const THREADS: usize = 256;
@@ -125,8 +123,7 @@ impl<'a, T: Element> Rows<'a, T> {
             && sources.iter().all(|source| source.has_wide_words(self.inner));
         let (word, inner) = if is_wide { (WIDE_WORD, 1) } else { (size_of::<T>(), self.inner) };
         let per_word = word / size_of::<T>();
-        let (axes, most) = sources[0].kind();
-        let capacity = if sources.len() <= FEW { FEW } else { most };
+        let (axes, capacity) = sources[0].kind();
         let kernel = KERNELS
             .instance("join", &[&word, &axes, &capacity, &THREADS, &WORDS_PER_THREAD])
             .load(stream)?;
