@@ -32,6 +32,17 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("near.sum_tall_axis1_of_15", |gpu| sum_along(gpu, N / 15, 15, 1)),
     ("near.distances_16", |gpu| distances(gpu, 16)),
     ("near.distances_10", |gpu| distances(gpu, 10)),
+    // Computed indices are checked on every call, unlike an array that has passed before.
+    ("near.take_computed_10k", |gpu| {
+        let (x, indices) = (random(gpu, 1, &[1 << 20])?, Expr::index(gpu, [10_000], 0).eval()?);
+        measure(gpu, || x.take(&indices * 97).eval(), |i| at(1, 97 * i))
+    }),
+    ("near.put_computed_10k", |gpu| {
+        let (x, indices) = (random(gpu, 1, &[1 << 20])?, Expr::index(gpu, [10_000], 0).eval()?);
+        let values = random(gpu, 2, &[10_000])?;
+        let wanted = |i| if i % 97 == 0 && i < 970_000 { at(2, i / 97) } else { at(1, i) };
+        measure(gpu, || x.put(&indices * 97, &values).map(|()| x.view()), wanted)
+    }),
     ("first.add", |gpu| first_run(gpu, |x| x + x * 2.0)),
     ("first.sum_axis0", |gpu| first_run(gpu, |x| x.sum(0))),
     ("first.black_scholes", |gpu| first_run(gpu, |x| black_scholes(x, x, x))),

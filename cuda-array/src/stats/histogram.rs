@@ -135,7 +135,8 @@ methods! {
     }
 
     /// How often each number from 0 to the greatest element occurs, in a vector of at least
-    /// `min_length` counts. This waits for the GPU, to find the greatest element.
+    /// `min_length` counts. This waits for the GPU to find the greatest element, unless an earlier
+    /// call has found that all are below `min_length`.
     ///
     /// ```
     /// # use cuda_array::Array;
