@@ -86,11 +86,12 @@ struct Tiles {
         return ((team() * S::SLOTS + slot) * TEAM + seat()) * Walker<S>::STEP;
     }
 
-    // A chunk past the end has the first one's values and no lanes.
+    // A chunk past the end has no lanes, and the values of the tile's first. Places within the tile
+    // have 32 bits, since a 64-bit one for each slot would spill from registers.
     DEVICE Chunk<S> chunk(Index start, int slot) const {
-        Index at = start + offset(slot);
-        bool exists = at < Index(walker.space.reduced);
-        Chunk<S> chunk(walker.space, walker.kept, exists ? at : 0);
+        const bool exists =
+            offset(slot) < u32(min(Index(walker.space.reduced) - start, Index(LENGTH)));
+        Chunk<S> chunk(walker.space, walker.kept, start + (exists ? offset(slot) : 0));
         chunk.is_spare = !exists || !walker.has_row;
         return chunk;
     }
