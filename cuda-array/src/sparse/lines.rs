@@ -19,6 +19,8 @@ const SLACK: usize = 64;
 const STEP: usize = THREADS * EACH - SLACK;
 /// From this many columns of a factor, threads lie along its rows.
 const WIDE: usize = 8;
+/// Several blocks share a tile of a wide product, until there are this many to fill the GPU.
+const MANY_BLOCKS: usize = 4096;
 
 /// How the entries of a line are reduced.
 #[derive(Clone, Copy, PartialEq)]
@@ -157,10 +159,13 @@ impl Pattern {
         };
         let tiles = compile_ahead(stream, [&kernel], || self.tiles())?;
         let launch = if width < WIDE {
-            Launch::new([tiles.count, width], THREADS)
+            Launch::new(tiles.count * width, THREADS)
         } else {
             let lanes = width.next_power_of_two().min(64);
-            Launch::new([tiles.count, width.div_ceil(lanes).min(1024)], [lanes, THREADS / lanes])
+            let (across, lines_at_once) = (width.div_ceil(lanes).min(1024), THREADS / lanes);
+            let rounds = self.size[0].div_ceil(tiles.count * lines_at_once);
+            let shares = (MANY_BLOCKS / (tiles.count * across)).clamp(1, rounds);
+            Launch::new([tiles.count, across, shares], [lanes, lines_at_once])
         };
         let bytes = [tiles.count, width, widened(T::DTYPE).size()];
         // SAFETY: the second kernel reads only those carries that the first has written.

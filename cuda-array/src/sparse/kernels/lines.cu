@@ -110,7 +110,8 @@ __global__ void __launch_bounds__(THREADS)
 
 // A block for each tile and column of the result. The block loads its terms with coalesced reads,
 // and then divides its threads evenly among the lines. An entry's term is its value, or its index's
-// element of the factor, or the product of the two.
+// element of the factor, or the product of the two. The blocks of a tile are neighbours, so that
+// they find each other's entries and rows of the factor in the cache.
 template <class Op, class T, class R, class P, class I, bool HAS_VALUES, bool HAS_FACTOR,
           int THREADS, int EACH>
 __global__ void __launch_bounds__(THREADS)
@@ -123,12 +124,14 @@ __global__ void __launch_bounds__(THREADS)
     __shared__ W terms[THREADS * EACH + THREADS * EACH / BANKS];
     auto term = [&](u32 at) -> W& { return terms[at + at / BANKS]; };
 
-    const Boundary from = ((const Boundary*)boundaries)[blockIdx.x];
-    const Boundary to = ((const Boundary*)boundaries)[blockIdx.x + 1ull];
+    const u32 tile = width == 1 ? blockIdx.x : blockIdx.x / u32(width),
+              column = blockIdx.x - tile * u32(width);
+    const Boundary from = ((const Boundary*)boundaries)[tile];
+    const Boundary to = ((const Boundary*)boundaries)[tile + 1ull];
     const u32 count = to.entry - from.entry, whole = to.line - from.line, lines = whole + to.cuts;
     const u32 shift = min(31 - __clz(THREADS / lines | 1), 5), lanes = 1 << shift;
     const u32 lane = threadIdx.x & (lanes - 1);
-    pointers += from.line, indices += from.entry, values += from.entry, factor += blockIdx.y;
+    pointers += from.line, indices += from.entry, values += from.entry, factor += column;
 
     u32 line = threadIdx.x >> shift, begin, end;
     auto find_line = [&] {
@@ -174,20 +177,22 @@ __global__ void __launch_bounds__(THREADS)
             if (own == owner) total = theirs;
         }
         if (lane == 0 && line < whole)
-            result[(from.line + line) * width + blockIdx.y] = narrow<R>(total);
+            result[(from.line + line) * width + column] = narrow<R>(total);
         else if (lane == 0 && line < lines)
-            ((W*)carries)[blockIdx.x * width + blockIdx.y] = total;
+            ((W*)carries)[blockIdx.x] = total;
     }
 }
 
-// The product with a wide matrix: a block for each tile, whose threads lie along the factor's rows.
+// The product with a wide matrix: gridDim.z blocks share the lines of each tile, and their threads
+// lie along the factor's rows.
 template <class T, class R, class P, class I>
 __global__ void multiply_wide(const i64* __restrict__ boundaries, const P* __restrict__ pointers,
                               const I* __restrict__ indices, const T* __restrict__ values,
                               const T* __restrict__ factor, i64 width, R* result, void* carries) {
     const Boundary from = ((const Boundary*)boundaries)[blockIdx.x];
     const Boundary to = ((const Boundary*)boundaries)[blockIdx.x + 1ull];
-    for (i64 line = from.line + threadIdx.y; line < to.line + to.cuts; line += blockDim.y) {
+    for (i64 line = from.line + blockIdx.z * blockDim.y + threadIdx.y; line < to.line + to.cuts;
+         line += gridDim.z * blockDim.y) {
         i64 begin = max(i64(pointers[line]), from.entry);
         i64 end = min(i64(pointers[line + 1]), to.entry);
         for (i64 column = blockIdx.y * blockDim.x + threadIdx.x; column < width;
