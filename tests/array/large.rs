@@ -69,6 +69,54 @@ fn sums_that_many_blocks_share() -> Result<()> {
     Ok(())
 }
 
+fn variance(values: impl Iterator<Item = f64>) -> f64 {
+    let (count, sum, squares) = values
+        .fold((0.0, 0.0, 0.0), |(count, sum, squares), x| (count + 1.0, sum + x, squares + x * x));
+    (count * squares - sum * sum) / (count * count)
+}
+
+#[support::test_with_nvrtc]
+fn hundreds_of_blocks_combine_their_columns_in_a_tree() -> Result<()> {
+    // The second shape leaves one of its 289 blocks without siblings.
+    for [rows, columns] in [[12_321, 31], [18_496, 31]] {
+        let x = matrix::<f32>([rows, columns], 0)?;
+        let down = |column| (0..rows).map(move |row| value(row, column));
+        let (sums, spreads) = cuda_array::eval_all((x.sum(0), x.var(0)))?;
+        is_everywhere(sums.expr(), |_, column| down(column).sum())?;
+        is_everywhere(spreads.expr(), |_, column| variance(down(column)))?;
+    }
+    Ok(())
+}
+
+#[support::test_with_nvrtc]
+fn a_vector_is_split_over_any_number_of_blocks() -> Result<()> {
+    for len in [6144, 6145, 33_000, 70_001] {
+        let spread = variance((0..len).map(|column| value(0, column)));
+        is_everywhere(matrix::<f64>([1, len], 0)?.var(1), |_, _| spread)?;
+    }
+    let every_other = matrix::<u8>([1, 300_002], 0)?.slice(idx![0, ..;2])?;
+    every_other.slice(idx![149_000..;500])?.assign(99)?;
+    assert_eq!(every_other.argmax(0).item()?, 149_000);
+    Ok(())
+}
+
+#[support::test_with_nvrtc]
+fn few_threads_share_each_of_many_variances() -> Result<()> {
+    let down = |_, column| variance((0..9).map(|row| value(row, column)));
+    is_everywhere(matrix::<f32>([9, 135_201], 0)?.var(0), down)?;
+    let along = |_, row| variance((0..66).map(|column| value(row, column)));
+    is_everywhere(matrix::<f64>([16_901, 66], 0)?.var(1), along)
+}
+
+#[support::test_with_nvrtc]
+fn rows_of_doubles_are_centred_on_both_sides_of_what_registers_hold() -> Result<()> {
+    for shape in [[9, 16_384], [9, 16_385], [1, 5001]] {
+        let x = matrix::<f64>(shape, 0)?;
+        is_everywhere(x.max(Keep(1)) - &x, |row, column| 60.0 - value(row, column))?;
+    }
+    Ok(())
+}
+
 #[support::test_with_nvrtc]
 fn short_sums_of_a_transpose_into_short_rows() -> Result<()> {
     let rows = if ON_GPU { 2_000_003 } else { 9001 };

@@ -458,7 +458,7 @@ impl<'a> Emitter<'a> {
         line!(self, "}});");
 
         let totals: Vec<_> = self.reductions(pass).map(|(id, _)| format!("total{id}")).collect();
-        totals.iter().for_each(|total| line!(self, "{total}.combine_group(walker);"));
+        totals.iter().for_each(|total| line!(self, "{total}.combine_group(walker, walker.group);"));
         if self.program.walk.split {
             line!(
                 self,

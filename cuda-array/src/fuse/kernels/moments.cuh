@@ -142,6 +142,18 @@ struct Variance {
     }
 };
 
+// part / whole for two counts, or 0 if both are 0. A division costs more than the rest of Chan's
+// update, and several times that if `part` is 0. Newton's step doubles the reciprocal's 20 bits,
+// and the remainder doubles them again.
+DEVICE f64 share(f64 part, f64 whole) {
+    whole += 0x1p-100;
+    f64 inverse;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(whole));
+    inverse = ::fma(inverse, ::fma(-whole, inverse, 1.0), inverse);
+    const f64 rough = part * inverse;
+    return ::fma(inverse, ::fma(-whole, rough, part), rough);
+}
+
 // Chan's update of the mean and the squared deviations from it, which does not cancel at all. The
 // mean is an offset from one of the elements, so that its rounding is small beside the spread.
 // Integers stay exact until they are subtracted, and need no scaling.
@@ -189,7 +201,7 @@ struct ScaledVariance {
         const T pivot = a.count == 0 ? b.pivot : a.pivot;
         const f64 count = a.count + b.count,
                   step = difference(b.pivot, pivot) + (b.offset - a.offset),
-                  moved = step * (b.count / ::fmax(count, 1.0));
+                  moved = step * share(b.count, count);
         return {{pivot, count, a.offset + moved, a.squares + b.squares + moved * step * a.count},
                 exponent};
     }

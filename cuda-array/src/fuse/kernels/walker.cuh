@@ -15,6 +15,8 @@ struct Walker {
     typedef typename S::Index Index;
     // Results in a row, and points of the reduced axes in a chunk.
     static constexpr int RESULTS = S::ALONG_REDUCED ? 1 : S::LANES, STEP = S::LANES / RESULTS;
+    // Whether all threads of a group get a reduction's result, or only the first.
+    static constexpr bool SHARES_RESULTS = S::ALONG_REDUCED && !S::SPLIT;
 
     const Space<S>& space;
     u32 block;
@@ -65,10 +67,10 @@ struct Walker {
         return stores_results() && (S::ALONG_REDUCED || start().has(lane));
     }
 
-    // Whether this thread has the true values of a row that exists. When the lanes run across
-    // columns, only the first thread of a group has a reduction's result.
+    // Whether this thread has the true values of a row that exists.
     DEVICE bool knows_row(int lane, bool needs_reduction) const {
-        if constexpr (S::ALONG_REDUCED) return has_row;
+        if constexpr (S::ALONG_REDUCED)
+            return needs_reduction && !SHARES_RESULTS ? stores_results() : has_row;
         return (needs_reduction ? stores_results() : has_row || S::TILED) && start().has(lane);
     }
 

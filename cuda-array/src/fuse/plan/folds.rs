@@ -1,5 +1,6 @@
 //! The shape of a kernel that folds its axes into a matrix. `folds.cuh` explains the terms.
 
+use super::Scale;
 use super::axes::Axes;
 use super::walk::{SHORT_AXIS, THREADS, Walk};
 use crate::DType;
@@ -17,7 +18,7 @@ pub(super) fn choose(
     walk: &mut Walk,
     fused: &Fused,
     axes: &mut Axes,
-    input: &Operand,
+    (input, scale): (&Operand, Scale),
 ) -> Option<[usize; 2]> {
     let (kept, rank) = (&axes.kept, axes.kept.len());
     let distance = |axis: usize| kept[axis].stride(&input.strides).unsigned_abs();
@@ -37,11 +38,14 @@ pub(super) fn choose(
     let square = if sizes().max() == Some(1) { 8 } else { 4 };
     let is_aligned = fused.operands.iter().all(|operand| operand.is_aligned(square));
     let run = shorter_run(first_wide);
+    let is_large_matrix = scale == Scale::Large && rank == 2 && sizes().all(|size| size == 4);
     let is_better = match [kept[rank - 1].size, kept[by_input[0]].size] {
         // An axis this short can be unrolled in registers, which is quicker unless folding gives
         // longer runs.
         [..=SHORT_AXIS, _] => run > SHORTEST_SIDE,
         [_, ..=SHORT_AXIS] => run > SHORT_AXIS,
+        // The register tiles of a large matrix are large enough to hide misaligned words.
+        [across, down] if is_large_matrix && across.min(down) >= LONG_SIDE => false,
         [across, down] => !is_aligned || across.min(down) < run.min(LONG_SIDE),
     };
     if !is_better {

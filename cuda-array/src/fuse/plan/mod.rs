@@ -36,6 +36,7 @@ impl Fused {
         walk.wide = needs_wide_indices(self, &axes);
         let access = |operand| match scale {
             Scale::Small => Access::ANYHOW,
+            _ if walk.is_general() => Access::ANYHOW,
             _ if walk.fold.is_some() => Access::folded(operand, &axes, &walk),
             _ => Access::of(operand, &axes, &walk),
         };

@@ -23,8 +23,24 @@ const FEW_POINTS: usize = 1 << 21;
 const MANY_ROWS: usize = 1024;
 const MANY_BLOCKS: usize = 1 << 14;
 const ROUNDS: usize = 8;
-/// How many elements of a row a thread keeps in registers between passes.
+/// How many elements of a row a thread keeps in registers between passes, if they have up to 4 bytes.
 const MAX_RESIDENT: usize = 32;
+/// Up to this many points, a reduction across columns is quicker with more threads than with wider loads.
+const FEW_REDUCED: usize = 1 << 20;
+/// The same for a reduction with large states.
+const FEW_COSTLY: usize = 1 << 22;
+/// A state of more bytes than this costs more to combine than its elements cost to load.
+const SMALL_STATE: usize = 8;
+/// A multiprocessor with this many threads to run gains nothing from more.
+const BUSY_THREADS: usize = 1024;
+/// Until each multiprocessor has this many threads, a split row gets a block for each batch of loads.
+const FIRST_THREADS: usize = 512;
+/// A group is not thinned to the point that a thread takes more chunks than this.
+const LONG_SHARE: usize = 32;
+/// A further level in the tree of a split row's blocks takes as long as this many batches of loads.
+const LEVEL_BATCHES: usize = 4;
+/// A row of fewer batches of loads than this is not worth splitting.
+const FEW_BATCHES: usize = 4;
 /// Shared memory for the states of a block's threads.
 const SHARED_BYTES: usize = 40 << 10;
 
@@ -73,6 +89,11 @@ impl Walk {
     pub(super) fn forget_group(&mut self) {
         let most = if self.along_reduced { 2 * THREADS } else { THREADS };
         (self.group, self.threads) = (0, most as u16);
+    }
+
+    /// Whether this is the walk of a small reduction, whose kernel serves any strides.
+    pub(super) fn is_general(&self) -> bool {
+        self.has_any_group && self.split && self.lanes == 1
     }
 
     /// The axes that number the rows of a fold, and those that number its columns.
@@ -236,7 +257,9 @@ fn map(
         return [blocks.div_ceil(walk.rounds.into()), 1];
     }
     let transposed = transposed_input(fused, axes, fastest);
-    if let Some(grid) = transposed.and_then(|(input, _)| folds::choose(walk, fused, axes, input)) {
+    if let Some(grid) =
+        transposed.and_then(|(input, _)| folds::choose(walk, fused, axes, (input, scale)))
+    {
         return grid;
     }
     let bundle = match fastest.size {
@@ -389,7 +412,7 @@ fn short_reduction(walk: &mut Walk, fused: &Fused, axes: &mut Axes, lanes: usize
 fn reduction(
     walk: &mut Walk,
     fused: &Fused,
-    axes: &Axes,
+    axes: &mut Axes,
     (lanes, scale): (usize, Scale),
     multiprocessors: usize,
 ) -> [usize; 2] {
@@ -423,12 +446,31 @@ fn reduction(
         _ => 1,
     };
 
-    let (group, rows, steps, results);
+    // Each doubling of a group adds a round of combining, which pays only while the GPU needs the threads.
+    let thinned = |mut group: usize, least: usize, rows: usize, steps: usize| {
+        while !has_passes
+            && states > SMALL_STATE
+            && group > least
+            && rows * (group / 2) >= multiprocessors * BUSY_THREADS
+            && steps <= LONG_SHARE * (group / 2)
+        {
+            group /= 2;
+        }
+        group
+    };
+    // The lanes of a strided input are loaded one by one, and with many lanes each load of a warp would touch many cache lines.
+    let is_strided =
+        !has_passes && distance(walk.along_reduced).is_some_and(|distance| distance > 1);
+    let lanes = if is_strided { lanes.min(4) } else { lanes };
+
+    let (full_group, group, rows, steps, results);
     if walk.along_reduced {
         let lanes = set_lanes(walk, axes, lanes);
         (steps, results) = (reduced.div_ceil(lanes), 1);
+        let words = leader(fused).dtype.map_or(1, |dtype| dtype.size().div_ceil(4));
+        let most_resident = MAX_RESIDENT / words;
         walk.resident =
-            has_passes && scale > Scale::Small && steps * lanes <= MAX_THREADS * MAX_RESIDENT;
+            has_passes && scale > Scale::Small && steps * lanes <= MAX_THREADS * most_resident;
         if has_passes && scale == Scale::Medium {
             // Longer rows need a number of slots that depends on their length.
             walk.has_any_group = steps <= 2 * 2 * THREADS;
@@ -446,25 +488,39 @@ fn reduction(
         {
             (is_long, walk.least_blocks) = (true, 2);
         }
-        if walk.resident && kept * reduced <= SMALL_POINTS {
+        if has_passes && scale > Scale::Small && kept * reduced <= SMALL_POINTS {
             // A few long rows cost little more than their launch, so all lengths share the variant
-            // for the longest.
-            (walk.has_any_group, walk.ragged, walk.least_blocks) = (false, true, 0);
-            (group, slots) = (MAX_THREADS, MAX_RESIDENT / lanes);
+            // for the longest. That reads wide elements again in each pass.
+            (walk.has_any_group, walk.ragged, walk.least_blocks) = (false, true, 1);
+            walk.resident &= words == 1;
+            (full_group, slots) =
+                (MAX_THREADS, if walk.resident { MAX_RESIDENT / lanes } else { 4 });
         } else {
-            let most = if is_long { MAX_THREADS } else { 2 * THREADS };
-            group = steps.div_ceil(slots).next_power_of_two().min(most);
+            // Smaller blocks spread a few rows over more multiprocessors.
+            let batches = steps.div_ceil(2 * THREADS * slots);
+            let is_sparse =
+                !has_passes && batches >= FEW_BATCHES && 2 * kept * batches <= multiprocessors;
+            let most = match (is_long, is_sparse && walk.has_any_group) {
+                (true, _) => MAX_THREADS,
+                (_, true) => THREADS,
+                _ => 2 * THREADS,
+            };
+            full_group = steps.div_ceil(slots).next_power_of_two().min(most);
             if walk.resident && !walk.has_any_group {
-                slots = steps.div_ceil(group).max(1);
+                slots = steps.div_ceil(full_group).max(1);
             }
         }
+        // Eight chunks fill a cache line.
+        group = thinned(full_group, 8, kept, steps);
         rows = THREADS.div_ceil(group);
     } else {
         let fastest = axes.run(false).1.size;
         let most = lanes.min(power_of_two_below(SHARED_BYTES / THREADS / states));
         // If there are few columns and the lanes do not divide them evenly, it is better to read
         // them one by one.
+        let few = if states > SMALL_STATE { FEW_COSTLY } else { FEW_REDUCED };
         let most = match most.min(1 << fastest.trailing_zeros()) {
+            _ if kept * reduced <= few => 1,
             _ if fastest >= 8 * most => most,
             dividing if dividing == most || scale == Scale::Large => dividing,
             _ => 1,
@@ -472,23 +528,47 @@ fn reduction(
         (steps, results) = (reduced, set_lanes(walk, axes, most));
         let columns = kept.div_ceil(results);
         let members = power_of_two_below(THREADS / columns.min(32));
-        group = members.min(steps.div_ceil(2 * slots).next_power_of_two());
+        full_group = members.min(steps.div_ceil(2 * slots).next_power_of_two());
+        group = thinned(full_group, 1, columns, steps);
         rows = if columns < 32 { columns } else { THREADS / group };
     }
     (walk.threads, walk.group, walk.slots) = ((group * rows) as u16, group as u16, slots as u8);
 
     let blocks = kept.div_ceil(results * rows);
-    let wanted = splits_wanted(walk, blocks, states, multiprocessors);
     let room = (SCRATCH_BYTES / 2) / blocks.saturating_mul(rows * results * states);
-    // The last block combines the partial results of all blocks. With too many blocks, that would
-    // take longer than each block's own share of the row.
-    let balanced = (steps / (2 * group * slots)).min(2 * (steps / slots).isqrt());
-    let splits = if has_passes { 1 } else { wanted.min(room).min(balanced).max(1) };
+    let splits = match has_passes || group < full_group {
+        true => 1,
+        false => {
+            let most = splits_wanted(walk, blocks, states, multiprocessors).min(room);
+            splits_that_pay(walk, [blocks, most], steps, multiprocessors)
+        }
+    };
     walk.split = splits > 1 || (walk.has_any_group && !has_passes);
+    if walk.is_general() {
+        axes.round_up();
+    }
     [blocks, splits]
 }
 
-/// How many blocks should share each row. A last wave that is partly empty leaves the memory idle,
+/// How many blocks, up to `most`, share each row of `steps` chunks. More blocks shorten each one's share, but leave more to combine in the tree that `reduce.cuh` describes.
+fn splits_that_pay(
+    walk: &Walk,
+    [blocks, most]: [usize; 2],
+    steps: usize,
+    multiprocessors: usize,
+) -> usize {
+    let group = usize::from(walk.group);
+    let batches = steps.div_ceil(group * usize::from(walk.slots));
+    if batches < FEW_BATCHES {
+        return 1;
+    }
+    let first = multiprocessors * FIRST_THREADS / usize::from(walk.threads) / blocks;
+    let splits = batches.min(first).max(batches / 2).min(most).max(1);
+    let on_one_level = splits.min(8 * group);
+    if batches / on_one_level - batches / splits > LEVEL_BATCHES { splits } else { on_one_level }
+}
+
+/// How many blocks for each row fill the GPU. A last wave that is partly empty leaves the memory idle,
 /// and how many blocks make a wave depends on the registers that the compiler takes.
 fn splits_wanted(walk: &Walk, blocks: usize, states: usize, multiprocessors: usize) -> usize {
     let splits = |threads: usize| {
