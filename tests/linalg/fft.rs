@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use cuda_array::ErrorKind::{InvalidArgument, InvalidState, OutOfMemory};
 use cuda_array::fft::{self, Norm, Over, PlanCache, Signal, Type};
-use cuda_array::{Array, Element, Float, Result, Stream, idx};
+use cuda_array::{Array, Element, Float, Index, Result, Stream, idx};
 
 use crate::checks::*;
 use support::{alone, gpu, refused};
@@ -173,7 +173,7 @@ fn a_transposed_array_gives_what_its_copy_gives() -> Result<()> {
 #[cfg_attr(not(feature = "gpu"), ignore = "cuFFT needs a GPU")]
 fn large_transforms_along_any_axis_match_the_sum_that_defines_them() {
     let (gpu, mut wrong) = (gpu(), Mismatches::default());
-    for [outer, n, inner] in [[70_000, 6, 1], [1, 4099, 3], [8, 15, 7], [9, 15, 7], [9, 1023, 1025]]
+    for [outer, n, inner] in [[70_000, 6, 1], [1, 4099, 3], [8, 35, 7], [9, 35, 7], [9, 1023, 1025]]
     {
         wrong.note(format_args!("{:?}", [outer, n, inner]), || {
             let x = sample::<f32>(&gpu, 1, &[outer, n, inner]);
@@ -272,5 +272,57 @@ fn huge_batches_are_transformed() -> Result<()> {
     let sums = fft::rfft(row.cast::<f32>())?.slice(idx![.., 0])?;
     let wanted = cuda_array::Expr::index(sums.stream(), sums.shape(), 0) % 7 * 256;
     assert!(sums.real().array_equal(wanted.cast::<f32>())?);
+    Ok(())
+}
+
+/// The transform of `x` along `axis`, from the sum that defines it.
+fn by_definition<T: Element>(x: &Array<T>, axis: usize) -> Result<Vec<Z>> {
+    let (n, inner) = (x.shape()[axis], x.shape()[axis + 1..].iter().product::<usize>());
+    let values = host(x)?;
+    let bin = |place: usize| {
+        let k = place / inner % n;
+        let turn = |j: usize| Z::from_polar(1.0, -TAU * (j * k % n) as f64 / n as f64);
+        (0..n).map(|j| values[place - k * inner + j * inner] * turn(j)).sum()
+    };
+    Ok((0..values.len()).map(bin).collect())
+}
+
+#[test]
+fn short_transforms_of_any_layout_match_the_sum_that_defines_them() -> Result<()> {
+    let gpu = gpu();
+    for (shape, axis) in [
+        (&[1100, 2][..], 1),
+        (&[3, 29, 37], 0),
+        (&[45, 3, 19], 1),
+        (&[5, 7, 3, 11], 2),
+        (&[2, 3, 2, 3, 2, 3], 3),
+        (&[131, 12], 1),
+        (&[31, 130], 0),
+        (&[9, 32, 15], 1),
+    ] {
+        let reversed = Vec::from_iter(shape.iter().rev().copied());
+        let mut doubled = shape.to_vec();
+        doubled[shape.len() - 1] *= 2;
+        for (layout, x) in [
+            ("plain", sample::<C>(&gpu, 1, shape)),
+            ("transposed", sample(&gpu, 2, &reversed).t()),
+            ("strided", sample(&gpu, 3, &doubled).slice_axis(-1, Index::from(..).step(-2))?),
+        ] {
+            let (what, n) = (format!("{layout} {shape:?}"), shape[axis]);
+            let bins = fft::fftn(&x, axis)?;
+            near(&what, &host(&bins)?, &by_definition(&x, axis)?, 5e-7)?;
+            near(&what, &host(&fft::ifftn(&bins, axis)?)?, &host(&x)?, 1e-6)?;
+
+            let real = x.real().cast::<f64>().eval()?;
+            let wanted = Array::from_slice(&gpu, shape, &by_definition(&real, axis)?)?;
+            let half = fft::rfftn(&real, axis)?;
+            near(&what, &host(&half)?, &host(&wanted.slice_axis(axis, ..n / 2 + 1)?)?, 4e-15)?;
+            let back = fft::irfftn(half, Over::axes(axis).lens([n]))?;
+            near(&what, &host(&back)?, &host(&real)?, 4e-15)?;
+
+            fft::fftn_into(&x, axis, &x)?;
+            assert!(x.to_vec()? == bins.to_vec()?, "{what} in place");
+        }
+    }
     Ok(())
 }

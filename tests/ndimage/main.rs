@@ -5,4 +5,5 @@ mod compilation;
 mod edges;
 mod refusals;
 mod rounding;
+mod tiles;
 mod words;

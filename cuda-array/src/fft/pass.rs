@@ -1,4 +1,4 @@
-//! One of cuFFT's transforms, over neighbouring axes of a row-major array.
+//! One transform, usually cuFFT's, over neighbouring axes of a row-major array.
 
 #![allow(unsafe_code)]
 
@@ -40,7 +40,23 @@ pub(super) fn moves_axes<T: Element>(input: &Array<T>, axes: &Range<usize>) -> b
     // A view must be copied once in any case. If its transformed axis is contiguous, moving the axes
     // takes only that one copy. With axes before it, the move replaces several calls of cuFFT by one.
     let is_cheap = !input.is_contiguous() && (input.strides()[axes.end - 1] == 1 || outer > 1);
-    inner > 1 && (is_cheap || (outer > FEW && input.len() / outer < LARGE))
+    let has_small_calls = || {
+        // A length with a large prime factor takes several kernels, so a call needs more work.
+        let is_slow = input.shape()[axes.clone()].iter().any(|&len| has_large_factor(len));
+        input.len() / outer < if is_slow { 4 * LARGE } else { LARGE }
+    };
+    inner > 1 && (is_cheap || (outer > FEW && has_small_calls()))
+}
+
+/// Whether `len` has a prime factor for which cuFFT uses Bluestein's algorithm.
+fn has_large_factor(len: usize) -> bool {
+    let without = |mut rest: usize, factor: usize| {
+        while rest > 1 && rest.is_multiple_of(factor) {
+            rest /= factor;
+        }
+        rest
+    };
+    (2..=127).fold(len, without) > 1
 }
 
 /// The numbers of indices before and after `axes`.
@@ -58,6 +74,9 @@ pub(super) fn run<I: Element, O: Element>(
     direction: Direction,
 ) -> Result<()> {
     if output.is_empty() {
+        return Ok(());
+    }
+    if axes.len() == 1 && block::short::transform(input, output, axes.start, 1.0, direction)? {
         return Ok(());
     }
     if moves_axes(input, &axes) {

@@ -56,6 +56,12 @@ impl<'a> Operation<'a> {
         }
     }
 
+    /// Whether this is a rank filter that searches by halving where it has no merging network. A
+    /// step of that search costs more than one for a bit, which pays if the keys differ in many bits.
+    pub(super) fn halves(&self, dtype: DType) -> bool {
+        matches!(self, Self::Rank { .. }) && (dtype.size() == 8 || dtype == DType::F32)
+    }
+
     /// The operation's C++ type in `operations.cuh`.
     pub(super) fn cpp(&self, dtype: DType, taps: usize, is_fixed: bool) -> String {
         let [element, sum, real] = [dtype, sum_type(dtype), weight_type(dtype)].map(cpp_name);
@@ -85,6 +91,9 @@ impl<'a> Operation<'a> {
             }
             Self::Rank { rank, .. } if is_fixed => {
                 format!("RankByNetwork<{element}, {members}, {rank}>")
+            }
+            Self::Rank { .. } if self.halves(dtype) => {
+                format!("RankByHalving<{element}, {members}>")
             }
             Self::Rank { .. } => format!("RankByBits<{element}, {members}>"),
         };

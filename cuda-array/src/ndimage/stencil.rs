@@ -2,17 +2,42 @@
 
 #![allow(unsafe_code)]
 
+use bytemuck::NoUninit;
 use cuda_safe::{Launch, Result, Stream};
 use smallvec::SmallVec;
 
 use super::operation::{MAX_FLAGS, Operation, mask_of};
 use super::table::Table;
-use super::tiling::{Axis, Plan, WARPS, kernel_axes, narrow_axes, shared_limit};
+use super::tiling::{Axis, Plan, THREADS, kernel_axes, narrow_axes, shared_limit};
 use super::window::{Extent, Window};
 use crate::extend::{Header, Instance, compile_ahead, ensure, header};
 use crate::{Array, DType, Element, MAX_RANK};
 
 static STENCIL: Header = header!("stencil.cu" in "kernels"; header!("boundary.cuh" in "kernels"), header!("operations.cuh" in "kernels"), header!("selection.cuh" in "kernels"));
+
+/// Up to this many elements, counted with the gaps between them, loads that are not coalesced take
+/// less time than the launch of a copy.
+const FEW_WITH_GAPS: usize = 1 << 20;
+
+/// As in `stencil.cu`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct StencilAxis {
+    size: usize,
+    stride: isize,
+    output_stride: usize,
+    window: u32,
+    before: u32,
+    mode: u32,
+    tiles: u32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct StencilAxes([StencilAxis; MAX_RANK]);
+
+// SAFETY: an axis has three 64-bit integers and then four of 32 bits, so there is no padding.
+unsafe impl NoUninit for StencilAxes {}
 
 /// One launch of a filter.
 #[derive(Debug)]
@@ -77,27 +102,30 @@ impl Pass<'_> {
 
     fn kernel(&self, plan: &Plan, dtype: DType) -> Result<Instance> {
         let operation = self.operation.cpp(dtype, self.window.taps()?, plan.is_fixed);
-        let rank = plan.axes.len();
-        Ok(STENCIL.instance("ndimage::stencil", &[&operation, &rank, &plan.tiling(), &plan.sizes]))
+        let ((name, tile), rank) = (plan.kernel(), plan.axes.len());
+        Ok(STENCIL.instance(name, &[&operation, &rank, &tile, &plan.sizes]))
     }
 
     fn launch<T: Element>(&self, image: &Array<T>, window: &Window) -> Result<Array<T>> {
         let axes = kernel_axes(image.shape(), image.strides(), window);
-        if axes[0].size > 1 && axes[0].stride.unsigned_abs() > 1 {
-            // A copy is quicker than loads that are not coalesced.
+        // A gap wider than a sector wastes no more than the sector.
+        let step = axes[0].stride.unsigned_abs().min(8);
+        if axes[0].size > 1 && step > 1 && image.len() > FEW_WITH_GAPS / step {
             return self.launch(&image.to_contiguous()?, window);
         }
         let stream = image.stream();
         let plan = Plan::new(axes, &self.operation, T::DTYPE, shared_limit(stream)?);
-        let blocks = plan.blocks();
+        let blocks: usize = plan.tiles().product();
         ensure!(i32::try_from(blocks).is_ok(), "{blocks} tiles are more than one launch takes");
         let kernel = self.kernel(&plan, T::DTYPE)?.load(stream)?;
 
-        let mut packed = [[0; 6]; MAX_RANK];
-        for (packed, axis) in packed.iter_mut().zip(&plan.axes) {
+        let mut packed = StencilAxes([StencilAxis::default(); MAX_RANK]);
+        for ((packed, axis), tiles) in packed.0.iter_mut().zip(&plan.axes).zip(plan.tiles()) {
             let Axis { size, stride, output_stride, extent } = *axis;
             let Extent { size: window, before, mode } = extent;
-            *packed = [size, stride as usize, output_stride, window, before, mode as usize];
+            let [window, before, mode, tiles] =
+                [window, before, mode as usize, tiles].map(|n| n as u32);
+            *packed = StencilAxis { size, stride, output_stride, window, before, mode, tiles };
         }
         let (flags, listed) = match self.operation.members().filter(|_| !plan.is_fixed) {
             Some(members) if members.len() > MAX_FLAGS => (0, Some(Table::new(stream, members)?)),
@@ -109,7 +137,7 @@ impl Pass<'_> {
             Operation::Rank { rank, .. } => (listed.as_ref(), *rank as u64),
             _ => (listed.as_ref(), 0),
         };
-        let launch = Launch::new(blocks, 32 * WARPS).shared_memory(plan.shared_bytes);
+        let launch = Launch::new(blocks, THREADS).shared_memory(plan.shared_bytes);
         // SAFETY: the tiles cover the output, which has the image's shape. Every index into the
         // image is folded into its axis, a table has an entry for each tap, and the plan's shared
         // memory holds a tile. An operation without a table never reads the placeholder pointer
@@ -117,9 +145,14 @@ impl Pass<'_> {
         unsafe {
             let output = Array::uninit(stream, image.shape())?;
             let table = table.map_or_else(|| image.pointer(), Table::pointer);
-            let arguments =
-                (image.pointer(), output.pointer_mut()?, packed, table, window.cval, [flags, rank]);
-            stream.launch(&kernel, launch, arguments)?;
+            let (from, to, cval, choice) =
+                (image.pointer(), output.pointer_mut()?, window.cval, [flags, rank]);
+            match plan.fitted_threads() {
+                Some(threads) => {
+                    stream.launch(&kernel, launch, (from, to, packed, table, cval, choice, threads))
+                }
+                None => stream.launch(&kernel, launch, (from, to, packed, table, cval, choice)),
+            }?;
             Ok(output)
         }
     }

@@ -6,10 +6,11 @@ use smallvec::SmallVec;
 use super::operation::Operation;
 use super::table::{sum_type, total_type};
 use super::window::{Extent, Window};
+use crate::DType;
 use crate::extend::shared_memory;
-use crate::{DType, MAX_RANK};
 
-pub(super) const WARPS: usize = 8;
+const WARPS: usize = 8;
+pub(super) const THREADS: usize = 32 * WARPS;
 /// Up to this many elements the launch takes about as long as the work. One kernel, which is quick
 /// to compile, then serves every window and every rank up to `SMALL_RANK`.
 const SMALL_IMAGE: usize = 1 << 18;
@@ -27,6 +28,8 @@ const STATIC_SHARED_BYTES: usize = 4096;
 const MODEST_SHARED_BYTES: usize = 44 << 10;
 /// Innermost axes with fewer elements than this, such as colours, would leave most lanes idle.
 const NARROW: usize = 16;
+/// Above this height, a wide tile under a window of one column would be mostly halo.
+const TALL: usize = 96;
 
 #[derive(Clone, Copy)]
 pub(super) struct Axis {
@@ -69,11 +72,83 @@ pub(super) fn kernel_axes(
     axes
 }
 
+/// A block's share of the image. Each of its numbers is along x, y and the first outer axis.
+#[derive(Clone, Copy)]
+struct Tile {
+    threads: [usize; 3],
+    /// The outputs of one thread.
+    patch: [usize; 3],
+}
+
+impl Tile {
+    fn len(&self, axis: usize) -> usize {
+        if axis < 3 { self.threads[axis] * self.patch[axis] } else { 1 }
+    }
+
+    fn counts(self, axes: &[Axis]) -> impl Iterator<Item = usize> {
+        axes.iter().enumerate().map(move |(i, axis)| axis.size.div_ceil(self.len(i)))
+    }
+
+    /// How many lines are staged, and their pitch.
+    fn staged(&self, axes: &[Axis]) -> [usize; 2] {
+        let reach = |i: usize| self.len(i) + axes[i].extent.size - 1;
+        [(1..axes.len()).map(reach).product(), reach(0).next_multiple_of(self.patch[0])]
+    }
+
+    fn bytes(&self, axes: &[Axis], staged: usize) -> usize {
+        self.staged(axes).iter().product::<usize>() * staged
+    }
+
+    /// The shared memory of `fitted_stencil`, which also keeps an offset for each line.
+    fn fitted_bytes(&self, axes: &[Axis], staged: usize) -> usize {
+        self.bytes(axes, staged).next_multiple_of(8) + 8 * self.staged(axes)[0]
+    }
+
+    /// The tile of such patches that needs the fewest instructions, by a rough count. `None` if
+    /// shared memory holds none.
+    fn fitted(axes: &[Axis], patch: [usize; 3], staged: usize, limit: usize) -> Option<Self> {
+        const PER_THREAD: usize = 200;
+        const PER_TAP: usize = 2;
+        const PER_STAGED: usize = 12;
+        // This also stands for the sectors that a short line uses only in part.
+        const PER_LINE: usize = 100;
+        let taps: usize = axes.iter().map(|axis| axis.extent.size).product();
+        let patches = [0, 1, 2].map(|i| axes[i].size.div_ceil(patch[i]));
+        let evenly = |i: usize, most: usize| patches[i].div_ceil(patches[i].div_ceil(most));
+        // Powers of two, up to the first that covers the axis.
+        let limits = |i: usize, least: usize, most: usize| {
+            let next = move |&last: &usize| (last < patches[i].min(most)).then_some(2 * last);
+            std::iter::successors(Some(least), next).map(move |limit| limit.min(most))
+        };
+        let is_flat = axes[3..].iter().any(|axis| axis.extent.size > 1);
+        let tiles = limits(0, 8, THREADS).flat_map(|most| {
+            // Tiles that start at whole cache lines are worth a few idle threads.
+            let across = if patches[0] >= 8 * most { most } else { evenly(0, most) };
+            limits(2, 1, if is_flat { 1 } else { THREADS / across }).map(move |most| {
+                let deep = evenly(2, most);
+                Self { threads: [across, evenly(1, THREADS / (across * deep)), deep], patch }
+            })
+        });
+        let cost = |tile: &Self| {
+            let ([lines, pitch], busy) =
+                (tile.staged(axes), tile.threads.iter().product::<usize>());
+            let each = THREADS * PER_THREAD
+                + busy.next_multiple_of(32) * patch[0] * patch[1] * taps * PER_TAP
+                + lines * (pitch * PER_STAGED + PER_LINE);
+            // A larger tile leaves a multiprocessor too few blocks to hide their waits.
+            let crowding = tile.fitted_bytes(axes, staged).max(MODEST_SHARED_BYTES);
+            tile.counts(axes).product::<usize>() as u128 * each as u128 * crowding as u128
+        };
+        tiles.filter(|tile| tile.fitted_bytes(axes, staged) <= limit).min_by_key(cost)
+    }
+}
+
 /// How the kernel covers the image.
 pub(super) struct Plan {
     pub(super) axes: SmallVec<[Axis; 4]>,
-    /// Warps side by side, and a thread's rows and columns.
-    tiling: [usize; 3],
+    tile: Tile,
+    /// Whether the tile is for `fitted_stencil`.
+    is_fitted: bool,
     /// How many blocks should fit a multiprocessor, which limits a thread's registers.
     resident: usize,
     pub(super) sizes: String,
@@ -84,7 +159,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn new(
-        mut axes: SmallVec<[Axis; 4]>,
+        axes: SmallVec<[Axis; 4]>,
         operation: &Operation<'_>,
         dtype: DType,
         shared_limit: usize,
@@ -96,48 +171,8 @@ impl Plan {
         let is_rank = matches!(operation, Operation::Rank { .. });
         let is_fixed =
             taps <= MAX_FIXED_TAPS && len >= if is_rank { LARGE_RANKED_IMAGE } else { LARGE_IMAGE };
-        // The tiles for small images also suit one so narrow that it would leave larger ones mostly
-        // empty.
-        let padded = |across: usize, down: usize| {
-            axes[0].size.next_multiple_of(across) * axes[1].size.next_multiple_of(down)
-        };
-        let is_narrow =
-            axes[0].size <= 32 && padded(512 / staged, 4 * WARPS) >= 4 * padded(32, WARPS);
-        let is_small = !is_fixed && (len <= SMALL_IMAGE || is_narrow);
-        if is_small {
-            axes.resize(axes.len().next_multiple_of(SMALL_RANK), Axis::SINGLE);
-        }
-        // A small image that is one long row leaves warps idle, which matters only under a wide
-        // window.
-        let is_row = axes[1].size < WARPS && axes[0].size > 256 && (!is_small || width > 256);
-        let across = if is_row { WARPS } else { 1 };
-        let columns = if is_small { 1 } else { 16 / staged };
+        let is_small = !is_fixed && len <= SMALL_IMAGE;
         let has_totals = total_type(dtype, taps) != sum_type(dtype);
-        let (mut rows, resident) = match operation {
-            _ if is_small => (1, 4),
-            Operation::Rank { .. } if is_fixed && taps > 27 => (1, 2),
-            Operation::Rank { .. } if is_fixed && taps > 9 => (2, 4),
-            _ if staged > 4 => (4, 2),
-            _ if has_totals => (4, 3),
-            _ if height > 8 && width == 1 => (8, if is_fixed { 4 } else { 2 }),
-            _ => (4, if is_fixed { 4 } else { 3 }),
-        };
-        if across > 1 {
-            rows = 1;
-        }
-        let bytes = |rows: usize| {
-            let pitch = (32 * across * columns + width - 1).next_multiple_of(columns);
-            planes * (WARPS / across * rows + height - 1) * pitch * staged
-        };
-        let budget = if planes > 1 { MODEST_SHARED_BYTES.min(shared_limit) } else { shared_limit };
-        while rows > 1 && bytes(rows) > budget {
-            rows /= 2;
-        }
-        let (tiling, shared_bytes) = ([across, rows, columns], bytes(rows));
-        if shared_bytes > shared_limit {
-            let (tiling, sizes) = ([across, 1, 1], "ndimage::Variable<false>".into());
-            return Self { axes, tiling, resident, sizes, is_fixed: false, shared_bytes: 0 };
-        }
         // With totals, runs of taps are summed first, so the direction of the runs affects the
         // rounding.
         let is_column = width == 1 && (!is_small || has_totals);
@@ -145,19 +180,82 @@ impl Plan {
             true => format!("ndimage::Fixed<{planes}, {height}, {width}>"),
             false => format!("ndimage::Variable<true, {is_column}>"),
         };
-        Self { axes, tiling, resident, sizes, is_fixed, shared_bytes }
+        let (rows, resident) = match operation {
+            Operation::Rank { .. } if is_fixed && taps > 27 => (1, 2),
+            Operation::Rank { .. } if is_fixed && taps > 9 => (2, 4),
+            _ if staged > 4 => (4, 2),
+            _ if !is_fixed && operation.halves(dtype) => (2, 3),
+            _ if has_totals => (4, 3),
+            _ if height > 8 && width == 1 => (8, if is_fixed { 4 } else { 2 }),
+            _ => (4, if is_fixed { 4 } else { 3 }),
+        };
+        let (is_row, columns) = (axes[1].size < WARPS && axes[0].size > 256, 16 / staged);
+        let mut wide = match is_row {
+            true => Tile { threads: [THREADS, 1, 1], patch: [columns, 1, 1] },
+            false => Tile { threads: [32, WARPS, 1], patch: [columns, rows, 1] },
+        };
+        let budget = if planes > 1 { MODEST_SHARED_BYTES.min(shared_limit) } else { shared_limit };
+        while wide.patch[1] > 1 && wide.bytes(&axes, staged) > budget {
+            wide.patch[1] /= 2;
+        }
+        let shared_bytes = wide.bytes(&axes, staged);
+
+        let covered =
+            wide.counts(&axes).product::<usize>() as f64 * (wide.len(0) * wide.len(1)) as f64;
+        let is_tall = width == 1 && height > TALL && axes[1].size > TALL;
+        if is_small || is_tall || covered > 1.6 * len as f64 || shared_bytes > budget {
+            let (patch, resident) = match operation {
+                // The search is long, so a small image needs all the threads that it can use.
+                Operation::Rank { .. } if is_small => ([1, 1, 1], 4),
+                _ if is_small => ([columns, 1, 1], 4),
+                _ if is_tall => ([columns, rows, 1], resident.max(3)),
+                _ => ([columns, rows.min(2), 1], resident.max(if is_rank { 2 } else { 3 })),
+            };
+            let mut axes = axes.clone();
+            axes.resize(axes.len().next_multiple_of(SMALL_RANK), Axis::SINGLE);
+            if let Some(tile) = Tile::fitted(&axes, patch, staged, shared_limit) {
+                let shared_bytes = tile.fitted_bytes(&axes, staged);
+                return Self {
+                    axes,
+                    tile,
+                    is_fitted: true,
+                    resident,
+                    sizes,
+                    is_fixed,
+                    shared_bytes,
+                };
+            }
+        }
+        let plan =
+            Self { axes, tile: wide, is_fitted: false, resident, sizes, is_fixed, shared_bytes };
+        if shared_bytes <= shared_limit {
+            return plan;
+        }
+        let (tile, sizes) = (Tile { patch: [1; 3], ..wide }, "ndimage::Variable<false>".into());
+        Self { tile, sizes, is_fixed: false, shared_bytes: 0, ..plan }
     }
 
-    /// The plan's `Tiling` type in `stencil.cu`.
-    pub(super) fn tiling(&self) -> String {
-        let [across, rows, columns] = self.tiling;
-        format!("ndimage::Tiling<{across}, {rows}, {columns}, {}>", self.resident)
+    /// The plan's kernel in `stencil.cu`, and the type of its tile.
+    pub(super) fn kernel(&self) -> (&'static str, String) {
+        let (Tile { threads, patch: [columns, rows, _] }, resident) = (self.tile, self.resident);
+        if self.is_fitted {
+            return (
+                "ndimage::fitted_stencil",
+                format!("ndimage::Fitted<{rows}, {columns}, {resident}>"),
+            );
+        }
+        let across = threads[0] / 32;
+        ("ndimage::stencil", format!("ndimage::Tiling<{across}, {rows}, {columns}, {resident}>"))
     }
 
-    pub(super) fn blocks(&self) -> usize {
-        let [across, rows, columns] = self.tiling;
-        let steps = [32 * across * columns, WARPS / across * rows].into_iter().chain([1; MAX_RANK]);
-        self.axes.iter().zip(steps).map(|(axis, step)| axis.size.div_ceil(step)).product()
+    /// The last argument of `fitted_stencil`, if that is the kernel.
+    pub(super) fn fitted_threads(&self) -> Option<[u32; 3]> {
+        self.is_fitted.then(|| self.tile.threads.map(|count| count as u32))
+    }
+
+    /// The number of tiles along each axis.
+    pub(super) fn tiles(&self) -> impl Iterator<Item = usize> {
+        self.tile.counts(&self.axes)
     }
 }
 

@@ -1,6 +1,7 @@
 //! This crate's own Fourier transform, which runs inside a block of threads.
 
 pub(super) mod rows;
+pub(super) mod short;
 
 use std::f64::consts::TAU;
 use std::sync::OnceLock;

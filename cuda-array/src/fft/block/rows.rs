@@ -7,9 +7,11 @@ use std::ops::Range;
 
 use cuda_safe::{Launch, Result};
 
-use super::{BLOCK_FFT, BlockFft};
+use super::{BLOCK_FFT, BlockFft, short};
+use crate::expr::materialize;
 use crate::fft::pass::Direction;
 use crate::kernel::{Header, header};
+use crate::layout::Shape;
 use crate::{Array, Complex, DType, Element, Expr, Precision};
 
 static ROWS: Header = header!("rows.cu"; BLOCK_FFT);
@@ -85,14 +87,14 @@ fn last_axis<P: Precision, I: Element, O: Element>(
 }
 
 /// A complex array may be aligned only to its real parts, but a block loads whole complex numbers.
-fn is_aligned<T: Element>(x: &Array<T>) -> bool {
+pub(super) fn is_aligned<T: Element>(x: &Array<T>) -> bool {
     x.as_raw().is_multiple_of(size_of::<T>() as u64)
 }
 
 /// The transform of `x` in one pass, if cuFFT would need an extra pass to scale, pad or copy it.
 ///
-/// Both transforms are bound by memory, so one pass beats two. That is not so in double precision
-/// on many GPUs, so this is only for single precision.
+/// Both transforms are bound by memory, so one pass beats two. That is not so for long signals in
+/// double precision on many GPUs, so those are left to cuFFT.
 pub(in crate::fft) fn in_one_pass<I: Element, O: Element>(
     x: &Expr<I>,
     (axes, signal): (&[usize], &[usize]),
@@ -102,6 +104,11 @@ pub(in crate::fft) fn in_one_pass<I: Element, O: Element>(
     let (kind, Some((&len, batch))) = (Kind::of::<I, O>(), signal.split_last()) else {
         return Ok(None);
     };
+    if let &[axis] = axes
+        && short::takes(signal[axis])
+    {
+        return short_lines(x, (axis, signal), scale, direction);
+    }
     let is_staged = kind == Kind::ToReal || scale != 1.0 || x.shape()? != signal;
     let fits = I::Real::DTYPE == DType::F32
         && axes == [batch.len()]
@@ -112,6 +119,28 @@ pub(in crate::fft) fn in_one_pass<I: Element, O: Element>(
     }
     let x = Some(x.clone().into_array()?).filter(|x| x.is_contiguous() && is_aligned(x));
     x.map(|x| last_axis::<f32, I, O>(&x, len, scale, direction)).transpose()
+}
+
+/// [`in_one_pass`] for a short signal, from an array of any layout that is neither cut nor padded.
+fn short_lines<I: Element, O: Element>(
+    x: &Expr<I>,
+    (axis, signal): (usize, &[usize]),
+    scale: f64,
+    direction: Direction,
+) -> Result<Option<Array<O>>> {
+    let [mut from, mut to] = [Shape::from_slice(signal), Shape::from_slice(signal)];
+    match Kind::of::<I, O>() {
+        Kind::FromReal => to[axis] = signal[axis] / 2 + 1,
+        Kind::ToReal => from[axis] = signal[axis] / 2 + 1,
+        Kind::Complex => {}
+    }
+    if x.shape()? != &from[..] || signal.contains(&0) || x.term.parts()?.0.as_input().is_none() {
+        return Ok(None);
+    }
+    let x = materialize(x)?;
+    // SAFETY: the result is kept only if the transform writes every element.
+    let result = unsafe { Array::uninit(x.stream(), &to[..]) }?;
+    Ok(short::transform(&x, &result, axis, scale, direction)?.then_some(result))
 }
 
 /// Does the work of `pass::run`, an axis at a time, if our own kernels support each axis's length.

@@ -34,16 +34,26 @@ DEVICE void repeat(int count, Body body) {
     }
 }
 
+// An `end_run` for an operation that needs none.
+struct NoEnd {
+    DEVICE void operator()() const {}
+};
+
 // Calls `body(first, i)` for each `first + i` below `count`, where `i` is known at compile time.
 template <class Body, class EndRun>
 DEVICE void in_runs(int count, EndRun end_run, Body body) {
     constexpr int RUN = 8, RUNS_TO_AN_END = 2;
+    auto whole_run = [&](int run) { UNROLLED(int i = 0; i < RUN; i++) body(run * RUN, i); };
+    if constexpr (is_same<EndRun, NoEnd>) {
+        repeat<false>(count / RUN, whole_run);
+    } else {
 #pragma unroll 1
-    for (int run = 0; run < count / RUN;) {
-        const int end = min(run + RUNS_TO_AN_END, count / RUN);
+        for (int run = 0; run < count / RUN;) {
+            const int end = min(run + RUNS_TO_AN_END, count / RUN);
 #pragma unroll 1
-        for (; run < end; run++) UNROLLED(int i = 0; i < RUN; i++) body(run * RUN, i);
-        if (run % RUNS_TO_AN_END == 0) end_run();
+            for (; run < end; run++) whole_run(run);
+            if (run % RUNS_TO_AN_END == 0) end_run();
+        }
     }
     UNROLLED(int i = 0; i < RUN - 1; i++) {
         if (i >= count % RUN) break;
@@ -84,7 +94,7 @@ DEVICE void for_each_tap(const Window& window, Visit visit, EndRun end_run) {
 
 template <class Window, class Visit>
 DEVICE void for_each_tap(const Window& window, Visit visit) {
-    for_each_tap(window, visit, [] {});
+    for_each_tap(window, visit, NoEnd());
 }
 
 // Each output's total of what `add(sums, tap, values)` adds. Converting a Sum to a more precise
@@ -345,8 +355,6 @@ struct RankByBits : Ordering<T> {
             in_all == in_any ? 0 : 1ull << (63 - __clzll(in_all ^ in_any));
         Values<Unsigned<T>, Window::OUTPUTS> found;
         FOR_EACH_OUTPUT(i) found[i] = first_bit ? in_all & -first_bit : in_all;
-        // How many keys are below `found`, and below the last value that was too large.
-        Values<u32, Window::OUTPUTS> passed = {}, ahead = {};
 #pragma unroll 1
         for (Unsigned<T> bit = first_bit; bit; bit >>= 1) {
             Values<u32, Window::OUTPUTS> below = {};
@@ -356,29 +364,52 @@ struct RankByBits : Ordering<T> {
                     FOR_EACH_OUTPUT(i) below[i] += keys[i] < found[i];
             });
             FOR_EACH_OUTPUT(i) found[i] ^= below[i] > u32(choice.rank) ? bit : 0;
-            // Wide keys that differ are told apart long before their last bit.
-            if constexpr (sizeof(T) == 8) {
-                bool are_alone = true;
-                FOR_EACH_OUTPUT(i) {
-                    if (below[i] > u32(choice.rank))
-                        ahead[i] = below[i];
-                    else
-                        passed[i] = below[i];
-                    are_alone &= ahead[i] == passed[i] + 1;
-                }
-                if (are_alone) break;
-            }
-        }
-        if constexpr (sizeof(T) == 8) {
-            const auto floor = found;
-            FOR_EACH_OUTPUT(i) found[i] = ~0ull;
-            for_each_tap(window, [&](int tap, const auto& keys) {
-                if (!Members::has(table, choice.flags, tap)) return;
-                FOR_EACH_OUTPUT(i)
-                found[i] = keys[i] < floor[i] ? found[i] : min(found[i], keys[i]);
-            });
         }
         return Ordering<T>::finish(found);
+    }
+};
+
+// Finds the key of a given rank by halving a range that holds it. Each step also moves the new end
+// of the range to the nearest key. So the steps are about as many as the bits of the number of
+// taps, however wide the keys are, and even if some are equal.
+template <class T, class Members>
+struct RankByHalving : Ordering<T> {
+    template <class Window>
+    DEVICE static auto apply(const Window& window, const void* table, Choice choice) {
+        typedef Values<Unsigned<T>, Window::OUTPUTS> EachKey;
+        const u32 rank = choice.rank;
+        EachKey low, high = {};
+        FOR_EACH_OUTPUT(i) low[i] = Keys<T>::LAST;
+        for_each_tap(window, [&](int, const auto& keys) {
+            FOR_EACH_OUTPUT(i) low[i] = min(low[i], keys[i]), high[i] = max(high[i], keys[i]);
+        });
+#pragma unroll 1
+        for (bool are_found = false; !are_found;) {
+            // The nearest keys on both sides of the middle, and how many keys are not above it.
+            EachKey middle, below = low, above = high;
+            Values<u32, Window::OUTPUTS> count = {};
+            FOR_EACH_OUTPUT(i) middle[i] = low[i] + (high[i] - low[i]) / 2;
+            for_each_tap(window, [&](int tap, const auto& keys) {
+                if (!Members::has(table, choice.flags, tap)) return;
+                FOR_EACH_OUTPUT(i) {
+                    const bool is_low = keys[i] <= middle[i];
+                    count[i] += is_low;
+                    below[i] = is_low & (keys[i] > below[i]) ? keys[i] : below[i];
+                    above[i] = !is_low & (keys[i] < above[i]) ? keys[i] : above[i];
+                }
+            });
+            are_found = true;
+            FOR_EACH_OUTPUT(i) {
+                if (count[i] > rank)
+                    high[i] = below[i];
+                else
+                    low[i] = above[i];
+                if (count[i] == rank + 1) low[i] = high[i];
+                if (count[i] == rank) high[i] = low[i];
+                are_found &= low[i] == high[i];
+            }
+        }
+        return Ordering<T>::finish(low);
     }
 };
 

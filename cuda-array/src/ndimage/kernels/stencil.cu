@@ -1,8 +1,10 @@
-// The one kernel behind every filter: each output is an operation on a window of the input.
+// The two kernels behind every filter: each output is an operation on a window of the input.
 //
 // A block makes a tile of the output's two innermost axes, x and y. It stages the input under the
 // tile's windows in shared memory, with the boundary resolved, as one plane for each position of
 // the window along the outer axes. Each thread then makes a patch of outputs in registers.
+// `stencil` has wide tiles of a size that is known at compile time. `fitted_stencil` takes the size
+// as an argument, for an image that would leave wide tiles mostly empty, or has too few of them.
 //
 // An operation reads its taps through `window.at(plane, row, column)`, which gives that tap for
 // every output of the patch. Loops over taps are unrolled, completely if the window's size is known
@@ -16,7 +18,8 @@ constexpr int WARPS = 8;
 
 struct StencilAxis {
     // The window takes `window` elements, of which `before` precede the output's own.
-    i64 size, stride, output_stride, window, before, mode;
+    i64 size, stride, output_stride;
+    int window, before, mode, tiles;
 };
 
 // x, y, and then the outer axes from the inside out.
@@ -52,8 +55,37 @@ struct Tiling {
     static constexpr int LANES = 32 * ACROSS, DOWN = WARPS / ACROSS;
     static constexpr int WIDTH = LANES * COLUMNS, HEIGHT = DOWN * ROWS;
 
+    DEVICE static int width() { return WIDTH; }
+    DEVICE static int height() { return HEIGHT; }
     DEVICE static int across() { return threadIdx.x % LANES; }
     DEVICE static int down() { return threadIdx.x / LANES % DOWN; }
+    DEVICE static int deep() { return 0; }
+};
+
+// A number for each of x, y and the first outer axis, z.
+struct Triple {
+    u32 x, y, z;
+};
+
+// A tile of `threads` patches. It may be several planes deep if the window spans no axis beyond z.
+// Neighbouring planes then share what is staged.
+template <int PATCH_ROWS, int PATCH_COLUMNS, int BLOCKS>
+struct Fitted {
+    static constexpr int RESIDENT = BLOCKS, ROWS = PATCH_ROWS, COLUMNS = PATCH_COLUMNS;
+    Triple threads, own;
+
+    DEVICE explicit Fitted(Triple threads) : threads(threads) {
+        const u32 row = threadIdx.x / threads.x;
+        own = {threadIdx.x % threads.x, row % threads.y, row / threads.y};
+    }
+
+    DEVICE int width() const { return threads.x * COLUMNS; }
+    DEVICE int height() const { return threads.y * ROWS; }
+    DEVICE int across() const { return own.x; }
+    DEVICE int down() const { return own.y; }
+    // The threads that are left over repeat the last plane, since operations need whole warps.
+    DEVICE int deep() const { return min(own.z, threads.z - 1); }
+    DEVICE bool is_left_over() const { return own.z >= threads.z; }
 };
 
 // A vector that one instruction loads or stores.
@@ -98,10 +130,31 @@ struct Source {
         return first >= 0 && first + count <= axes.at[axis].size;
     }
 
-    DEVICE Place plane(u32 number) const {
+    // Moves to this block's tile, and gives the offset of the tile's first output.
+    DEVICE i64 find_tile(Triple tile) {
+        u32 rest = blockIdx.x;
+        i64 offset = 0;
+        UNROLLED(int axis = 0; axis < RANK; axis++) {
+            const u32 step = axis == 0 ? tile.x : axis == 1 ? tile.y : axis == 2 ? tile.z : 1;
+            const u32 tiles = axes.at[axis].tiles;
+            corner[axis] = i64(axis == RANK - 1 ? rest : rest % tiles) * step;
+            rest /= tiles;
+            offset += corner[axis] * axes.at[axis].output_stride;
+        }
+        return offset;
+    }
+
+    DEVICE u32 planes() const {
+        u32 planes = 1;
+        UNROLLED(int axis = 2; axis < RANK; axis++) planes *= axes.at[axis].window;
+        return planes;
+    }
+
+    // One of the planes under a tile that is `depth` outputs deep.
+    DEVICE Place plane(u32 number, u32 depth = 1) const {
         Place place = {0, false};
         UNROLLED(int axis = 2; axis < RANK; axis++) {
-            u32 window = axes.at[axis].window;
+            u32 window = axes.at[axis].window + (axis == 2 ? depth - 1 : 0);
             place = place + along(axis, axis == RANK - 1 ? number : number % window);
             number /= window;
         }
@@ -119,10 +172,11 @@ struct Source {
 template <class Staged, class Tile, class Sizes>
 struct StagedWindow : Sizes {
     static constexpr int COLUMNS = Tile::COLUMNS, OUTPUTS = Tile::ROWS * COLUMNS;
+    Tile tiling;
     Staged* tile;
 
-    DEVICE int rows() const { return Tile::HEIGHT + this->height - 1; }
-    DEVICE int columns() const { return Tile::WIDTH + this->width - 1; }
+    DEVICE int rows() const { return tiling.height() + this->height - 1; }
+    DEVICE int columns() const { return tiling.width() + this->width - 1; }
     DEVICE int pitch() const { return (columns() + COLUMNS - 1) / COLUMNS * COLUMNS; }
 
     // How many rows and columns a thread loads before it stores any, to keep many loads in flight.
@@ -185,14 +239,58 @@ struct StagedWindow : Sizes {
         }
     }
 
+    // Stages a `Fitted` tile. Much of such a tile lies past the image's edges, so the boundary is
+    // resolved once for each line and column. The lines' offsets are kept in shared memory, after
+    // the tile, and each thread then copies a part of one column.
+    template <class Source>
+    DEVICE void stage_fitted(const Source& source) const {
+        constexpr int THREADS = 32 * WARPS, BATCH = 8;
+        // The high word of the offset of a line outside the image. Offsets are in bytes.
+        constexpr int FAR = 1 << 30;
+        typedef typename Source::Element Element;
+        auto offset_of = [](auto place) { return place.offset * i64(sizeof(Element)); };
+        const u32 depth = tiling.threads.z, lines = (this->planes + depth - 1) * rows();
+        i64* const starts = (i64*)tile + (lines * pitch() * sizeof(Staged) + 7) / 8;
+#pragma unroll 1
+        for (u32 line = threadIdx.x; line < lines; line += THREADS) {
+            const auto place = source.plane(line / rows(), depth) + source.along(1, line % rows());
+            starts[line] = place.is_outside ? i64(FAR) << 32 : offset_of(place);
+        }
+        __syncthreads();
+        const u32 lanes = min(columns(), THREADS), down = THREADS / lanes;
+        const u32 first_line = threadIdx.x / lanes;
+        if (first_line >= down) return;
+#pragma unroll 1
+        for (u32 column = threadIdx.x % lanes; column < columns(); column += THREADS) {
+            const auto shift = source.along(0, column);
+            const char* const input = (const char*)source.input + offset_of(shift);
+#pragma unroll 1
+            for (u32 top = first_line; top < lines; top += BATCH * down) {
+                Element loaded[BATCH] = {};
+                bool is_outside[BATCH];
+                UNROLLED(int j = 0; j < BATCH; j++) {
+                    const i64 start = starts[min(top + j * down, lines - 1)];
+                    is_outside[j] = shift.is_outside | (int(start >> 32) == FAR);
+                    if (!is_outside[j]) loaded[j] = *(const Element*)(input + start);
+                }
+                Staged* to = tile + top * pitch() + column;
+                UNROLLED(int j = 0; j < BATCH; j++) {
+                    if (top + j * down < lines) *to = source.resolve(loaded[j], is_outside[j]);
+                    to += down * pitch();
+                }
+            }
+        }
+    }
+
     // The window that starts at this tap. The column is a multiple of COLUMNS.
     DEVICE StagedWindow from(int plane, int row, int column) const {
-        return {*this, tile + (plane * rows() + row) * pitch() + column};
+        return {*this, tiling, tile + (plane * rows() + row) * pitch() + column};
     }
 
     // Where a row of the window of this thread's first output starts.
     DEVICE const Staged* start(int plane, int row) const {
-        const Staged* own = tile + Tile::down() * Tile::ROWS * pitch() + Tile::across() * COLUMNS;
+        const int line = tiling.deep() * rows() + tiling.down() * Tile::ROWS;
+        const Staged* own = tile + line * pitch() + tiling.across() * COLUMNS;
         return own + (plane * rows() + row) * pitch();
     }
 
@@ -279,16 +377,8 @@ __global__ void __launch_bounds__(32 * WARPS, Tile::RESIDENT)
     const StencilAxis &x = axes.at[0], &y = axes.at[1];
 
     Source<Operation, RANK> source = {input, axes, Operation::constant(constant)};
-    u32 rest = blockIdx.x, planes = 1;
-    UNROLLED(int axis = 0; axis < RANK; axis++) {
-        const int step = axis == 0 ? Tile::WIDTH : axis == 1 ? Tile::HEIGHT : 1;
-        u32 tiles = u64(axes.at[axis].size + step - 1) / step;
-        source.corner[axis] = i64(axis == RANK - 1 ? rest : rest % tiles) * step;
-        rest /= tiles;
-        output += source.corner[axis] * axes.at[axis].output_stride;
-        if (axis >= 2) planes *= axes.at[axis].window;
-    }
-    Sizes sizes(planes, y.window, x.window);
+    output += source.find_tile({Tile::WIDTH, Tile::HEIGHT, 1});
+    Sizes sizes(source.planes(), y.window, x.window);
     int top = Tile::down() * Tile::ROWS, left = Tile::across() / 32 * 32 * Tile::COLUMNS;
     i64 rows = y.size - source.corner[1] - top, room = x.size - source.corner[0] - left;
 
@@ -304,11 +394,8 @@ __global__ void __launch_bounds__(32 * WARPS, Tile::RESIDENT)
     };
     if constexpr (Sizes::IS_STAGED) {
         extern __shared__ uint4 shared[];
-        StagedWindow<Staged, Tile, Sizes> window = {sizes, (Staged*)shared};
-        // Small images have one output for each thread. For them, the INTERIOR path gains too
-        // little to be worth its compile time.
-        if (Tile::ROWS * Tile::COLUMNS > 1 && x.stride == 1 && source.holds(0, window.columns()) &&
-            source.holds(1, window.rows()))
+        StagedWindow<Staged, Tile, Sizes> window = {sizes, {}, (Staged*)shared};
+        if (x.stride == 1 && source.holds(0, window.columns()) && source.holds(1, window.rows()))
             window.template stage<true>(source);
         else
             window.template stage<false>(source);
@@ -316,6 +403,45 @@ __global__ void __launch_bounds__(32 * WARPS, Tile::RESIDENT)
         compute(window);
     } else {
         compute(DirectWindow<Source<Operation, RANK>, Tile>{sizes, source});
+    }
+}
+
+template <class Operation, int RANK, class Tile, class Sizes>
+__global__ void __launch_bounds__(32 * WARPS, Tile::RESIDENT)
+    fitted_stencil(const typename Operation::Element* __restrict__ input,
+                   typename Operation::Element* __restrict__ output, const StencilAxes axes,
+                   const void* __restrict__ table, f64 constant, const Choice choice,
+                   const Triple threads) {
+    typedef typename Operation::Staged Staged;
+    typedef Pack<typename Operation::Element, Tile::COLUMNS> Outputs;
+    const StencilAxis &x = axes.at[0], &y = axes.at[1], &z = axes.at[2];
+    extern __shared__ uint4 shared[];
+
+    const Tile tiling(threads);
+    Source<Operation, RANK> source = {input, axes, Operation::constant(constant)};
+    output += source.find_tile({u32(tiling.width()), u32(tiling.height()), threads.z});
+    const Sizes sizes(source.planes(), y.window, x.window);
+    const StagedWindow<Staged, Tile, Sizes> window = {sizes, tiling, (Staged*)shared};
+    window.stage_fitted(source);
+    __syncthreads();
+
+    const int top = tiling.down() * Tile::ROWS, left = tiling.across() * Tile::COLUMNS;
+    const i64 rows = y.size - source.corner[1] - top, room = x.size - source.corner[0] - left;
+    const bool has_outputs =
+        rows > 0 && room > 0 && source.corner[2] + tiling.deep() < z.size && !tiling.is_left_over();
+    if (!__any_sync(WHOLE_WARP, has_outputs)) return;
+    const auto outputs = Operation::apply(window, table, choice);
+    if (!has_outputs) return;
+    UNROLLED(int j = 0; j < Tile::ROWS; j++) {
+        if (j >= rows) break;
+        Outputs pack;
+        UNROLLED(int i = 0; i < Tile::COLUMNS; i++) pack.at[i] = outputs[j * Tile::COLUMNS + i];
+        auto row = output + tiling.deep() * z.output_stride + (top + j) * y.output_stride + left;
+        if (room >= Tile::COLUMNS && size_t(row) % sizeof pack == 0) {
+            *(Outputs*)row = pack;
+        } else {
+            UNROLLED(int i = 0; i < Tile::COLUMNS; i++) if (i < room) row[i] = pack.at[i];
+        }
     }
 }
 
