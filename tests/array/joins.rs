@@ -161,6 +161,23 @@ fn any_views_are_joined_by_one_kernel_for_each_size_of_word() -> Result<()> {
 }
 
 #[support::test_with_nvrtc]
+fn rows_that_are_wider_than_a_block_are_joined() -> Result<()> {
+    let (gpu, rng) = (gpu(), &mut Rng::with_seed(8));
+    let cases = [[700; 3], [1, 2048, 512], [1024; 3], [1500, 0, 901]];
+    for (round, lengths) in cases.into_iter().cycle().take(16).enumerate() {
+        let (inner, is_plain) = (1 + round / 4, round % 3 == 0);
+        let parts = lengths.iter().map(|&len| part::<f32>(&gpu, rng, &[2, len, inner], is_plain));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        let row = |row| {
+            parts.iter().flat_map(move |(_, host)| &host[host.len() / 2 * row..][..host.len() / 2])
+        };
+        let joined = Array::concatenate(parts.iter().map(|part| &part.0), 1)?.to_vec()?;
+        assert!(joined.iter().eq((0..2).flat_map(row)), "{round}: {lengths:?}");
+    }
+    Ok(())
+}
+
+#[support::test_with_nvrtc]
 fn parts_that_the_kernel_does_not_take_keep_their_places() -> Result<()> {
     let x = Array::arange(&gpu(), 0, 32, 1)?.reshape([2; 5])?;
     let (plain, turned) =

@@ -74,5 +74,11 @@ fn large_arrays_are_transposed_in_any_order() -> Result<()> {
         random.shuffle(&mut order);
         check_copy::<f32>(&shape, &order)?;
     }
+    // Above 2²⁴ elements the tiles are larger.
+    check_copy::<f32>(&[4099, 4101], &[1, 0])?;
+    check_copy::<f64>(&[4099, 4101], &[1, 0])?;
+    check_copy::<i16>(&[200, 300, 288], &[2, 1, 0])?;
+    check_copy::<f32>(&[3, 5, 1_200_001], &[2, 1, 0])?;
+    check_copy::<Complex<f64>>(&[1_200_001, 5, 3], &[2, 1, 0])?;
     check_copy::<u8>(&[3, 2001, 1003, 3], &[3, 2, 1, 0])
 }

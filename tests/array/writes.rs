@@ -148,11 +148,13 @@ fn a_callback_may_build_an_expression_over_an_array_that_is_being_assigned() {
             let gpu = gpu();
             let (x, y, picks) =
                 (vector(&gpu, &[1, 2]), vector(&gpu, &[5, 6]), vector(&gpu, &[1i64, 0]));
-            y.take(&picks).eval()?;
+            // Computed indices wait for their check at each use.
+            let taken = || y.take(&picks + 0);
+            taken().eval()?;
             let (held, (tell, told), same) = (hold(&gpu), channel(), x.view());
             gpu.then(move |_| tell.send(&same * 10).unwrap())?;
             std::thread::scope(|scope| {
-                let assignment = scope.spawn(|| x.assign(y.take(&picks)));
+                let assignment = scope.spawn(|| x.assign(taken()));
                 // Long enough for the assignment to be waiting for its check. Either order is right.
                 std::thread::sleep(std::time::Duration::from_millis(100));
                 drop(held);

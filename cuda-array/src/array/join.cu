@@ -57,50 +57,68 @@ struct alignas(BYTES) Word {
     Unit units[BYTES / sizeof(Unit)];
 };
 
+// Where a word of the result is: its row, its column, its part, and that part's first column.
+struct Spot {
+    u32 row, column, part = 0, start = 0;
+
+    template <class EndOf>
+    DEVICE Spot(const Band& band, u32 index, EndOf end_of) {
+        row = band.width.divide(index), column = index - row * band.width.value;
+        if (band.part_width.value) {
+            part = band.part_width.divide(column), start = part * band.part_width.value;
+            return;
+        }
+#pragma unroll 1
+        for (u32 high = band.count - 1; part < high;) {
+            u32 middle = (part + high) / 2, end = end_of(middle);
+            if (column < end)
+                high = middle;
+            else
+                part = middle + 1, start = end;
+        }
+    }
+};
+
 // The steps and the gap are measured in words.
 template <int BYTES, int AXES, int CAPACITY, int THREADS, int WORDS_PER_THREAD>
 __global__ void __launch_bounds__(THREADS)
     join(void* result, Band band, Parts<AXES, CAPACITY> given) {
+    constexpr u32 BLOCK = THREADS * WORDS_PER_THREAD;
+    const u32 first = blockIdx.x * BLOCK + threadIdx.x;
+    Word<BYTES> words[WORDS_PER_THREAD];
+
+    // A block that lies within one evenly spaced row of one part finds it only once.
+    const Spot top(band, blockIdx.x * BLOCK, [&](u32 part) { return given.list[part].end; });
+    const Part<AXES> own = given.list[top.part];
+    if (band.inner.value == 1 && top.column + BLOCK <= own.end) {
+        const auto* from = reinterpret_cast<const Word<BYTES>*>(own.address) +
+                           offset_of(top.row, band.row_sizes, own.row_steps) +
+                           i64(i32(top.column - top.start + threadIdx.x)) * own.middle_step;
+        auto* to = static_cast<Word<BYTES>*>(result) + (first + top.row * band.gap);
+        UNROLLED(int i = 0; i < WORDS_PER_THREAD; i++)
+        words[i] = from[i64(i * THREADS) * own.middle_step];
+        UNROLLED(int i = 0; i < WORDS_PER_THREAD; i++) to[i * THREADS] = words[i];
+        return;
+    }
+
     // Copy the parts to shared memory, since kernel parameters are slow to read when the threads of
     // a warp want different ones.
     __shared__ Part<AXES> parts[CAPACITY];
     if (threadIdx.x < band.count) parts[threadIdx.x] = given.list[threadIdx.x];
     __syncthreads();
 
-    Word<BYTES> words[WORDS_PER_THREAD];
     u32 rows[WORDS_PER_THREAD];
-    u32 first = blockIdx.x * (THREADS * WORDS_PER_THREAD) + threadIdx.x;
-    u32 row, column = 0, start;
-    Part<AXES> part;
-    const Word<BYTES>* source;
     UNROLLED(int i = 0; i < WORDS_PER_THREAD; i++) {
-        // In a wide part, a thread's next word is mostly in the same row.
-        column += THREADS;
-        if (i == 0 || column >= part.end) {
-            const u32 index = min(first + i * THREADS, band.len - 1);
-            row = band.width.divide(index), column = index - row * band.width.value;
-            u32 low = start = 0;
-            if (band.part_width.value) {
-                low = band.part_width.divide(column), start = low * band.part_width.value;
-            } else {
-#pragma unroll 1
-                for (u32 high = band.count - 1; low < high;) {
-                    u32 middle = (low + high) / 2, end = parts[middle].end;
-                    if (column < end)
-                        high = middle;
-                    else
-                        low = middle + 1, start = end;
-                }
-            }
-            part = parts[low];
-            source =
-                (const Word<BYTES>*)part.address + offset_of(row, band.row_sizes, part.row_steps);
-        }
-        const i32 middle = band.inner.divide(column - start);
-        const i32 inner = column - start - middle * band.inner.value;
-        rows[i] = row;
-        words[i] = source[i64(middle) * part.middle_step +
-                          offset_of(inner, band.inner_sizes, part.inner_steps)];
+        const u32 index = min(first + i * THREADS, band.len - 1);
+        const Spot spot(band, index, [&](u32 part) { return parts[part].end; });
+        const u32 row = rows[i] = spot.row, column = spot.column - spot.start;
+        const Part<AXES> part = parts[spot.part];
+        i32 middle = band.inner.divide(column);
+        i32 inner = column - middle * band.inner.value;
+        i64 offset = offset_of(row, band.row_sizes, part.row_steps) +
+                     i64(middle) * part.middle_step +
+                     offset_of(inner, band.inner_sizes, part.inner_steps);
+        words[i] = reinterpret_cast<const Word<BYTES>*>(part.address)[offset];
     }
     UNROLLED(int i = 0; i < WORDS_PER_THREAD; i++) {
         u32 index = first + i * THREADS;

@@ -88,12 +88,18 @@ impl<T: Element> Source<T> {
         if self.steps.is_full() { (SPLIT, SPLIT_CAPACITY) } else { (1, CAPACITY) }
     }
 
+    /// The step between the elements of a row, if they are evenly spaced.
+    fn even_step(&self, inner: usize) -> Option<i32> {
+        let [_, middle_step, inner_step] = self.steps[..] else { return None };
+        let follows =
+            self.len == 1 || i64::from(middle_step) == inner as i64 * i64::from(inner_step);
+        if inner == 1 { Some(middle_step) } else { follows.then_some(inner_step) }
+    }
+
     /// Whether each of its rows is a run of whole, aligned wide words.
     fn has_wide_words(&self, inner: usize) -> bool {
-        let [row_step, middle_step, inner_step] = self.steps[..] else { return false };
-        let lengths = (self.len * inner) | (self.start * inner) | row_step as usize;
-        (inner == 1 || inner_step == 1)
-            && (self.len == 1 || i64::from(middle_step) == inner as i64)
+        let lengths = (self.len * inner) | (self.start * inner) | self.steps[0] as usize;
+        self.even_step(inner).is_some_and(|step| step == 1 || self.len * inner == 1)
             && (self.array.as_raw() as usize | lengths.wrapping_mul(size_of::<T>()))
                 .is_multiple_of(WIDE_WORD)
     }
@@ -121,7 +127,10 @@ impl<'a, T: Element> Rows<'a, T> {
         let is_wide = (self.count == 1 || (pitch * size_of::<T>()).is_multiple_of(WIDE_WORD))
             && self.array.as_raw().is_multiple_of(WIDE_WORD as u64)
             && sources.iter().all(|source| source.has_wide_words(self.inner));
-        let (word, inner) = if is_wide { (WIDE_WORD, 1) } else { (size_of::<T>(), self.inner) };
+        let is_even =
+            is_wide || sources.iter().all(|source| source.even_step(self.inner).is_some());
+        let word = if is_wide { WIDE_WORD } else { size_of::<T>() };
+        let inner = if is_even { 1 } else { self.inner };
         let per_word = word / size_of::<T>();
         let (axes, capacity) = sources[0].kind();
         let kernel = KERNELS
@@ -130,8 +139,8 @@ impl<'a, T: Element> Rows<'a, T> {
 
         let width_of = |source: &Source<T>| source.len * self.inner / per_word;
         let width = sources.iter().map(width_of).sum::<usize>();
-        let are_even = sources.iter().all(|source| source.len == sources[0].len);
-        let part_width = if are_even { divisor(width / sources.len()) } else { [0; 3] };
+        let are_alike = sources.iter().all(|source| source.len == sources[0].len);
+        let part_width = if are_alike { divisor(width / sources.len()) } else { [0; 3] };
         let sides = [&self.array.shape()[..self.axis], &self.array.shape()[self.axis + 1..]];
         let sizes =
             sides.map(|side| split(side, side, 1).filter(|_| axes > 1).unwrap_or([1; SPLIT]));
@@ -141,8 +150,9 @@ impl<'a, T: Element> Rows<'a, T> {
             let (mut parts, mut end) = (vec![0u32; capacity * (4 + 2 * axes)], 0);
             for (part, source) in parts.chunks_mut(4 + 2 * axes).zip(sources) {
                 end += width_of(source) as u32;
-                let wide_steps = [source.steps[0] / per_word as i32, 1, 0];
-                let steps = if is_wide { &wide_steps } else { &source.steps[..] };
+                let even = source.even_step(self.inner).filter(|_| is_even);
+                let even = even.map(|step| [source.steps[0] / per_word as i32, step, 0]);
+                let steps = even.as_ref().map_or(&source.steps[..], |steps| steps);
                 let skipped = first_row as i64 * i64::from(steps[0]) * word as i64;
                 let [low, high] = halves(source.array.as_raw().wrapping_add_signed(skipped));
                 part[..3].copy_from_slice(&[low, high, end]);

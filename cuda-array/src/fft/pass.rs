@@ -40,23 +40,28 @@ pub(super) fn moves_axes<T: Element>(input: &Array<T>, axes: &Range<usize>) -> b
     // A view must be copied once in any case. If its transformed axis is contiguous, moving the axes
     // takes only that one copy. With axes before it, the move replaces several calls of cuFFT by one.
     let is_cheap = !input.is_contiguous() && (input.strides()[axes.end - 1] == 1 || outer > 1);
+    let has_factor_above =
+        |prime| input.shape()[axes.clone()].iter().any(|&len| has_factor_above(len, prime));
     let has_small_calls = || {
-        // A length with a large prime factor takes several kernels, so a call needs more work.
-        let is_slow = input.shape()[axes.clone()].iter().any(|&len| has_large_factor(len));
-        input.len() / outer < if is_slow { 4 * LARGE } else { LARGE }
+        // Above this factor cuFFT uses Bluestein's algorithm, whose several kernels need more work.
+        input.len() / outer < if has_factor_above(127) { 4 * LARGE } else { LARGE }
     };
-    inner > 1 && (is_cheap || (outer > FEW && has_small_calls()))
+    // For such lengths, cuFFT unpacks a real transform in a pass that is slow with strides.
+    let is_unpacked = || {
+        !T::DTYPE.is_complex() && axes.len() == 1 && input.len() >= LARGE && has_factor_above(13)
+    };
+    inner > 1 && (is_cheap || (outer > FEW && has_small_calls()) || is_unpacked())
 }
 
-/// Whether `len` has a prime factor for which cuFFT uses Bluestein's algorithm.
-fn has_large_factor(len: usize) -> bool {
+/// Whether `len` has a prime factor above `prime`.
+fn has_factor_above(len: usize, prime: usize) -> bool {
     let without = |mut rest: usize, factor: usize| {
         while rest > 1 && rest.is_multiple_of(factor) {
             rest /= factor;
         }
         rest
     };
-    (2..=127).fold(len, without) > 1
+    (2..=prime).fold(len, without) > 1
 }
 
 /// The numbers of indices before and after `axes`.

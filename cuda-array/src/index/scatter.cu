@@ -40,15 +40,10 @@ struct Offsets {
     i64 wrap, last;
     i64 first, stride;
 
-    DEVICE i64 index(i64 pick) const {
-        return is_wide ? ((const i64*)indices)[pick] : ((const i32*)indices)[pick];
-    }
-
-    DEVICE u64 of(i64 index) const {
+    DEVICE u64 operator[](i64 pick) const {
+        const i64 index = is_wide ? ((const i64*)indices)[pick] : ((const i32*)indices)[pick];
         return first + stride * min(index < 0 ? max(index + wrap, i64(0)) : index, last);
     }
-
-    DEVICE u64 operator[](i64 pick) const { return of(index(pick)); }
 };
 
 DEVICE u64 thread_number() { return u64(blockIdx.x) * blockDim.x + threadIdx.x; }

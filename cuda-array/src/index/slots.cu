@@ -189,15 +189,14 @@ DEVICE void for_each_pick(const Slots& slots, const Shape& shape, const Offsets&
     __syncthreads();
     for (i64 first = i64(blockIdx.x) * STEP; first < shape.picks; first += gridDim.x * STEP) {
         auto pick = [&](int i) { return first + i * ON_CHIP_THREADS + threadIdx.x; };
-        i64 picked[BATCH];
+        u32 picked[BATCH];
         T loaded[BATCH];
         UNROLLED(int i = 0; i < BATCH; i++) {
             const i64 place = min(pick(i), shape.picks - 1);
-            picked[i] = offsets.index(place), loaded[i] = values[place * shape.strides[1]];
+            picked[i] = offsets[place], loaded[i] = values[place * shape.strides[1]];
         }
         UNROLLED(int i = 0; i < BATCH; i++) {
-            use(pick(i) < shape.picks, min(u32(offsets.of(picked[i])), u32(slots.count - 1)),
-                widen(loaded[i]));
+            use(pick(i) < shape.picks, min(picked[i], u32(slots.count - 1)), widen(loaded[i]));
         }
     }
     __syncthreads();

@@ -2,7 +2,7 @@
 
 use cuda_safe::Result;
 
-use super::linear::{line_pass, sum_of};
+use super::linear::{line_passes, sum_of};
 use super::options::setters;
 use super::stencil::run_in_turn;
 use super::{Filter, MAX_WINDOW, Mode, PerAxis, filtered};
@@ -65,13 +65,19 @@ impl Gaussian {
         let sigmas = sigma.for_axes(lines.len(), "sigma")?;
         let orders = self.order.for_axes(lines.len(), "order")?;
         let radii = self.radius.as_ref().map(|radius| radius.for_axes(lines.len(), "radius"));
-        let (radii, mut passes) = (radii.transpose()?, Vec::new());
-        for (i, line) in lines.iter().enumerate() {
-            let radius = self.checked_radius(sigmas[i], radii.as_ref().map(|radii| radii[i]))?;
-            ensure!(orders[i] <= MAX_ORDER, "the order {} is above {MAX_ORDER}", orders[i]);
-            if sigmas[i] > NEGLIGIBLE_SIGMA {
+        let (radii, mut curves) = (radii.transpose()?, Vec::new());
+        for (i, (&sigma, &order)) in sigmas.iter().zip(&orders).enumerate() {
+            let radius = self.checked_radius(sigma, radii.as_ref().map(|radii| radii[i]))?;
+            ensure!(order <= MAX_ORDER, "the order {order} is above {MAX_ORDER}");
+            curves.push((sigma, order, radius));
+        }
+        let (mut rest, mut passes) = (&lines[..], Vec::new());
+        for alike in curves.chunk_by(PartialEq::eq) {
+            let ((sigma, order, radius), own) = (alike[0], &rest[..alike.len()]);
+            rest = &rest[alike.len()..];
+            if sigma > NEGLIGIBLE_SIGMA {
                 host::check_room::<[f64; 2]>(2 * radius + 1)?;
-                passes.push(line_pass(image, line, &weights(sigmas[i], orders[i], radius))?);
+                passes.extend(line_passes(image, own, &weights(sigma, order, radius))?);
             }
         }
         run_in_turn(image, &passes)

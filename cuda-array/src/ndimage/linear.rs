@@ -103,12 +103,21 @@ pub(super) fn line_pass<T: Element>(
     line: &Line,
     weights: &[f64],
 ) -> Result<Pass<'static>> {
-    let window = line.window(weights.len())?;
-    let weights = Table::of_floats(image.stream(), weights, weight_type(T::DTYPE))?;
-    Ok(Pass {
-        operation: Operation::Correlate { weights, is_complex: false, is_line: true },
-        window,
-    })
+    line_passes(image, std::slice::from_ref(line), weights).map(|mut passes| passes.swap_remove(0))
+}
+
+/// [`line_pass`] for several axes, with one upload of the weights.
+pub(super) fn line_passes<T: Element>(
+    image: &Array<T>,
+    lines: &[Line],
+    weights: &[f64],
+) -> Result<Vec<Pass<'static>>> {
+    let windows =
+        lines.iter().map(|line| line.window(weights.len())).collect::<Result<Vec<_>>>()?;
+    let table = Table::of_floats(image.stream(), weights, weight_type(T::DTYPE))?;
+    let operation =
+        || Operation::Correlate { weights: table.share(), is_complex: false, is_line: true };
+    Ok(windows.into_iter().map(|window| Pass { operation: operation(), window }).collect())
 }
 
 fn uniform<T: Number>(image: &Array<T>, size: PerAxis<usize>, options: Filter) -> Result<Array<T>> {

@@ -50,6 +50,10 @@ impl Table {
         values.to_contiguous()?.ravel()?.view_as().map(Self)
     }
 
+    pub(super) fn share(&self) -> Self {
+        Self(self.0.view())
+    }
+
     pub(super) fn pointer(&self) -> Pointer<'_> {
         self.0.pointer()
     }

@@ -203,12 +203,15 @@ impl Plan {
         let covered =
             wide.counts(&axes).product::<usize>() as f64 * (wide.len(0) * wide.len(1)) as f64;
         let is_tall = width == 1 && height > TALL && axes[1].size > TALL;
-        if is_small || is_tall || covered > 1.6 * len as f64 || shared_bytes > budget {
+        // A wide tile has one plane, so it would load each plane under a deep window anew.
+        let is_deep = planes > 1 && height * width > 1 && !is_fixed;
+        if is_small || is_tall || is_deep || covered > 1.6 * len as f64 || shared_bytes > budget {
             let (patch, resident) = match operation {
                 // The search is long, so a small image needs all the threads that it can use.
                 Operation::Rank { .. } if is_small => ([1, 1, 1], 4),
                 _ if is_small => ([columns, 1, 1], 4),
                 _ if is_tall => ([columns, rows, 1], resident.max(3)),
+                _ if staged > 4 && !is_rank => ([columns, rows, 1], 3),
                 _ => ([columns, rows.min(2), 1], resident.max(if is_rank { 2 } else { 3 })),
             };
             let mut axes = axes.clone();

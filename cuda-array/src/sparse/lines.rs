@@ -18,7 +18,7 @@ const SLACK: usize = 64;
 /// How many lines and entries lie between two tile boundaries, before the boundaries move.
 const STEP: usize = THREADS * EACH - SLACK;
 /// From this many columns of a factor, threads lie along its rows.
-const WIDE: usize = 8;
+const WIDE: usize = 4;
 /// Several blocks share a tile of a wide product, until there are this many to fill the GPU.
 const MANY_BLOCKS: usize = 4096;
 

@@ -2,12 +2,14 @@
 
 use super::Scale;
 use super::axes::Axes;
-use super::walk::{SHORT_AXIS, THREADS, Walk};
+use super::walk::{SHORT_AXIS, THREADS, Walk, is_simple};
 use crate::DType;
 use crate::fuse::{Fused, Operand};
 
 /// A tile over two axes of at least this length moves whole cache lines, and needs no folding.
 const LONG_SIDE: usize = 64;
+/// Runs of this length gain nothing from being longer, even in a large array.
+const PAGE_SIDE: usize = 512;
 /// A folded tile has at least this many rows and columns.
 const SHORTEST_SIDE: usize = 8;
 
@@ -38,14 +40,14 @@ pub(super) fn choose(
     let square = if sizes().max() == Some(1) { 8 } else { 4 };
     let is_aligned = fused.operands.iter().all(|operand| operand.is_aligned(square));
     let run = shorter_run(first_wide);
-    let is_large_matrix = scale == Scale::Large && rank == 2 && sizes().all(|size| size == 4);
+    let is_large = scale == Scale::Large && is_simple(fused);
     let is_better = match [kept[rank - 1].size, kept[by_input[0]].size] {
         // An axis this short can be unrolled in registers, which is quicker unless folding gives
         // longer runs.
         [..=SHORT_AXIS, _] => run > SHORTEST_SIDE,
         [_, ..=SHORT_AXIS] => run > SHORT_AXIS,
-        // The register tiles of a large matrix are large enough to hide misaligned words.
-        [across, down] if is_large_matrix && across.min(down) >= LONG_SIDE => false,
+        // In a large array, longer runs also touch fewer pages of memory.
+        [across, down] if is_large && across.min(down) < run.min(PAGE_SIDE) => true,
         [across, down] => !is_aligned || across.min(down) < run.min(LONG_SIDE),
     };
     if !is_better {
@@ -58,11 +60,12 @@ pub(super) fn choose(
     );
     axes.kept[..first_wide].copy_from_slice(&tall);
 
-    let bundle = if sizes().max() > Some(4) { 4 } else { 8 };
+    let bundle = if sizes().max() > Some(4) { 4 } else { 8 } << u8::from(is_large);
     let points = THREADS * bundle;
     let side = |len: usize| len.next_power_of_two().max(SHORTEST_SIDE);
     // Each row of a tile may start and end inside a sector, so wide tiles waste fewer stores.
-    let width = side(columns).min(points / side(rows).min(32));
+    let height = side(rows).min(if is_large && rank > 2 { 64 } else { 32 });
+    let width = side(columns).min(THREADS).min(points / height);
     (walk.bundle, walk.ragged) = (bundle as u8, true);
     walk.fold = Some((width as u16, (rank - first_wide) as u8));
     Some([columns.div_ceil(width) * rows.div_ceil(points / width), 1])

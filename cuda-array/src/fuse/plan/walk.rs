@@ -23,7 +23,7 @@ const FEW_POINTS: usize = 1 << 21;
 const MANY_ROWS: usize = 1024;
 const MANY_BLOCKS: usize = 1 << 14;
 const ROUNDS: usize = 8;
-/// How many elements of a row a thread keeps in registers between passes, if they have up to 4 bytes.
+/// How many elements of a row a thread keeps in registers between passes.
 const MAX_RESIDENT: usize = 32;
 /// Up to this many points, a reduction across columns is quicker with more threads than with wider loads.
 const FEW_REDUCED: usize = 1 << 20;
@@ -32,11 +32,13 @@ const FEW_COSTLY: usize = 1 << 22;
 /// A state of more bytes than this costs more to combine than its elements cost to load.
 const SMALL_STATE: usize = 8;
 /// A multiprocessor with this many threads to run gains nothing from more.
-const BUSY_THREADS: usize = 1024;
+const BUSY_THREADS: usize = 512;
 /// Until each multiprocessor has this many threads, a split row gets a block for each batch of loads.
 const FIRST_THREADS: usize = 512;
+/// This many threads of any reduction fit a multiprocessor at once.
+const WAVE_THREADS: usize = 1024;
 /// A group is not thinned to the point that a thread takes more chunks than this.
-const LONG_SHARE: usize = 32;
+const LONG_SHARE: usize = 128;
 /// A further level in the tree of a split row's blocks takes as long as this many batches of loads.
 const LEVEL_BATCHES: usize = 4;
 /// A row of fewer batches of loads than this is not worth splitting.
@@ -262,6 +264,10 @@ fn map(
     {
         return grid;
     }
+    let is_few = axes.kept_len() < FEW_POINTS && lanes <= 4;
+    if fastest.size <= SHORT_AXIS && transposed.is_none() && is_few {
+        return flat(walk, axes, 1);
+    }
     let bundle = match fastest.size {
         ..=SHORT_AXIS => Some(axes.kept.len() - 1),
         _ => transposed.map(|(_, axis)| axis),
@@ -383,7 +389,7 @@ fn tile_threads(fused: &Fused, fastest: Axis, side: Option<usize>) -> usize {
 }
 
 /// Whether a thread needs few registers beside those for its elements.
-fn is_simple(fused: &Fused) -> bool {
+pub(super) fn is_simple(fused: &Fused) -> bool {
     fused.program.steps.len() <= 8
 }
 
@@ -467,10 +473,8 @@ fn reduction(
     if walk.along_reduced {
         let lanes = set_lanes(walk, axes, lanes);
         (steps, results) = (reduced.div_ceil(lanes), 1);
-        let words = leader(fused).dtype.map_or(1, |dtype| dtype.size().div_ceil(4));
-        let most_resident = MAX_RESIDENT / words;
         walk.resident =
-            has_passes && scale > Scale::Small && steps * lanes <= MAX_THREADS * most_resident;
+            has_passes && scale > Scale::Small && steps * lanes <= MAX_THREADS * MAX_RESIDENT;
         if has_passes && scale == Scale::Medium {
             // Longer rows need a number of slots that depends on their length.
             walk.has_any_group = steps <= 2 * 2 * THREADS;
@@ -492,7 +496,7 @@ fn reduction(
             // A few long rows cost little more than their launch, so all lengths share the variant
             // for the longest. That reads wide elements again in each pass.
             (walk.has_any_group, walk.ragged, walk.least_blocks) = (false, true, 1);
-            walk.resident &= words == 1;
+            walk.resident &= leader(fused).dtype.is_none_or(|dtype| dtype.size() <= 4);
             (full_group, slots) =
                 (MAX_THREADS, if walk.resident { MAX_RESIDENT / lanes } else { 4 });
         } else {
@@ -540,6 +544,10 @@ fn reduction(
         true => 1,
         false => {
             let most = splits_wanted(walk, blocks, states, multiprocessors).min(room);
+            // A short kernel is quickest in one wave, unless few columns give each block little to load.
+            let is_narrow = !walk.along_reduced && rows < 32;
+            let wave = WAVE_THREADS * multiprocessors / usize::from(walk.threads) / blocks;
+            let most = if scale == Scale::Medium && !is_narrow { most.min(wave) } else { most };
             splits_that_pay(walk, [blocks, most], steps, multiprocessors)
         }
     };

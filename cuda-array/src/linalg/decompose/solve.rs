@@ -75,8 +75,10 @@ impl<T: Scalar> Systems<T> {
         let mut work = Work::new(&LU, "solve", [count, n, n], len);
         work.is_unbounded = true;
         // The columns of a few matrices are shared among enough jobs to fill the GPU.
-        let cheap = ((1 << 22) / (n * n)).clamp(1, 1 << 16).div_ceil(count);
-        work.parts = k.div_ceil(chunk).min(cheap.max(multiprocessors(gpu.context())? / count));
+        // Each job factorises its matrix again, which only many columns repay.
+        let cells: usize = if k > n { 1 << 22 } else { 1 << 20 };
+        let jobs = (cells / (n * n)).clamp(multiprocessors(gpu.context())?, 1 << 16);
+        work.parts = k.div_ceil(chunk).min(jobs / count).max(1);
         // A kernel compiled for a fixed side takes one column at a time, and a careful team must
         // redo the same columns.
         if has_known_side([count * work.parts, n, n]) {
