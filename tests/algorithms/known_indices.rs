@@ -1,5 +1,8 @@
 //! Indices that are known to be in range need no wait, and that knowledge ends with any write.
 
+use std::sync::Barrier;
+use std::time::Duration;
+
 use cuda_array::ErrorKind::{InvalidArgument, InvalidState};
 use cuda_array::{Array, Bounds, Expr, Result, Stream, idx};
 
@@ -110,6 +113,30 @@ tests! {
         indices.assign(6)?;
         assert_eq!(good.to_vec()?, [2.0]);
         assert_refused(&x, &indices, "index 6")
+    }
+
+    fn a_scatter_ignores_what_another_thread_writes_to_its_indices_meanwhile() {
+        let gpu = gpu();
+        // Many picks take several launches.
+        for picks in [2, 2100] {
+            let ones = Array::<i64>::ones(&gpu, [picks])?;
+            for round in 0..50 {
+                let (x, indices) = (Array::<f32>::zeros(&gpu, [3])?, ones.copy()?);
+                x.take(&indices).eval()?;
+                let (selection, start) = (x.at(&indices), Barrier::new(2));
+                std::thread::scope(|scope| {
+                    let writer = scope.spawn(|| {
+                        start.wait();
+                        std::thread::sleep(Duration::from_micros(10 * round));
+                        indices.assign(7)
+                    });
+                    start.wait();
+                    selection.add(ones.cast::<f32>()).and(writer.join().unwrap())
+                })?;
+                assert_eq!(x.to_vec()?, [0.0, picks as f32, 0.0]);
+            }
+        }
+        Ok(())
     }
 
     fn indices_in_place_give_what_computed_ones_give() {

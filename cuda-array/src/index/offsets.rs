@@ -1,8 +1,10 @@
 //! The offsets of a scatter's picks, as its kernels read them.
 
+use std::sync::Arc;
+
 use cuda_safe::{Args, KernelArg, Reaches, Result};
 
-use crate::graph::View;
+use crate::graph::{Input, Node, View};
 use crate::{Array, Bounds, DType, Expr, Integer};
 
 /// `Offsets` in `scatter.cu`, which explains the fields.
@@ -10,6 +12,8 @@ use crate::{Array, Bounds, DType, Expr, Integer};
 pub(super) struct Offsets {
     /// Row-major integers of 32 or 64 bits.
     indices: View,
+    /// The user's expression, if the indices are its input. A launch fails once they are written.
+    given: Option<Arc<Node>>,
     wrap: i64,
     last: i64,
     first: i64,
@@ -21,7 +25,7 @@ impl Offsets {
     pub(super) fn computed(offsets: &Expr<i64>, len: usize) -> Result<Self> {
         fn stored<O: Integer>(offsets: Array<O>) -> Offsets {
             let indices = offsets.parts().1.clone();
-            Offsets { indices, wrap: 1 << 32, last: i64::MAX, first: 0, stride: 1 }
+            Offsets { indices, given: None, wrap: 1 << 32, last: i64::MAX, first: 0, stride: 1 }
         }
         match u32::try_from(len) {
             Ok(_) => offsets.clone().cast::<u32>().eval().map(stored),
@@ -38,7 +42,8 @@ impl Offsets {
         (size, stride): (usize, isize),
         first: usize,
     ) -> Option<Self> {
-        let input = indices.term.node.as_ref().ok()?.as_integers()?;
+        let node = indices.term.node.as_ref().ok()?;
+        let input = node.as_integers()?;
         let (view, last) = (&input.view, size.checked_sub(1)? as i64);
         let wrap = match view.dtype {
             DType::U32 => 1 << 32,
@@ -50,6 +55,7 @@ impl Offsets {
             matches!(bounds, None | Some(Bounds::Clip)) || input.is_within(&(-last - 1..=last));
         (needs_no_check && view.layout.is_contiguous() && input.is_current()).then(|| Self {
             indices: view.clone(),
+            given: Some(Arc::clone(node)),
             wrap,
             last,
             first: first as i64,
@@ -60,14 +66,23 @@ impl Offsets {
     pub(super) fn indices(&self) -> &View {
         &self.indices
     }
+
+    fn input(&self) -> Option<&Input> {
+        self.given.as_ref()?.as_integers()
+    }
+
+    /// Whether the indices have been written since they were found to need no check.
+    pub(super) fn are_stale(&self) -> bool {
+        self.input().is_some_and(Input::is_stale)
+    }
 }
 
 impl<'a> KernelArg<'a> for &'a Offsets {
     fn add_to(self, args: &mut Args<'a>) -> Result<()> {
-        let Offsets { indices, wrap, last, first, stride } = self;
+        let Offsets { indices, wrap, last, first, stride, .. } = self;
         let is_wide = i64::from(indices.dtype.size() == 8);
         let words = [indices.address().cast_signed(), is_wide, *wrap, *last, *first, *stride];
         args.push_bytes(bytemuck::cast_slice(&words));
-        args.push(Reaches(indices.read()))
+        args.push(Reaches(self.input().map_or_else(|| indices.read(), Input::read)))
     }
 }

@@ -5,7 +5,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use cuda_safe::{Launch, Result};
+use cuda_safe::{ErrorKind, Launch, Result};
 use smallvec::SmallVec;
 
 use super::offsets::Offsets;
@@ -136,7 +136,16 @@ impl<T: Element> Selection<T> {
             values,
             same,
         };
-        scatter.run(&source)
+        match (scatter.run(&source), &source) {
+            // Another thread has written the indices, so a launch was refused before the target
+            // changed. The expression has kept their old values.
+            (Err(error), Source::InPlace(offsets, _))
+                if error.kind() == ErrorKind::InvalidState && offsets.are_stale() =>
+            {
+                scatter.run(&Source::Computed(computed()?))
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     /// `values`, except in a graph replay that has failed: there, values that leave the array
