@@ -326,3 +326,10 @@ fn short_transforms_of_any_layout_match_the_sum_that_defines_them() -> Result<()
     }
     Ok(())
 }
+
+#[test]
+fn a_short_transform_has_the_same_bits_however_many_axes_the_batch_has() -> Result<()> {
+    let x = sample::<C>(&gpu(), 1, &[2, 3, 2, 3, 2, 31]);
+    assert!(fft::fft(&x)?.to_vec()? == fft::fft(x.reshape([72, 31])?)?.to_vec()?);
+    Ok(())
+}

@@ -86,7 +86,7 @@ fn batch_axes(shape: &[usize], strides: [&[isize]; 2], along: usize) -> Option<[
         merges
     });
     axes.resize(axes.len().max(BOX_RANK), Axis { size: 1, strides: [0; 2] });
-    axes.into_inner().ok()
+    axes[..].try_into().ok()
 }
 
 impl Boxes {
