@@ -7,7 +7,8 @@ use crate::error::ensure;
 use crate::expr::methods;
 use crate::graph::Sink;
 use crate::{
-    Array, Bounds, Complex, Element, Expr, Inexact, Integer, Operand, Real, bf16, f16, where_,
+    Array, Bounds, Complex, Element, Expr, Inexact, Integer, Operand, Real, bf16, eval_all, f16,
+    where_,
 };
 
 /// `ROOM` in `count.cuh`.
@@ -53,6 +54,12 @@ impl<T: Integer> Expr<T> {
     /// How often each of `0..bins` occurs.
     pub(crate) fn count(self, bins: usize) -> Result<Array<i64>> {
         let counts = Array::zeros(self.stream()?, [bins])?;
+        self.count_into(counts)
+    }
+
+    /// [`count`](Self::count), with the new, contiguous zeros to count in.
+    fn count_into(self, counts: Array<i64>) -> Result<Array<i64>> {
+        let bins = counts.len();
         if bins > 0 && !self.shape()?.contains(&0) {
             self.into_sink(Sink::Count { few_bins: bins <= FEW_BINS }, None, &[counts.parts().1])?;
         }
@@ -106,7 +113,11 @@ methods! {
     /// # Errors
     /// If there are no bins, or their range is empty or not finite; or as for [`eval`](Self::eval).
     pub fn histogram(&self, bins: impl Into<Bins>) -> Result<(Array<i64>, Edges<T>)> where T: Real {
-        let counted = bins.into().assign(self).and_then(|Binned { bin, count, edges }| Ok((bin.count(count)?, edges.eval()?)));
+        let counted = bins.into().assign(self).and_then(|Binned { bin, count, edges }| {
+            // The launch that computes the edges also clears the counts.
+            let (edges, zeros) = eval_all((edges, Expr::index(bin.stream()?, [count + 1], 0) * 0))?;
+            Ok((bin.count_into(zeros.slice_axis(0, ..count)?)?, edges))
+        });
         counted.map_err(|error| error.during("histogram"))
     }
 
