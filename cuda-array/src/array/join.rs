@@ -8,7 +8,7 @@ use super::side_by_side::{Rows, Source};
 use crate::error::{ensure, invalid, named};
 use crate::expr::{Member, assign};
 use crate::graph::check_same_context;
-use crate::layout::{Shape, axis_of};
+use crate::layout::{Shape, axis_of, checked_len};
 use crate::{Array, Element, Int, Operands, eval_all};
 
 /// A part whose rows have fewer bytes than this would fill only a fraction of each cache line that
@@ -49,6 +49,15 @@ impl<T: Element> Array<T> {
             for pair in parts.windows(2) {
                 let (first, second) = (pair[0].shape()?, pair[1].shape()?);
                 ensure!(first == second, "shapes {first:?} and {second:?} differ");
+            }
+            if let Some(mut shape) = parts.first().map(Member::shape).transpose()?.map(Shape::from)
+                && let Ok(axis) = axis_of(axis, shape.len() + 1)
+                && axis < shape.len()
+            {
+                // The elements lie as in a join along the next axis, so no part needs a new view.
+                shape.insert(axis, parts.len());
+                checked_len(&shape)?;
+                return join(parts, axis)?.reshape(shape);
             }
             let expanded = parts.into_iter().map(|part| match part {
                 Member::InMemory(array) => array.expand_dims(axis).map(Member::InMemory),

@@ -50,7 +50,10 @@ pub(super) fn moves_axes<T: Element>(input: &Array<T>, axes: &Range<usize>) -> b
     let is_unpacked = || {
         !T::DTYPE.is_complex() && axes.len() == 1 && input.len() >= LARGE && has_factor_above(13)
     };
-    inner > 1 && (is_cheap || (outer > FEW && has_small_calls()) || is_unpacked())
+    // They also take several launches, so even a few small calls cost more than the move.
+    let has_tiny_calls = || outer > 1 && input.len() / outer < LARGE / 4 && has_factor_above(13);
+    inner > 1
+        && (is_cheap || (outer > FEW && has_small_calls()) || is_unpacked() || has_tiny_calls())
 }
 
 /// Whether `len` has a prime factor above `prime`.
