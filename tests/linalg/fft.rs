@@ -173,8 +173,15 @@ fn a_transposed_array_gives_what_its_copy_gives() -> Result<()> {
 #[cfg_attr(not(feature = "gpu"), ignore = "cuFFT needs a GPU")]
 fn large_transforms_along_any_axis_match_the_sum_that_defines_them() {
     let (gpu, mut wrong) = (gpu(), Mismatches::default());
-    for [outer, n, inner] in [[70_000, 6, 1], [1, 4099, 3], [8, 35, 7], [9, 35, 7], [9, 1023, 1025]]
-    {
+    for [outer, n, inner] in [
+        [70_000, 6, 1],
+        [1, 4099, 3],
+        [8, 35, 7],
+        [9, 35, 7],
+        [4, 236, 14],
+        [1, 493, 1100],
+        [9, 1023, 1025],
+    ] {
         wrong.note(format_args!("{:?}", [outer, n, inner]), || {
             let x = sample::<f32>(&gpu, 1, &[outer, n, inner]);
             let line = host(&x.slice(idx![-1, .., -1])?)?;

@@ -5,7 +5,7 @@ use cuda_safe::{Graph, Result};
 use super::bins::{Binned, Bins};
 use crate::error::ensure;
 use crate::expr::methods;
-use crate::graph::Sink;
+use crate::graph::{Sink, Term};
 use crate::{
     Array, Bounds, Complex, Element, Expr, Inexact, Integer, Operand, Real, bf16, eval_all, f16,
     where_,
@@ -115,7 +115,8 @@ methods! {
     pub fn histogram(&self, bins: impl Into<Bins>) -> Result<(Array<i64>, Edges<T>)> where T: Real {
         let counted = bins.into().assign(self).and_then(|Binned { bin, count, edges }| {
             // The launch that computes the edges also clears the counts.
-            let (edges, zeros) = eval_all((edges, Expr::index(bin.stream()?, [count + 1], 0) * 0))?;
+            let zeros = Expr::new(Term::indices(bin.stream()?, &[count + 1], &[0]));
+            let (edges, zeros) = eval_all((edges, zeros))?;
             Ok((bin.count_into(zeros.slice_axis(0, ..count)?)?, edges))
         });
         counted.map_err(|error| error.during("histogram"))
