@@ -67,8 +67,15 @@ impl<T: Element> Source<T> {
             };
             axes.try_fold(last, follows).and(strides[last].try_into().ok())
         };
-        let fits = shape[axis..].iter().product::<usize>() <= MAX_WORDS / CAPACITY
-            && array.as_raw().is_multiple_of(size_of::<T>() as u64);
+        let (len, width) = (shape[axis], shape[axis] * rows.inner);
+        if width > MAX_WORDS / CAPACITY || !array.as_raw().is_multiple_of(size_of::<T>() as u64) {
+            return Err(array);
+        }
+        if array.is_contiguous() {
+            let mut steps = ArrayVec::new();
+            [width, rows.inner, 1].into_iter().for_each(|step| steps.push(step as i32));
+            return Ok(Self { start, len, steps, array });
+        }
         let merged = [0..axis, axis..axis + 1, axis + 1..shape.len()].into_iter().map(step);
         let steps = merged.collect::<Option<_>>().or_else(|| {
             let before = split(&shape[..axis], &strides[..axis], 0)?;
@@ -78,8 +85,8 @@ impl<T: Element> Source<T> {
             all.map(|step| step.try_into().ok().filter(|_| rows.array.len() <= MAX_WORDS)).collect()
         });
         match steps {
-            Some(steps) if fits => Ok(Self { start, len: shape[axis], steps, array }),
-            _ => Err(array),
+            Some(steps) => Ok(Self { start, len, steps, array }),
+            None => Err(array),
         }
     }
 
@@ -114,7 +121,7 @@ impl<'a, T: Element> Rows<'a, T> {
     /// Copies each source to its place. The sources have the result's shape, except along the
     /// joined axis.
     pub(super) fn fill(&self, mut sources: Vec<Source<T>>) -> Result<()> {
-        sources.sort_by_key(|source| source.start);
+        sources.sort_unstable_by_key(|source| source.start);
         let neighbours = sources.chunk_by(|left, right| {
             left.start + left.len == right.start && left.kind() == right.kind()
         });
