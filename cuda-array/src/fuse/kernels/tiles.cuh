@@ -86,12 +86,18 @@ struct Tiles {
         return ((team() * S::SLOTS + slot) * TEAM + seat()) * Walker<S>::STEP;
     }
 
-    // A chunk past the end has no lanes, and the values of the tile's first. Places within the tile
-    // have 32 bits, since a 64-bit one for each slot would spill from registers.
+    // A chunk past the end has no lanes, and the values of an earlier one.
     DEVICE Chunk<S> chunk(Index start, int slot) const {
-        const bool exists =
-            offset(slot) < u32(min(Index(walker.space.reduced) - start, Index(LENGTH)));
-        Chunk<S> chunk(walker.space, walker.kept, start + (exists ? offset(slot) : 0));
+        Index at = start + offset(slot);
+        bool exists = at < Index(walker.space.reduced);
+        at = exists ? at : 0;
+        if constexpr (sizeof(Index) > 4) {
+            // A place of 64 bits for each slot would spill, so count from the tile's start. With 32
+            // bits that would take more registers instead.
+            exists = offset(slot) < u32(min(Index(walker.space.reduced) - start, Index(LENGTH)));
+            at = start + (exists ? offset(slot) : 0);
+        }
+        Chunk<S> chunk(walker.space, walker.kept, at);
         chunk.is_spare = !exists || !walker.has_row;
         return chunk;
     }
