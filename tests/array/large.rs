@@ -118,6 +118,28 @@ fn rows_of_doubles_are_centred_on_both_sides_of_what_registers_hold() -> Result<
 }
 
 #[support::test_with_nvrtc]
+fn a_small_array_is_centred_along_any_axis_in_one_kernel() -> Result<()> {
+    for shape in [[2, 314, 18], [10, 41, 7], [5, 3, 1000]] {
+        let x = Expr::index(&gpu(), [shape.iter().product()], 0)
+            .cast::<f64>()
+            .eval()?
+            .reshape(shape)?;
+        for axis in 0..3 {
+            let centred = &x - x.mean(Keep(axis));
+            assert_eq!(centred.explain()?.kernels().len(), 1, "{shape:?}, axis {axis}");
+            let (size, step) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+            let wanted =
+                |i: usize| ((i / step % size) as f64 - (size - 1) as f64 / 2.0) * step as f64;
+            assert!(
+                centred.to_vec()?.into_iter().eq((0..x.len()).map(wanted)),
+                "{shape:?}, axis {axis}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[support::test_with_nvrtc]
 fn short_sums_of_a_transpose_into_short_rows() -> Result<()> {
     let rows = if ON_GPU { 2_000_003 } else { 9001 };
     let x = matrix::<i64>([5, rows * 3], 0)?.reshape([5, rows, 3])?.t();

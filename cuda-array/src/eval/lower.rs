@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::split::{BUDGET, cost};
 use super::values::Values;
-use crate::fuse::{Action, Fused, Operand, Output, Step, StepId};
+use crate::fuse::{Action, Fused, Operand, Output, SMALL_POINTS, SMALL_ROW, Step, StepId};
 use crate::graph::{Call, Callee, Input, Node, Op, Piece, View};
 use crate::layout::{AxisSet, Strides};
 
@@ -507,7 +507,9 @@ fn suits_passes(axes: AxisSet, shape: &[usize]) -> bool {
     let length = axes.count(shape);
     let are_last = (shape.len() - axes.len()..shape.len()).all(|axis| axes.contains(axis));
     let rows: usize = axes.reduced_shape(shape, false).iter().product();
-    (axes.len() == 1 && length <= SHORT_AXIS)
+    let is_small = length <= SMALL_ROW && rows.saturating_mul(length) <= SMALL_POINTS;
+    // In a small array, loads that are not coalesced cost less than more launches.
+    (axes.len() == 1 && (length <= SHORT_AXIS || is_small))
         || (are_last && (length <= SHORT_ROW || rows >= MANY_ROWS))
 }
 

@@ -51,7 +51,7 @@ fn hermitian<'a, T: Scalar>(
 /// eigenvector.
 ///
 /// From CUDA 12.6 Update 2, a batch with no gaps within or between its matrices is solved by
-/// batched calls, and not one matrix at a time.
+/// batched calls, and not one matrix at a time, unless it has up to 6 matrices of a side above 256.
 #[doc(alias = "cusolverDnXsyevBatched")]
 #[doc(alias = "cusolverDnXsyevd", alias = "heevd", alias = "eigh")]
 pub fn syevd<T: Scalar>(
@@ -94,6 +94,10 @@ pub fn syevd<T: Scalar>(
 
 /// How many of these matrices to give `cusolverDnXsyevBatched` at a time, if it can take them.
 fn batched_count<T: Scalar>(a: Matrix<'_, T>) -> Option<usize> {
+    // Above this side, that routine takes as long for two matrices as the other for seven.
+    if a.layout.rows > 256 && a.layout.count <= 6 {
+        return None;
+    }
     // That routine uses 32-bit sizes internally, and its workspace is many times the size of the
     // matrices.
     let fitting = (1 << 28) / (a.layout.rows * a.layout.columns * size_of::<T>());

@@ -7,10 +7,10 @@
 use crate::fuse::Fused;
 
 /// Up to this many points, the launch takes longer than the work.
-pub(super) const SMALL_POINTS: usize = 1 << 17;
+pub(crate) const SMALL_POINTS: usize = 1 << 17;
 /// The longest row that counts as small in a kernel with several passes. Such a row gets one block,
 /// however few rows there are.
-const SMALL_ROW: usize = 1 << 12;
+pub(crate) const SMALL_ROW: usize = 1 << 12;
 /// Up to this many points, the work takes some tens of microseconds.
 const MEDIUM_POINTS: usize = 1 << 24;
 
