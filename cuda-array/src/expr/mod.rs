@@ -203,7 +203,7 @@ impl<T: Element> Expr<T> {
     /// ```
     /// # use cuda_array::Array;
     /// # let gpu = cuda_array::Stream::on_device(0)?;
-    /// let x = Array::<f32>::ones(&gpu, [100, 3])?;
+    /// let x = Array::<f32>::ones(&gpu, [100_000, 3])?;
     /// let plan = (&x - x.mean(0)).abs().explain()?;
     /// let names: Vec<_> = plan.kernels().iter().map(|kernel| kernel.name()).collect();
     /// assert_eq!(names, ["mean_f32", "subtract_absolute_f32"]);
