@@ -16,7 +16,8 @@ use crate::{Array, Element, Int, Operands, eval_all};
 const NARROW_ROW: usize = 128;
 /// A part of at least this many elements gets its own launch, planned for its layout. The copy is long
 /// enough to hide the cost of that launch. That holds sooner for a transposed part, which a shared
-/// launch would read slowly, and later for a row-major part of words, which it reads as fast.
+/// launch would read slowly. It holds later for a row-major part with elements of 4 bytes or more,
+/// which a shared launch reads almost as fast.
 const LARGE_PART: usize = 1 << 22;
 const LARGE_TRANSPOSED_PART: usize = 1 << 19;
 const LARGE_PLAIN_PART: usize = 1 << 24;
@@ -54,7 +55,8 @@ impl<T: Element> Array<T> {
                 && let Ok(axis) = axis_of(axis, shape.len() + 1)
                 && axis < shape.len()
             {
-                // The elements lie as in a join along the next axis, so no part needs a new view.
+                // Joining along the axis that follows the new one puts the elements in the same
+                // order, and needs no new view of each part.
                 shape.insert(axis, parts.len());
                 checked_len(&shape)?;
                 return join(parts, axis)?.reshape(shape);

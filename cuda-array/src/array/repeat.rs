@@ -1,7 +1,7 @@
 //! New arrays that repeat or roll the elements of another.
 //!
 //! `Expr` has lazy forms of these, which compute each element's index. An array in memory needs no
-//! index arithmetic: a repeat is a stride of 0, and a roll is two copies.
+//! index arithmetic: a repeat is a stride of 0, and a large roll is two copies.
 
 #![allow(unsafe_code)]
 

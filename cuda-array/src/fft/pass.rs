@@ -43,14 +43,15 @@ pub(super) fn moves_axes<T: Element>(input: &Array<T>, axes: &Range<usize>) -> b
     let has_factor_above =
         |prime| input.shape()[axes.clone()].iter().any(|&len| has_factor_above(len, prime));
     let has_small_calls = || {
-        // Above this factor cuFFT uses Bluestein's algorithm, whose several kernels need more work.
+        // For a prime factor above 127 cuFFT uses Bluestein's algorithm. That takes several
+        // launches, so a call must be larger to be worth making.
         input.len() / outer < if has_factor_above(127) { 4 * LARGE } else { LARGE }
     };
-    // For such lengths, cuFFT unpacks a real transform in a pass that is slow with strides.
+    // For a prime factor above 13, cuFFT ends a real transform with a pass that strides slow down.
     let is_unpacked = || {
         !T::DTYPE.is_complex() && axes.len() == 1 && input.len() >= LARGE && has_factor_above(13)
     };
-    // They also take several launches, so even a few small calls cost more than the move.
+    // Such a length also takes several launches, so even a few small calls cost more than the move.
     let has_tiny_calls = || outer > 1 && input.len() / outer < LARGE / 4 && has_factor_above(13);
     inner > 1
         && (is_cheap || (outer > FEW && has_small_calls()) || is_unpacked() || has_tiny_calls())

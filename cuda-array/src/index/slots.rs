@@ -27,8 +27,8 @@ const ON_CHIP_THREADS: usize = 1024;
 /// picks, and this many for each slot.
 const ON_CHIP_PICKS: usize = 8192;
 const ON_CHIP_PICKS_PER_SLOT: usize = 8;
-/// Fewer such blocks are slower than the whole GPU with atomics in memory, unless the slots are so
-/// few that those atomics contend.
+/// With fewer such blocks than this, atomics in global memory are faster, since they use the whole
+/// GPU. That is not so if the slots are so few that those atomics contend.
 const ON_CHIP_BLOCKS: usize = 24;
 
 /// The sizes of `Slots` in `slots.cu`.

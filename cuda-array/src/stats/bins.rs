@@ -147,7 +147,7 @@ impl<T: Real> Expr<T> {
         if self.shape()?.contains(&0) {
             return Ok(0.0..=1.0);
         }
-        // One array takes one download.
+        // Both ends go into one array, so that they need only one download.
         let ends = Array::<T>::zeros(self.stream()?, [2])?;
         let (low, high) = (ends.slice_axis(0, 0)?, ends.slice_axis(0, 1)?);
         assign_all(((&low, self.min(..)), (&high, self.max(..))))?;

@@ -88,7 +88,7 @@ impl<T: Integer> Expr<T> {
         }
         let (low, high) = self.range()?.into_inner();
         ensure!(low >= 0.0, "{low} is negative");
-        // A larger number may have been rounded.
+        // The range comes as `f64`, which may have rounded an integer from 2⁵³ up.
         if let Some(input) = input.filter(|_| high < 2f64.powi(53)) {
             input.note_interval(low as i64..=high as i64);
         }

@@ -94,7 +94,8 @@ pub fn syevd<T: Scalar>(
 
 /// How many of these matrices to give `cusolverDnXsyevBatched` at a time, if it can take them.
 fn batched_count<T: Scalar>(a: Matrix<'_, T>) -> Option<usize> {
-    // Above this side, that routine takes as long for two matrices as the other for seven.
+    // Above a side of 256, the batched routine takes as long for two matrices as `syevd` takes for
+    // seven, one after another.
     if a.layout.rows > 256 && a.layout.count <= 6 {
         return None;
     }

@@ -25,7 +25,8 @@ const MANY_BLOCKS: usize = 1 << 14;
 const ROUNDS: usize = 8;
 /// How many elements of a row a thread keeps in registers between passes.
 const MAX_RESIDENT: usize = 32;
-/// Up to this many points, a reduction across columns is quicker with more threads than with wider loads.
+/// Up to this many points, a reduction across columns is quicker with more threads than with wider
+/// loads.
 const FEW_REDUCED: usize = 1 << 20;
 /// The same for a reduction with large states.
 const FEW_COSTLY: usize = 1 << 22;
@@ -452,7 +453,8 @@ fn reduction(
         _ => 1,
     };
 
-    // Each doubling of a group adds a round of combining, which pays only while the GPU needs the threads.
+    // Each doubling of a group adds a round of combining, which pays only while the GPU needs the
+    // threads.
     let thinned = |mut group: usize, least: usize, rows: usize, steps: usize| {
         while !has_passes
             && states > SMALL_STATE
@@ -464,7 +466,8 @@ fn reduction(
         }
         group
     };
-    // The lanes of a strided input are loaded one by one, and with many lanes each load of a warp would touch many cache lines.
+    // The lanes of a strided input are loaded one by one, and with many lanes each load of a warp
+    // would touch many cache lines.
     let is_strided =
         !has_passes && distance(walk.along_reduced).is_some_and(|distance| distance > 1);
     let lanes = if is_strided { lanes.min(4) } else { lanes };
@@ -544,7 +547,8 @@ fn reduction(
         true => 1,
         false => {
             let most = splits_wanted(walk, blocks, states, multiprocessors).min(room);
-            // A short kernel is quickest in one wave, unless few columns give each block little to load.
+            // A mid-sized reduction is quickest if all its blocks run at once. With few columns a
+            // block loads too little for that to hold.
             let is_narrow = !walk.along_reduced && rows < 32;
             let wave = WAVE_THREADS * multiprocessors / usize::from(walk.threads) / blocks;
             let most = if scale == Scale::Medium && !is_narrow { most.min(wave) } else { most };
@@ -558,7 +562,8 @@ fn reduction(
     [blocks, splits]
 }
 
-/// How many blocks, up to `most`, share each row of `steps` chunks. More blocks shorten each one's share, but leave more to combine in the tree that `reduce.cuh` describes.
+/// How many blocks, up to `most`, share each row of `steps` chunks. More blocks shorten each one's
+/// share, but leave more to combine in the tree that `reduce.cuh` describes.
 fn splits_that_pay(
     walk: &Walk,
     [blocks, most]: [usize; 2],

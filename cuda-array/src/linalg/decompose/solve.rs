@@ -75,7 +75,7 @@ impl<T: Scalar> Systems<T> {
         let mut work = Work::new(&LU, "solve", [count, n, n], len);
         work.is_unbounded = true;
         // The columns of a few matrices are shared among enough jobs to fill the GPU.
-        // Each job factorises its matrix again, which only many columns repay.
+        // Each job factorises its matrix again, so many jobs pay only if there are many columns.
         let cells: usize = if k > n { 1 << 22 } else { 1 << 20 };
         let jobs = (cells / (n * n)).clamp(multiprocessors(gpu.context())?, 1 << 16);
         work.parts = k.div_ceil(chunk).min(jobs / count).max(1);
