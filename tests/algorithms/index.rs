@@ -23,9 +23,9 @@ fn check_masks(gpu: &Stream, lengths: &[usize]) -> Result<()> {
 }
 
 /// Whole numbers, whose sums are exact in any order. Sums of wide rows are sorted, and others are not.
-fn check_scatters(gpu: &Stream, sizes: &[(usize, usize)]) -> Result<()> {
-    for (&(picks, size), width) in
-        sizes.iter().flat_map(|sizes| [1, 2, 5].map(|width| (sizes, width)))
+fn check_scatters(gpu: &Stream, sizes: &[(usize, usize)], widths: &[usize]) -> Result<()> {
+    for (&(picks, size), &width) in
+        sizes.iter().flat_map(|sizes| widths.iter().map(move |width| (sizes, width)))
     {
         let (places, indices) = sample(gpu, &[picks], |rng| rng.i64(0..size as i64));
         let (host, values) = sample(gpu, &[picks, width], |rng| f32::from(rng.i8(..)));
@@ -181,8 +181,13 @@ tests! {
         Ok(())
     }
 
-    fn scatters_on_both_sides_of_each_round_and_digit() {
-        check_scatters(&gpu(), &[(0, 3), (1, 1), (16, 2), (17, 1), (18, 40), (64, 3), (65, 3), (300, 500), (2048, 3), (2049, 3), (40_001, 37), (2100, 500), (2100, 90_000), (8300, 100), (8300, 40000)])
+    fn scatters_on_both_sides_of_each_change_of_method() {
+        check_scatters(&gpu(), &[(0, 3), (1, 1), (16, 2), (17, 1), (18, 40), (64, 3), (65, 3), (300, 500), (2048, 3), (2049, 3), (40_001, 37), (2100, 500), (2100, 90_000), (8300, 100), (8300, 40000)], &[1, 2, 5])
+    }
+
+    fn many_wide_rows_are_sorted_and_combined_in_rounds() {
+        // Each has just over 2¹⁸ values, below which nothing is sorted.
+        [(129, 3), (257, 1), (2049, 300), (40_001, 37)].into_iter().try_for_each(|(picks, size)| check_scatters(&gpu(), &[(picks, size)], &[(1 << 18) / picks + 1]))
     }
 
     fn every_kind_of_element_is_scattered() {
@@ -198,6 +203,38 @@ tests! {
         let complex = Array::<Complex<f64>>::zeros(&gpu, [2])?;
         complex.at(&indices).add(Complex::new(1.0, 2.0))?;
         assert_eq!(complex.extract(complex.real().greater(0.0))?.to_vec()?, [Complex::new(3000.0, 6000.0); 2]);
+        Ok(())
+    }
+
+    fn some_rows_of_a_long_array_are_picked_once_and_others_often() {
+        let (gpu, rows, picks) = (gpu(), 20_000, 2500);
+        // Each third pick is one of five rows, which no other pick has.
+        let row = |pick: usize| if pick.is_multiple_of(3) { pick % 5 * 7 + 1 } else { pick * 7 };
+        let places = Array::from_slice(&gpu, [picks], &Vec::from_iter((0..picks).map(|pick| row(pick) as i64)))?;
+        for columns in [1, 3, 9] {
+            let term = |cell: usize| (cell % 11) as f64 - 5.0;
+            let values = Array::from_slice(&gpu, [picks, columns], &Vec::from_iter((0..picks * columns).map(term)))?;
+            let wanted = |update: fn(f64, f64) -> f64| {
+                let mut all = vec![1.0; rows * columns];
+                for cell in 0..picks * columns {
+                    let element = &mut all[row(cell / columns) * columns + cell % columns];
+                    *element = update(*element, term(cell));
+                }
+                all
+            };
+            let (real, bytes) = (Array::<f64>::ones(&gpu, [rows, columns])?, Array::<i8>::ones(&gpu, [rows, columns])?);
+            let complex = Array::<Complex<f32>>::ones(&gpu, [rows, columns])?;
+            real.at(&places).minimum(&values)?;
+            same(&real.to_vec()?, &wanted(f64::min), "minimum");
+            real.at(&places).set(&values)?;
+            same(&real.to_vec()?, &wanted(|_, new| new), "set");
+            bytes.at(&places).add(values.cast::<i8>())?;
+            complex.at(&places).add(values.cast::<Complex<f32>>() * Complex::new(1.0, -1.0))?;
+            let sums = wanted(|old, new| old + new);
+            same(&bytes.to_vec()?, &Vec::from_iter(sums.iter().map(|&sum| sum as i64 as i8)), "bytes");
+            let sums = sums.iter().map(|&sum| Complex::new(sum as f32, 1.0 - sum as f32));
+            assert!(complex.to_vec()?.into_iter().eq(sums), "{columns} complex columns");
+        }
         Ok(())
     }
 
@@ -332,7 +369,7 @@ gpu_tests! {
     fn long_masks_and_scatters() {
         let gpu = gpu();
         check_masks(&gpu, &[8192 * 256, 8192 * 256 + 1, 10_000_019])?;
-        check_scatters(&gpu, &[(2_000_003, 5), (2_000_003, 9_000_000)])
+        check_scatters(&gpu, &[(2_000_003, 5), (2_000_003, 9_000_000)], &[1, 2, 5])
     }
 
     fn huge_arrays_are_indexed() {

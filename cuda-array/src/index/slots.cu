@@ -13,11 +13,15 @@ struct Slots {
     u64* limbs;
     // The largest `rank_of` in each cell, and then the two words of `find_range`.
     u32* ranks;
-    // The number of one pick of each slot, counted from 1. For SET it is the last pick.
-    u32* owners;
+    // For SET, the number of the last pick of each slot, counted from 1. For a hashed sum of
+    // floats, the slot of each pick, which spares the second pass a search.
+    u32* notes;
+    // A hash table of offsets. An entry is the number of the pick that claimed it, counted from 1.
+    u32* table;
     i64 count, cells, copies, limb_bits;
-    // 0 if each offset is its own slot. Otherwise the slots are a hash table of size 2^(64 -
-    // shift).
+    // 0 if each offset is its own slot. Otherwise the table has 2^(64 - shift) entries, and an
+    // offset's slot is the number of the pick that claimed it. Where few picks repeat, neighbouring
+    // threads then use neighbouring slots, and only the table is accessed at random.
     i64 shift;
     // Whether an atomic maximum would change nothing for most picks, so that reading first pays.
     i64 is_crowded;
@@ -25,10 +29,12 @@ struct Slots {
     DEVICE u64 find(const Offsets& offsets, u32 pick) const {
         const u64 offset = offsets[pick];
         if (shift == 0) return min(offset, u64(count - 1));
-        for (u64 slot = offset * 0x9e3779b97f4a7c15ull >> shift;; slot = (slot + 1) & (count - 1)) {
-            u32 owner = *(volatile u32*)(owners + slot);
-            if (owner == 0) owner = atomicCAS(owners + slot, 0, pick + 1);
-            if (owner == 0 || offsets[owner - 1] == offset) return slot;
+        for (u64 hash = offset * 0x9e3779b97f4a7c15ull;; hash += 1ull << shift) {
+            u32* const entry = table + (hash >> shift);
+            u32 owner = *(volatile u32*)entry;
+            if (owner == 0) owner = atomicCAS(entry, 0, pick + 1);
+            if (owner == 0) return pick;
+            if (offsets[owner - 1] == offset) return owner - 1;
         }
     }
 
@@ -40,8 +46,8 @@ struct Slots {
     }
 
     template <class Word>
-    DEVICE void raise(Word* word, Word value) const {
-        if (!(is_crowded || shift) || *(volatile Word*)word < value) atomicMax(word, value);
+    DEVICE void raise(Word* word, Word value, bool is_repeat = false) const {
+        if (!(is_crowded || is_repeat) || *(volatile Word*)word < value) atomicMax(word, value);
     }
 };
 
@@ -50,19 +56,20 @@ struct Cells {
     typedef decltype(widen(T())) Wide;
     static constexpr int PARTS = is_complex<T> ? 2 : 1;
 
-    // Calls `use` with each cell of a slot, and the pick's value for it.
+    // Calls `use` with cells of a slot, and the pick's value for each. The rows of the grid share
+    // the columns.
     template <class Use>
     DEVICE static void for_each(const Shape& shape, const T* values, u64 slot, u32 pick, Use use) {
-        u64 cell = slot * shape.outer * shape.inner * PARTS;
+        const u32 columns = shape.outer * shape.inner;
         values += pick * shape.strides[1];
 #pragma unroll 1
-        for (int outer = 0; outer < shape.outer; outer++) {
-#pragma unroll 1
-            for (int inner = 0; inner < shape.inner; inner++) {
-                const Wide x = widen(values[outer * shape.strides[0] + inner * shape.strides[2]]);
-                use(cell++, op::real(x));
-                if constexpr (PARTS == 2) use(cell++, op::imag(x));
-            }
+        for (u32 column = blockIdx.y; column < columns; column += gridDim.y) {
+            const u32 outer = column ? column / u32(shape.inner) : 0;
+            const u32 inner = column - outer * u32(shape.inner);
+            const Wide x = widen(values[outer * shape.strides[0] + inner * shape.strides[2]]);
+            const u64 cell = (slot * columns + column) * PARTS;
+            use(cell, op::real(x));
+            if constexpr (PARTS == 2) use(cell + 1, op::imag(x));
         }
     }
 };
@@ -115,23 +122,26 @@ __global__ void find_range(Slots slots, Shape shape, const T* values, const T* t
 // slots.
 template <Update UPDATE, class T>
 __global__ void fill_slots(Slots slots, Shape shape, Offsets offsets, const T* values) {
-    if constexpr (UPDATE == ADD && !is_integer<typename Cells<T>::Wide>) {
+    constexpr bool ADDS_FLOATS = UPDATE == ADD && !is_integer<typename Cells<T>::Wide>;
+    if constexpr (ADDS_FLOATS) {
         if (slots.common_rank<T>()) return;
     }
     // The last picks go first, and leave the earlier ones of a SET nothing to do.
     const i64 thread = i64(blockIdx.x) * blockDim.x + threadIdx.x;
     for (i64 pick = shape.picks - 1 - thread; pick >= 0; pick -= i64(gridDim.x) * blockDim.x) {
         const u64 slot = slots.find(offsets, pick);
+        const bool is_repeat = slots.shift && slot != pick;
         if constexpr (UPDATE == SET) {
-            slots.raise(slots.owners + slot, u32(pick + 1));
+            slots.raise(slots.notes + slot, u32(pick + 1), is_repeat);
         } else {
+            if (ADDS_FLOATS && slots.shift && blockIdx.y == 0) slots.notes[pick] = slot;
             Cells<T>::for_each(shape, values, slot, pick, [&](u64 cell, auto x) {
                 if constexpr (UPDATE != ADD)
-                    slots.raise(slots.limbs + cell, key_of<UPDATE>(x));
+                    slots.raise(slots.limbs + cell, key_of<UPDATE>(x), is_repeat);
                 else if constexpr (is_integer<decltype(x)>)
                     atomicAdd(slots.limbs + blockIdx.x % slots.copies * slots.cells + cell, x);
                 else
-                    slots.raise(slots.ranks + cell, rank_of(x));
+                    slots.raise(slots.ranks + cell, rank_of(x), is_repeat);
             });
         }
     }
@@ -163,7 +173,7 @@ template <class T>
 __global__ void add_limbs(Slots slots, Shape shape, Offsets offsets, const T* values) {
     const i64 thread = i64(blockIdx.x) * blockDim.x + threadIdx.x;
     const u32 pick = min(thread, shape.picks - 1);
-    const u64 slot = slots.find(offsets, pick);
+    const u64 slot = slots.shift ? slots.notes[pick] : slots.find(offsets, pick);
     const Crowd first(slot, 0), last(slot, 31);
     u64* const copy = slots.limbs + (u32(thread / 32) & (slots.copies - 1)) * slots.cells;
     const u32 common = slots.common_rank<T>();
@@ -253,17 +263,17 @@ DEVICE i64 limb_total(const Slots& slots, int limb, u64 cell) {
     return total;
 }
 
-// A thread takes one column of one slot. A slot that was never picked must not be written, since
-// its offset may not be an element of the array.
+// A thread takes one column of one slot. A slot that was never used must not be written, since
+// its offset may be another slot's, or not an element of the array.
 template <Update UPDATE, class T>
 __global__ void apply_slots(Slots slots, Shape shape, Offsets offsets, const T* values, T* target,
                             const i64* columns) {
     typedef typename Cells<T>::Wide Wide;
     const Share share(shape, slots.count);
     if (share.outer >= shape.outer) return;
-    const i64 pick = UPDATE == SET || slots.shift ? i64(slots.owners[share.number]) - 1 : 0;
+    const i64 pick = UPDATE == SET ? i64(slots.notes[share.number]) - 1 : 0;
     if (pick < 0) return;
-    const u64 offset = share.offset(slots.shift ? offsets[pick] : share.number, columns);
+    const u64 offset = share.offset(slots.shift ? offsets[share.number] : share.number, columns);
     if (offset >= shape.target_length) return;
     const u64 cell = (share.number * shape.outer * shape.inner + share.column) * Cells<T>::PARTS;
     T& element = target[offset];

@@ -10,10 +10,14 @@ use crate::kernel::{Header, Instance, compile_ahead, header, multiprocessors, sh
 
 static SLOTS: Header = header!("slots.cu"; SCATTER);
 
-/// Each column of a pick takes its own atomics, so with more than these a sort costs less.
+/// Each column of a pick takes its own atomics, so with more than these a sort costs less, unless the
+/// values are few.
 const MAX_COLUMNS: usize = 4;
-/// Up to this many values, a scatter takes as long as its launches and its longest search.
-const FEW_VALUES: usize = 1 << 14;
+/// Up to this many values, a scatter takes little longer than its launches, and a sort has more of
+/// those.
+const FEW_VALUES: usize = 1 << 18;
+/// Up to this many picks, an emptier hash table still fits the caches, and shortens the searches.
+const CACHED_PICKS: usize = 1 << 20;
 /// From this many picks on, a pass over them costs more than another launch.
 const MANY_PICKS: usize = 1 << 19;
 /// Atomics on more memory than this miss the caches, and cost as much as a sort.
@@ -35,14 +39,15 @@ const ON_CHIP_BLOCKS: usize = 24;
 #[derive(Clone, Copy)]
 pub(super) struct Slots {
     count: usize,
-    is_hashed: bool,
+    /// The number of entries in the hash table, if the offsets are hashed.
+    table: Option<usize>,
     cells: usize,
     copies: usize,
     picks: usize,
     /// Whether `find_range` looks for a scale that suits all cells.
     tries_one_scale: bool,
-    /// How many 64-bit words the limbs, the ranks and the owners take.
-    words: [usize; 3],
+    /// How many 64-bit words the limbs, the ranks, the notes and the table take.
+    words: [usize; 4],
     /// The number of blocks and each one's bytes of shared memory, if blocks have their own slots.
     on_chip: Option<[usize; 2]>,
 }
@@ -58,12 +63,12 @@ struct InMemory<'a>(Slots, &'a Span<u64>);
 
 impl<'a> KernelArg<'a> for InMemory<'a> {
     fn add_to(self, args: &mut Args<'a>) -> Result<()> {
-        let Self(Slots { count, is_hashed, cells, copies, picks, words, .. }, memory) = self;
+        let Self(Slots { count, table, cells, copies, picks, words, .. }, memory) = self;
         let places =
-            [0, words[0], words[0] + words[1]].map(|word| memory.as_raw() as usize + 8 * word);
+            [0, 1, 2, 3].map(|i| memory.as_raw() as usize + 8 * words[..i].iter().sum::<usize>());
         // With this many bits in a limb, the sum over all picks fits in 63 bits.
         let limb_bits = (62 - picks.next_power_of_two().ilog2()).min(52) as usize;
-        let shift = if is_hashed { 64 - count.ilog2() as usize } else { 0 };
+        let shift = table.map_or(0, |entries| 64 - entries.ilog2() as usize);
         let sizes = [count, cells, copies, limb_bits, shift, usize::from(picks / 4 >= count)];
         args.push_bytes(bytemuck::cast_slice(&[&places[..], &sizes].concat()));
         args.push(Reaches(memory.write()))
@@ -78,17 +83,16 @@ impl<T: Element> Scatter<T> {
     /// Plans the slots, or returns `None` if sorting is better. There must be at least one value.
     pub(super) fn slots(&self) -> Result<Option<Slots>> {
         let (picks, columns) = (self.picks(), self.values.len() / self.picks());
-        if picks > i32::MAX as usize || (columns > MAX_COLUMNS && self.update != Update::Set) {
+        let is_wide = columns > MAX_COLUMNS && self.values.len() > FEW_VALUES;
+        if picks > i32::MAX as usize || (is_wide && self.update != Update::Set) {
             return Ok(None);
         }
-        // The longest search sets the time of a few picks, so their table is emptier.
-        let table =
-            (picks * if self.values.len() <= FEW_VALUES { 8 } else { 2 }).next_power_of_two();
-        // When whole rows are picked, most offsets are unused, and each slot costs a thread for
-        // each column. So hashing pays sooner.
-        let room = if columns > MAX_COLUMNS { table } else { 2 * table };
-        let is_hashed = self.target.len() > room;
-        let count = if is_hashed { table } else { self.target.len() };
+        // Hashing pays sooner where a slot is costly: it has limbs, or a thread for each of many
+        // columns.
+        let room = picks * if self.adds_floats() || columns > MAX_COLUMNS { 2 } else { 4 };
+        let spread = if picks <= CACHED_PICKS { 4 } else { 2 };
+        let table = (self.target.len() > room).then(|| (picks * spread).next_power_of_two());
+        let count = if table.is_some() { picks } else { self.target.len() };
         let parts = if T::DTYPE.is_complex() { 2 } else { 1 };
         let cells = if self.update == Update::Set { 0 } else { count * columns * parts };
         let (limbs, ranks) = match self.adds_floats() {
@@ -113,16 +117,16 @@ impl<T: Element> Scatter<T> {
             }
             _ => 1,
         };
-        let owners = if is_hashed || self.update == Update::Set { count } else { 0 };
+        let has_notes = self.update == Update::Set || (table.is_some() && self.adds_floats());
         let words = [
             limbs * copies * cells,
             if ranks > 0 { ranks.div_ceil(2) + 1 } else { 0 },
-            owners.div_ceil(2),
+            if has_notes { count.div_ceil(2) } else { 0 },
+            table.unwrap_or(0) / 2,
         ];
         let tries_one_scale =
             ranks > 0 && columns * parts == 1 && picks >= MANY_PICKS.max(4 * self.target.len());
-        let slots =
-            Slots { tries_one_scale, count, is_hashed, cells, copies, picks, words, on_chip };
+        let slots = Slots { tries_one_scale, count, table, cells, copies, picks, words, on_chip };
         Ok((8 * words.iter().sum::<usize>() <= MAX_BYTES).then_some(slots))
     }
 
@@ -137,9 +141,13 @@ impl<T: Element> Scatter<T> {
             (false, true) => vec![named("fill_slots"), typed("add_limbs")],
             (false, false) => vec![named("fill_slots")],
         };
+        let column_threads = match self.update != Update::Set && self.values.len() <= FEW_VALUES {
+            true => (self.values.len() / slots.picks).min(u16::MAX.into()),
+            false => 1,
+        };
         let launch = match slots.on_chip {
             Some([blocks, bytes]) => Launch::new(blocks, ON_CHIP_THREADS).shared_memory(bytes),
-            None => Launch::new(slots.picks.div_ceil(256), 256),
+            None => Launch::new([slots.picks.div_ceil(256), column_threads], 256),
         };
         let apply = named("apply_slots");
         let range = slots.tries_one_scale.then(|| typed("find_range"));
@@ -173,8 +181,8 @@ impl<T: Element> Scatter<T> {
         let arguments = (InMemory(slots, &memory), shape, &offsets, from, to, columns.pointer());
         let threads = slots.count * (self.values.len() / slots.picks);
         let _claim = self.target.announce_write()?;
-        // SAFETY: as above, and the kernel bounds-checks each element's offset. No two slots have
-        // the same offset.
+        // SAFETY: as above, and the kernel bounds-checks each element's offset. No two slots that
+        // are used have the same offset.
         unsafe { stream.launch(&apply, Launch::over(threads), arguments) }
     }
 }
