@@ -118,13 +118,16 @@ fn rows_of_doubles_are_centred_on_both_sides_of_what_registers_hold() -> Result<
 }
 
 #[support::test_with_nvrtc]
-fn a_small_array_is_centred_along_any_axis_in_one_kernel() -> Result<()> {
-    for shape in [[2, 314, 18], [10, 41, 7], [5, 3, 1000]] {
+fn a_small_array_or_a_short_axis_is_centred_in_one_kernel() -> Result<()> {
+    let small = [[2, 314, 18], [10, 41, 7], [5, 3, 1000], [170, 119, 7]]
+        .map(|shape| (shape, &[0, 1, 2][..]));
+    let short = [([16, 1700, 11], &[0, 2][..]), ([700, 5, 77], &[1])];
+    for (shape, axes) in small.into_iter().chain(short) {
         let x = Expr::index(&gpu(), [shape.iter().product()], 0)
             .cast::<f64>()
             .eval()?
             .reshape(shape)?;
-        for axis in 0..3 {
+        for &axis in axes {
             let centred = &x - x.mean(Keep(axis));
             assert_eq!(centred.explain()?.kernels().len(), 1, "{shape:?}, axis {axis}");
             let (size, step) = (shape[axis], shape[axis + 1..].iter().product::<usize>());

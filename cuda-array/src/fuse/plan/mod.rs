@@ -11,7 +11,7 @@ pub(super) use self::access::{Access, Pattern};
 use self::axes::Axes;
 pub(super) use self::axes::Axis;
 use self::scale::Scale;
-pub(crate) use self::scale::{SMALL_POINTS, SMALL_ROW};
+pub(crate) use self::scale::is_small_with_passes;
 pub(super) use self::walk::{MAX_SPLIT_BLOCKS, SCRATCH_BYTES, Walk};
 use super::{Fused, Program};
 

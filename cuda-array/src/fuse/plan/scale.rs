@@ -7,12 +7,19 @@
 use crate::fuse::Fused;
 
 /// Up to this many points, the launch takes longer than the work.
-pub(crate) const SMALL_POINTS: usize = 1 << 17;
+pub(super) const SMALL_POINTS: usize = 1 << 17;
+/// The same for a kernel with several passes, which would otherwise be several launches.
+const SMALL_WITH_PASSES: usize = 1 << 18;
 /// The longest row that counts as small in a kernel with several passes. Such a row gets one block,
 /// however few rows there are.
-pub(crate) const SMALL_ROW: usize = 1 << 12;
+const SMALL_ROW: usize = 1 << 12;
 /// Up to this many points, the work takes some tens of microseconds.
 const MEDIUM_POINTS: usize = 1 << 24;
+
+/// Whether a kernel with several passes over rows of this length is [`Scale::Small`].
+pub(crate) fn is_small_with_passes(points: usize, row: usize) -> bool {
+    points <= SMALL_WITH_PASSES && row <= SMALL_ROW
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scale {
@@ -35,7 +42,10 @@ impl Scale {
         }
         let row = fused.reduced.map_or(1, |axes| axes.count(&fused.shape));
         match fused.shape.iter().map(|&size| size.max(1)).product::<usize>() {
-            ..=SMALL_POINTS if row <= SMALL_ROW || fused.program.passes() < 2 => Self::Small,
+            ..=SMALL_POINTS if fused.program.passes() < 2 => Self::Small,
+            points if fused.program.passes() > 1 && is_small_with_passes(points, row) => {
+                Self::Small
+            }
             ..=MEDIUM_POINTS => Self::Medium,
             _ => Self::Large,
         }

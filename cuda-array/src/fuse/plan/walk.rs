@@ -187,7 +187,11 @@ pub(super) fn choose(
         [only] if (1..=SHORT_AXIS).contains(&only.size) => {
             short_reduction(&mut walk, fused, axes, lanes)
         }
-        [only] if (1..=SHORT_REDUCTION).contains(&only.size) && axes.kept_len() >= MANY_ROWS => {
+        [only]
+            if (1..=SHORT_REDUCTION).contains(&only.size)
+                && axes.kept_len() >= MANY_ROWS
+                && !stores_far_apart(fused, only, lanes) =>
+        {
             short_reduction(&mut walk, fused, axes, lanes)
         }
         _ => reduction(&mut walk, fused, axes, (lanes, scale), multiprocessors),
@@ -392,6 +396,14 @@ fn tile_threads(fused: &Fused, fastest: Axis, side: Option<usize>) -> usize {
 /// Whether a thread needs few registers beside those for its elements.
 pub(super) fn is_simple(fused: &Fused) -> bool {
     fused.program.steps.len() <= 8
+}
+
+/// Whether threads that each rewrote whole rows would store so far apart that each store fills only
+/// a small part of a sector.
+fn stores_far_apart(fused: &Fused, row: Axis, lanes: usize) -> bool {
+    const MAX_STORED_ROW: usize = 6;
+    let leader = leader(fused);
+    row.size > MAX_STORED_ROW && lanes <= 4 && leader.is_output && row.stride(&leader.strides) == 1
 }
 
 /// Each thread reduces whole rows by itself.
