@@ -179,6 +179,8 @@ fn large_transforms_along_any_axis_match_the_sum_that_defines_them() {
         [8, 35, 7],
         [9, 35, 7],
         [4, 236, 14],
+        [2, 51, 3],
+        [2, 512, 3],
         [1, 493, 1100],
         [9, 1023, 1025],
     ] {

@@ -131,7 +131,7 @@ fn as_it_lies<T: Element>(
     if !is_array || scale != 1.0 || x.shape()? != shape {
         return Ok(None);
     }
-    Ok(Some(materialize(x)?).filter(|x| x.is_contiguous() || pass::moves_axes(x, group)))
+    Ok(Some(materialize(x)?).filter(|x| x.is_contiguous() || pass::moves_axes(x, shape, group)))
 }
 
 /// Transforms `data` along `axes` in place. Only the last pass writes to the target, if there is

@@ -34,14 +34,18 @@ pub(super) fn take_group(axes: &mut Vec<usize>, last: usize) -> Range<usize> {
 }
 
 /// Whether the transform along `axes` is quicker with those axes moved to the end. The move takes
-/// an input of any layout.
-pub(super) fn moves_axes<T: Element>(input: &Array<T>, axes: &Range<usize>) -> bool {
+/// an input of any layout. `signal` is the shape of the input, or of the output if that is real.
+pub(super) fn moves_axes<T: Element>(
+    input: &Array<T>,
+    signal: &[usize],
+    axes: &Range<usize>,
+) -> bool {
     let [outer, inner] = outer_and_inner(input.shape(), axes);
     // A view must be copied once in any case. If its transformed axis is contiguous, moving the axes
     // takes only that one copy. With axes before it, the move replaces several calls of cuFFT by one.
     let is_cheap = !input.is_contiguous() && (input.strides()[axes.end - 1] == 1 || outer > 1);
     let has_factor_above =
-        |prime| input.shape()[axes.clone()].iter().any(|&len| has_factor_above(len, prime));
+        |prime| signal[axes.clone()].iter().any(|&len| has_factor_above(len, prime));
     let has_small_calls = || {
         // For a prime factor above 127 cuFFT uses Bluestein's algorithm. That takes several
         // launches, so a call must be larger to be worth making.
@@ -88,7 +92,8 @@ pub(super) fn run<I: Element, O: Element>(
     if axes.len() == 1 && block::short::transform(input, output, axes.start, 1.0, direction)? {
         return Ok(());
     }
-    if moves_axes(input, &axes) {
+    let signal = if I::DTYPE.is_complex() { output.shape() } else { input.shape() };
+    if moves_axes(input, signal, &axes) {
         // With the other axes in the order of memory, a transposed input often needs no copy.
         let mut order = Vec::from_iter((0..input.ndim()).filter(|axis| !axes.contains(axis)));
         order.sort_by_key(|&axis| Reverse(input.strides()[axis].unsigned_abs()));
@@ -103,7 +108,6 @@ pub(super) fn run<I: Element, O: Element>(
     if !has_cufft && block::rows::without_cufft(input, output, axes.clone(), direction)? {
         return Ok(());
     }
-    let signal = if I::DTYPE.is_complex() { output.shape() } else { input.shape() };
     let [outer, inner] = outer_and_inner(signal, &axes);
     let are_same =
         I::DTYPE == O::DTYPE && input.as_raw() == output.as_raw() && output.is_contiguous();
