@@ -135,7 +135,9 @@ pub(crate) fn check_eigh_with<T: Scalar>(a: &Array<T>, slack: f64) -> Result<()>
 }
 
 fn eigh<T: Scalar>() {
-    for_each_input::<T>(&[square(), many()].concat(), check_eigh);
+    // cuSOLVER takes a few large matrices one by one.
+    let few_large = cases::<&[usize]>(&[], &[&[2, 260, 260]]);
+    for_each_input::<T>(&[square(), many(), few_large].concat(), check_eigh);
 }
 
 pub(crate) fn check_eig<T: Scalar>(a: &Array<T>) -> Result<()> {

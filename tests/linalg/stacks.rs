@@ -73,7 +73,7 @@ fn every_team_gives_right_results<T: Scalar>() {
         ("eig", check_eig, &[]),
     ];
     let square = [1, 2, 3, 4, 7, 12, 17].map(|n| [MANY, n, n]);
-    let more = [[16_401, 5, 5], [300, 40, 40], [9, 260, 260]];
+    let more = [[16_401, 5, 5], [300, 40, 40], [14, 260, 260]];
     for (name, check, emulated) in checks {
         let oblong: &[_] =
             if ["qr", "svd"].contains(&name) { &[[MANY, 4, 2], [MANY, 5, 9]] } else { &[] };

@@ -51,7 +51,8 @@ fn hermitian<'a, T: Scalar>(
 /// eigenvector.
 ///
 /// From CUDA 12.6 Update 2, a batch with no gaps within or between its matrices is solved by
-/// batched calls, and not one matrix at a time, unless it has up to 6 matrices of a side above 256.
+/// batched calls, and not one matrix at a time. A few large matrices are still solved singly, which is
+/// faster.
 #[doc(alias = "cusolverDnXsyevBatched")]
 #[doc(alias = "cusolverDnXsyevd", alias = "heevd", alias = "eigh")]
 pub fn syevd<T: Scalar>(
@@ -94,9 +95,10 @@ pub fn syevd<T: Scalar>(
 
 /// How many of these matrices to give `cusolverDnXsyevBatched` at a time, if it can take them.
 fn batched_count<T: Scalar>(a: Matrix<'_, T>) -> Option<usize> {
-    // Above a side of 256, the batched routine takes as long for two matrices as `syevd` takes for
-    // seven, one after another.
-    if a.layout.rows > 256 && a.layout.count <= 6 {
+    // Above this side, the batched routine is slow for any number of matrices. It takes as long as
+    // `syevd` takes for four to eight, one after another.
+    let (side, quick_side) = (a.layout.rows, if size_of::<T>() == 4 { 256 } else { 128 });
+    if side > quick_side && a.layout.count <= (side / 32).min(8) {
         return None;
     }
     // That routine uses 32-bit sizes internally, and its workspace is many times the size of the

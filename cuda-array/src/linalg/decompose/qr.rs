@@ -13,6 +13,10 @@ use crate::expr::materialize;
 use crate::linalg::matrices::Matrices;
 use crate::{Array, Operand, Stream};
 
+/// With its workspaces in global memory, our kernel takes as long for any short stack as one call of
+/// cuSOLVER for each this many elements of a matrix.
+const CELLS_PER_CALL: usize = 5000;
+
 /// How many columns an orthonormal factor has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -70,7 +74,8 @@ pub(super) fn factorise<T: Scalar>(a: &Array<T>, factors: Factors) -> Result<(Ar
         pitch.saturating_mul(n.max(side)).saturating_add(3 * n),
     );
     let is_split = side == n && leaf_rows::<T>(gpu, n)?.is_some_and(|rows| m > 2 * rows);
-    if is_split || !work.suits::<T>(gpu)? {
+    let is_many = m.saturating_mul(n) / CELLS_PER_CALL <= count;
+    if is_split || !(work.fits_on_chip::<T>(gpu)? || (work.is_long_stack() && is_many)) {
         return match factorise_large::<T, T>(a, side)? {
             Some(both) => Ok(both),
             None => Ok(factorise_large::<T, T::Double>(a, side)?
