@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(128)
     typedef typename Keys::Key Key;
     const i64 own = i64(blockIdx.x) * blockDim.x + threadIdx.x;
     if (own >= count) return;
-    const i64 outer = count >> 32 ? own / inner : u32(own) / u32(inner);
+    const i64 outer = index_quotient(own, inner);
     elements += own + outer * (length - 1) * inner;
 
     Key keys[N], highest = 0;

@@ -29,7 +29,7 @@ DEVICE i64 fold(i64 index, i64 size, int mode) {
 // Divides `rest` by `size`, and gives the remainder.
 DEVICE i64 split_off(i64& rest, i64 size) {
     i64 whole = rest;
-    rest = (whole | size) >> 32 ? whole / size : u32(whole) / u32(size);
+    rest = index_quotient(whole, size);
     return whole - rest * size;
 }
 
