@@ -145,3 +145,24 @@ fn ranks_that_join_from_their_own_threads_reach_each_others_pools() {
         })
     });
 }
+
+#[test]
+fn idle_handles_are_reused_until_the_pool_is_trimmed() {
+    on(Config::default(), |gpu| {
+        let (context, faults) = (gpu.context(), cuda_emulator::Faults::new());
+        let use_handle = |stream: &Stream| cuda_safe::blas::with_handle(stream, &[], |_| Ok(()));
+        let counts = || ["cublasCreate_v2", "cublasDestroy_v2"].map(|call| faults.count(call));
+        for _ in 0..2 {
+            use_handle(&Stream::new(context)?)?;
+            context.synchronize()?;
+        }
+        assert_eq!(counts(), [1, 0]);
+        // One handle is still a stream's, and another is idle.
+        use_handle(&gpu).and_then(|()| use_handle(&Stream::new(context)?))?;
+        context.pool().trim()?;
+        assert_eq!(counts(), [2, 2]);
+        use_handle(&gpu)?;
+        assert_eq!(counts(), [3, 2]);
+        Ok(())
+    });
+}

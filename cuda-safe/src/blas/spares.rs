@@ -17,7 +17,14 @@ pub(crate) struct Spares<H: Reusable>(Mutex<Vec<H>>);
 
 impl<H: Reusable> Spares<H> {
     pub(crate) fn of(context: &Context) -> Result<&Resource<Self>> {
-        context.local(|| Ok(Resource::new(context, Self(Mutex::default()))))
+        context.local(|| {
+            // A handle holds device memory outside the pool: cuBLAS's has tens of mebibytes.
+            context.pool().after_trim(|context| {
+                // SAFETY: `after_trim` calls this with the context bound.
+                let _ = Self::of(context).map(|spares| unsafe { spares.destroy_all() });
+            });
+            Ok(Resource::new(context, Self(Mutex::default())))
+        })
     }
 
     pub(crate) fn take(&self) -> Option<H> {
@@ -27,13 +34,21 @@ impl<H: Reusable> Spares<H> {
     pub(crate) fn put(&self, handle: H) {
         lock(&self.0).push(handle);
     }
+
+    /// # Safety
+    /// The handles' context is bound.
+    unsafe fn destroy_all(&self) {
+        let handles = std::mem::take(&mut *lock(&self.0));
+        for handle in handles {
+            // SAFETY: a spare's work has finished, and nothing else has this one any more.
+            unsafe { handle.destroy() };
+        }
+    }
 }
 
 impl<H: Reusable> Drop for Spares<H> {
     fn drop(&mut self) {
-        for handle in lock(&self.0).drain(..) {
-            // SAFETY: its work has finished, and a resource is dropped with its context bound.
-            unsafe { handle.destroy() };
-        }
+        // SAFETY: a resource is dropped with its context bound.
+        unsafe { self.destroy_all() };
     }
 }

@@ -93,14 +93,30 @@ impl Pool<'_> {
     }
 
     /// Drops what is cached, waits for the context's work, and gives all unused device and pinned
-    /// memory back to the system, for other libraries and processes.
+    /// memory back to the system, for other libraries and processes. That includes what the idle
+    /// handles of cuBLAS, cuSOLVER and cuSPARSE hold.
     ///
     /// # Errors
     /// If earlier work failed, or inside a capture, a submission or a callback.
     #[doc(alias = "cuMemPoolTrimTo", alias = "free_held", alias = "free_all_blocks")]
     pub fn trim(self) -> Result<()> {
         scope::check_may_wait("trimming the pool")?;
-        self.reclaim()
+        self.reclaim()?;
+        let core = self.0.core();
+        let _bound = core.bind()?;
+        if let Some(_no_capture) = core.gate.exclude_captures() {
+            let releasers = lock(&core.pool.releasers).clone();
+            releasers.iter().for_each(|release| release(self.0));
+        }
+        Ok(())
+    }
+
+    /// Has `release` called at the end of [`trim`](Self::trim), with the context bound, unless a
+    /// capture is under way. It is for what becomes idle only once the streams' caches are empty
+    /// and their work has finished.
+    #[cfg(feature = "cublas")]
+    pub(crate) fn after_trim(self, release: fn(&Context)) {
+        lock(&self.0.core().pool.releasers).push(release);
     }
 
     /// Has `drop_caches` called by [`trim`](Self::trim), and before an allocation is given up. It

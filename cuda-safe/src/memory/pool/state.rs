@@ -33,6 +33,8 @@ pub(crate) struct PoolState {
     pub(super) peak: AtomicUsize,
     pub(super) limit: AtomicUsize,
     pub(super) cache_droppers: Mutex<Vec<CacheDropper>>,
+    /// The hooks of `after_trim`.
+    pub(super) releasers: Mutex<Vec<fn(&Context)>>,
     stream_caches: Mutex<Vec<Weak<StreamCache>>>,
     /// The threads that are running the hooks.
     dropping: Mutex<Vec<ThreadId>>,
@@ -59,6 +61,7 @@ impl PoolState {
             peak: AtomicUsize::new(0),
             limit: AtomicUsize::new(usize::MAX),
             cache_droppers: Mutex::default(),
+            releasers: Mutex::default(),
             stream_caches: Mutex::default(),
             dropping: Mutex::default(),
         })
