@@ -94,7 +94,8 @@ impl Pool<'_> {
 
     /// Drops what is cached, waits for the context's work, and gives all unused device and pinned
     /// memory back to the system, for other libraries and processes. That includes what the idle
-    /// handles of cuBLAS, cuSOLVER and cuSPARSE hold.
+    /// handles of cuBLAS, cuSOLVER and cuSPARSE hold. While another thread is capturing, the pinned
+    /// memory and the handles are kept.
     ///
     /// # Errors
     /// If earlier work failed, or inside a capture, a submission or a callback.
