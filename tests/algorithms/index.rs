@@ -22,7 +22,7 @@ fn check_masks(gpu: &Stream, lengths: &[usize]) -> Result<()> {
     Ok(())
 }
 
-/// Whole numbers, whose sums are exact in any order. Sums of wide rows are sorted, and others are not.
+/// Whole numbers, whose sums are exact in any order. Only sums of many wide rows are sorted.
 fn check_scatters(gpu: &Stream, sizes: &[(usize, usize)], widths: &[usize]) -> Result<()> {
     for (&(picks, size), &width) in
         sizes.iter().flat_map(|sizes| widths.iter().map(move |width| (sizes, width)))

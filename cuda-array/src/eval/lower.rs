@@ -6,7 +6,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::split::{BUDGET, cost};
 use super::values::Values;
-use crate::fuse::{Action, Fused, Operand, Output, Step, StepId, is_small_with_passes};
+use crate::fuse::{
+    Action, Fused, Operand, Output, SHORT_REDUCTION, Step, StepId, is_small_with_passes,
+};
 use crate::graph::{Call, Callee, Input, Node, Op, Piece, View};
 use crate::layout::{AxisSet, Strides};
 
@@ -14,8 +16,6 @@ use crate::layout::{AxisSet, Strides};
 /// `MANY_ROWS` of any length.
 const SHORT_ROW: usize = 1 << 15;
 const MANY_ROWS: usize = 128;
-/// A thread takes a whole row of up to this length by itself, so any axis suits it.
-const SHORT_AXIS: usize = 16;
 
 /// Why some graphs cannot be lowered to one kernel yet.
 pub(super) enum Obstacle<'a> {
@@ -509,8 +509,9 @@ fn suits_passes(axes: AxisSet, shape: &[usize]) -> bool {
     let are_last = (shape.len() - axes.len()..shape.len()).all(|axis| axes.contains(axis));
     let rows: usize = axes.reduced_shape(shape, false).iter().product();
     let is_small = is_small_with_passes(rows.saturating_mul(length), length);
-    // In a small array, loads that are not coalesced cost less than more launches.
-    (axes.len() == 1 && (length <= SHORT_AXIS || is_small))
+    // A short row stays in registers, whichever axis it lies along. In a small array, loads that are
+    // not coalesced cost less than more launches.
+    (axes.len() == 1 && (length <= SHORT_REDUCTION || is_small))
         || (are_last && (length <= SHORT_ROW || rows >= MANY_ROWS))
 }
 

@@ -12,7 +12,7 @@ mod user_functions;
 
 pub(crate) use launch::{Prepared, Words};
 pub(crate) use parameters::Field;
-pub(crate) use plan::{Plan, is_small_with_passes};
+pub(crate) use plan::{Plan, SHORT_REDUCTION, is_small_with_passes};
 use std::sync::Arc;
 
 use smallvec::SmallVec;

@@ -4,15 +4,19 @@ mod access;
 mod axes;
 mod epilogues;
 mod folds;
+mod maps;
+mod reductions;
 mod scale;
 mod walk;
 
 pub(super) use self::access::{Access, Pattern};
 use self::axes::Axes;
 pub(super) use self::axes::Axis;
+pub(super) use self::reductions::{MAX_SPLIT_BLOCKS, SCRATCH_BYTES};
 use self::scale::Scale;
 pub(crate) use self::scale::is_small_with_passes;
-pub(super) use self::walk::{MAX_SPLIT_BLOCKS, SCRATCH_BYTES, Walk};
+pub(crate) use self::walk::SHORT_REDUCTION;
+pub(super) use self::walk::Walk;
 use super::{Fused, Program};
 
 /// The values that a launch needs beside the program.

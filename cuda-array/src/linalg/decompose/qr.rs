@@ -13,8 +13,8 @@ use crate::expr::materialize;
 use crate::linalg::matrices::Matrices;
 use crate::{Array, Operand, Stream};
 
-/// With its workspaces in global memory, our kernel takes as long for any short stack as one call of
-/// cuSOLVER for each this many elements of a matrix.
+/// For matrices too large for shared memory, our kernel is faster than one call of cuSOLVER for each
+/// matrix only if the stack is long: it needs a matrix for every this many elements in one matrix.
 const CELLS_PER_CALL: usize = 5000;
 
 /// How many columns an orthonormal factor has.
